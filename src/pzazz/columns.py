@@ -1,0 +1,45 @@
+"""The flag bits, and what each output column means."""
+
+from enum import IntFlag
+
+
+class Flag(IntFlag):
+    """Reasons to distrust a redshift. Stored outputs hold these numbers: append, never renumber."""
+
+    NO_PHOTOMETRY = 1
+    OUTSIDE_COVERAGE = 2
+    AT_GRID_EDGE = 4
+    FALLBACK = 8
+    STAR = 16
+
+
+FLAG_MEANINGS = {
+    Flag.NO_PHOTOMETRY: "no usable photometry",
+    Flag.OUTSIDE_COVERAGE: "outside the training set's coverage",
+    Flag.AT_GRID_EDGE: "PDF piled against the grid's upper edge",
+    Flag.FALLBACK: "a fallback model was used",
+    Flag.STAR: "looks like a star",
+}
+
+DESCRIPTIONS = {
+    "id": "Identifier from the input, or the row number from 0",
+    "z_phot": "Best redshift",
+    "z_mode": "Redshift of highest probability density",
+    "z_mean": "Mean of the PDF",
+    "z_median": "Median of the PDF",
+    "z_std": "Standard deviation of the PDF",
+    "z_lo68": "16th percentile of the PDF",
+    "z_hi68": "84th percentile of the PDF",
+    "z_lo95": "2.5th percentile of the PDF",
+    "z_hi95": "97.5th percentile of the PDF",
+    "z_conf": "Probability within rms_factor (1+z) of z_phot",
+    "z_peak2": "Redshift of the second peak; NaN if there is none",
+    "p_peak2": "Probability in the second peak",
+    "n_bands": "Number of bands with a measured flux",
+    "flags": "Bits: 1 no data, 2 uncovered, 4 grid edge, 8 fallback, 16 star",
+    "gpz_mean": "Mean of the GPz prediction, not cut at z = 0",
+    "gpz_sigma": "Standard deviation of the GPz prediction, not cut at z = 0",
+    "var_density": "GPz variance from sparse training data",
+    "var_noise": "GPz variance of redshift at fixed photometry",
+    "var_input": "GPz variance from photometric noise and missing bands",
+}

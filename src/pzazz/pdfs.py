@@ -1,0 +1,122 @@
+"""Redshift PDFs: the probability in each bin of a grid, with flags and diagnostics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pzazz.columns import DESCRIPTIONS
+from pzazz.grid import Grid
+from pzazz.stored import Array, Stored
+from pzazz.summaries import probability_between, summarise
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+_SUMMARIES = (
+    *("z_phot", "z_mode", "z_mean", "z_median", "z_std", "z_lo68", "z_hi68", "z_lo95", "z_hi95"),
+    *("z_conf", "z_peak2", "p_peak2"),
+)
+
+
+class Summary(Stored):
+    """How a method turns its PDFs into estimates."""
+
+    point: Literal["smoothed", "mean", "mode"] = "smoothed"  # which redshift is z_phot
+    rms_factor: float = 0.06  # z_conf is the probability within rms_factor (1 + z)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PDFs:
+    """One PDF a source. A row of `mass` sums to 1, or is NaN for a source without photometry."""
+
+    grid: Grid
+    mass: Array  # float32, sources by bins
+    flags: Array  # int32; see Flag
+    diagnostics: dict[str, Array] = field(default_factory=dict)  # what the method adds to the estimates
+    summary: Summary = Summary()
+    source: dict[str, Array] = field(default_factory=dict)  # id, n_bands and the columns copied from the input
+
+    @classmethod
+    def unflagged(cls, grid: Grid, mass: Array, **diagnostics: Array) -> "PDFs":
+        return cls(grid, mass.astype(np.float32, copy=False), np.zeros(len(mass), np.int32), diagnostics)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["PDFs"]) -> "PDFs":
+        """The rows of several, in order. A diagnostic that a part lacks is NaN there."""
+
+        def join(tables: list[dict[str, Array]]) -> dict[str, Array]:
+            joined = {}
+            for name in {name: None for table in tables for name in table}:
+                pieces = [t.get(name, np.full(len(p), np.nan)) for t, p in zip(tables, parts, strict=True)]
+                joined[name] = (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
+            return joined
+
+        return replace(
+            parts[0],
+            mass=np.concatenate([part.mass for part in parts]),
+            flags=np.concatenate([part.flags for part in parts]),
+            diagnostics=join([part.diagnostics for part in parts]),
+            source=join([part.source for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.mass)
+
+    def __getitem__(self, rows: slice | ArrayLike) -> "PDFs":
+        index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        return replace(
+            self,
+            mass=self.mass[index],
+            flags=self.flags[index],
+            diagnostics={name: column[index] for name, column in self.diagnostics.items()},
+            source={name: column[index] for name, column in self.source.items()},
+        )
+
+    def __repr__(self) -> str:
+        flagged = np.count_nonzero(self.flags)
+        return f"PDFs({len(self):,} sources, {flagged:,} flagged; {self.grid.bins} bins to z = {self.grid.zmax:.2f})"
+
+    @property
+    def density(self) -> Array:
+        """Probability per unit redshift, sources by bins."""
+        return self.mass / np.diff(self.grid.edges).astype(np.float32)
+
+    def flagged(self, flag: int, where: Array | bool = True) -> "PDFs":
+        return replace(self, flags=self.flags | (np.int32(flag) * where))
+
+    def cdf(self, z: Array) -> Array:
+        """Each source's probability below its own entry of `z`."""
+        return probability_between(self.mass, self.grid.edges, np.full(len(self), -np.inf), np.array(z, float))
+
+    def confidence(self, z: Array) -> Array:
+        """zConf: each source's probability within rms_factor (1 + z) of its own entry of `z`."""
+        half = self.summary.rms_factor * (1 + z)
+        return probability_between(self.mass, self.grid.edges, z - half, z + half)
+
+    @cached_property
+    def estimates(self) -> dict[str, Array]:
+        """The output columns, in order, as arrays."""
+        found = summarise(self.grid, self.mass)
+        if self.summary.point != "smoothed":
+            found["z_phot"] = found[f"z_{self.summary.point}"]
+        found["z_conf"] = self.confidence(found["z_phot"])
+        source = dict(self.source)
+        return {
+            "id": source.pop("id", np.arange(len(self))),
+            **{name: found[name] for name in _SUMMARIES},
+            **({"n_bands": source.pop("n_bands")} if "n_bands" in source else {}),
+            "flags": self.flags,
+            **self.diagnostics,
+            **source,
+        }
+
+    def table(self) -> "Table":
+        """The estimates as an Astropy table, one row a source."""
+        from astropy.table import Table
+
+        described = {name: DESCRIPTIONS[name] for name in self.estimates if name in DESCRIPTIONS}
+        return Table(self.estimates, descriptions=described)

@@ -1,0 +1,115 @@
+"""Point estimates, intervals and peaks of binned PDFs. Probability is even within a bin."""
+
+from functools import cache
+
+import numpy as np
+from numba import njit
+
+from pzazz.grid import Grid
+from pzazz.stored import Array
+
+SMOOTHING = 0.06  # of 1 + z, for z_phot and the peaks
+_NODE_STEP = SMOOTHING / 4  # the smoothed PDF is sampled this finely in ln(1+z)
+_LEAST_PEAK = 0.01
+_LEVELS = {"z_lo95": 0.025, "z_lo68": 0.16, "z_median": 0.5, "z_hi68": 0.84, "z_hi95": 0.975}
+
+
+def summarise(grid: Grid, mass: Array) -> dict[str, Array]:
+    """z_phot, z_mode, z_mean, z_std, the median, the intervals and the second peak of each row of `mass`."""
+    mean, std, mode, *quantiles = _moments_and_quantiles(mass, grid.edges, np.array(list(_LEVELS.values())))
+    first, second, p_second = _peaks(mass @ _smoother(grid))
+    first, second = (np.clip(np.expm1((at - 1) * _NODE_STEP), grid.centers[0], grid.zmax) for at in (first, second))
+    named = {"z_phot": first, "z_mode": mode, "z_mean": mean, "z_std": std, "z_peak2": second, "p_peak2": p_second}
+    return named | dict(zip(_LEVELS, quantiles, strict=True))
+
+
+@cache
+def _smoother(grid: Grid) -> Array:
+    """exp(-d^2 / 2 s^2) with d = (node - z) / (1 + z), bins by nodes. The nodes overhang both ends of the grid."""
+    nodes = np.expm1(_NODE_STEP * np.arange(-1, grid.step * grid.bins / _NODE_STEP + 2))
+    d = (nodes - grid.centers[:, None]) / (1 + grid.centers[:, None]) / SMOOTHING
+    return np.where(np.abs(d) < 6, np.exp(-0.5 * d**2), 0).astype(np.float32)
+
+
+@njit(cache=True, nogil=True)
+def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
+    out = np.empty((3 + len(levels), len(mass)))
+    out[:] = np.nan
+    bins = len(edges) - 1
+    width, center = np.empty(bins), np.empty(bins)
+    for k in range(bins):
+        width[k], center[k] = edges[k + 1] - edges[k], (edges[k + 1] + edges[k]) / 2
+    for i in range(len(mass)):
+        total = first = second = highest = 0.0
+        level = 0
+        for k in range(bins):
+            p = mass[i, k]
+            if not p > 0:
+                continue
+            while level < len(levels) and total + p >= levels[level]:
+                out[3 + level, i] = edges[k] + width[k] * (levels[level] - total) / p
+                level += 1
+            total += p
+            first += p * center[k]
+            second += p * (center[k] ** 2 + width[k] ** 2 / 12)
+            if p > highest * width[k]:
+                highest, out[2, i] = p / width[k], center[k]
+        if total > 0:
+            out[0, i] = first / total
+            out[1, i] = np.sqrt(second / total - out[0, i] ** 2)
+    return out
+
+
+@njit(cache=True, nogil=True)
+def _peaks(smooth: Array) -> Array:
+    """The highest peak and the most probable other one, in nodes, and the latter's share. A peak ends at a dip."""
+    out = np.empty((3, len(smooth)))
+    out[:] = np.nan
+    nodes = smooth.shape[1]
+    tops, areas = np.empty(nodes, np.int64), np.empty(nodes)
+    for i in range(len(smooth)):
+        s = smooth[i]
+        if np.isnan(s[0]):
+            continue
+        last, tops[0], areas[0], total = 0, 0, 0.0, 0.0
+        for k in range(nodes):
+            if k > 1 and s[k] > s[k - 1] and s[k - 1] < s[tops[last]]:
+                last += 1
+                tops[last], areas[last] = k, 0.0
+            if s[k] > s[tops[last]]:
+                tops[last] = k
+            areas[last] += s[k]
+            total += s[k]
+        best = 0
+        for peak in range(last + 1):
+            if s[tops[peak]] > s[tops[best]]:
+                best = peak
+        out[0, i], out[2, i] = _vertex(s, tops[best]), 0.0
+        for peak in range(last + 1):
+            if peak != best and areas[peak] > total * max(out[2, i], _LEAST_PEAK):
+                out[1, i], out[2, i] = _vertex(s, tops[peak]), areas[peak] / total
+    return out
+
+
+@njit(cache=True, nogil=True)
+def _vertex(s: Array, k: int) -> float:
+    """The top of the parabola through ln s at k - 1, k and k + 1: exact for a Gaussian."""
+    if k == 0 or k == len(s) - 1 or s[k - 1] <= 0 or s[k + 1] <= 0:
+        return float(k)
+    left, right = np.log(np.float64(s[k]) / s[k - 1]), np.log(np.float64(s[k]) / s[k + 1])
+    return k + 0.5 * (left - right) / (left + right) if left + right > 0 else float(k)
+
+
+@njit(cache=True, nogil=True)
+def probability_between(mass: Array, edges: Array, low: Array, high: Array) -> Array:
+    """P(low < z < high) for each source."""
+    out = np.empty(len(mass))
+    for i in range(len(mass)):
+        total = 0.0 * mass[i, 0] if low[i] <= high[i] else np.nan  # NaN without a PDF or an interval
+        for k in range(len(edges) - 1):
+            if edges[k] >= high[i]:
+                break
+            if edges[k + 1] > low[i]:
+                total += mass[i, k] * (min(high[i], edges[k + 1]) - max(low[i], edges[k])) / (edges[k + 1] - edges[k])
+        out[i] = 1.0 if total > 1 else total
+    return out
