@@ -70,7 +70,7 @@ class Outcomes:
         if "z_phot" not in estimates:
             raise unknown("column", "z_phot", estimates)
         z = _floats(z_spec)
-        rows = np.flatnonzero((z > 0) & (z < MAX_REDSHIFT))
+        rows = np.flatnonzero(is_redshift(z))
 
         def aligned(name: str, values: Any) -> Any:
             require(len(values) == len(z), f"{name}: {len(values):,} rows for {len(z):,} redshifts. Match them first.")
@@ -161,6 +161,10 @@ class Outcomes:
         return float(ranked[np.searchsorted(share, [0.5 - 1e-12, 0.5 + 1e-12])].mean())
 
 
+def is_redshift(z_spec: Array) -> Array:
+    return (z_spec > 0) & (z_spec < MAX_REDSHIFT)
+
+
 def _floats(values: ArrayLike) -> Array:
     return np.ma.filled(np.ma.asarray(values, float), np.nan)
 
@@ -206,6 +210,10 @@ class Metric:
     needs: str = "z_phot"
     unit: str = ""
     limits: tuple[float, float] = (0, np.inf)
+
+    @property
+    def heading(self) -> str:
+        return f"{self.label} ({self.unit})" if self.unit else self.label
 
 
 def _percentage(label: str, definition: str, test: Callable[[Any], Array], needs: str = "z_phot") -> Metric:

@@ -1,0 +1,110 @@
+"""The sections of a report. A figure or table is left out when there is nothing to put in it."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pzazz.columns import FLAG_MEANINGS, Flag
+from pzazz.metrics import METRICS, Outcomes, Quantity, bootstrap, score, score_by, tomography
+from pzazz.report import figures
+from pzazz.report.page import Figure, Section, Table, cell
+from pzazz.stored import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TRENDS = ("nmad", "outliers", "bias")
+_BREAKDOWNS: dict[Quantity, tuple[str, str]] = {
+    "z_spec": (
+        "By redshift",
+        "Bias falls with redshift when estimates are drawn towards the bulk of the training set.",
+    ),
+    "magnitude": ("By magnitude", "Faint sources are noisier: see where the scores stop being good enough."),
+    "uncertainty": ("By uncertainty", "From the narrowest PDFs to the widest. A steep rise means that a cut will pay."),
+}
+_TOMOGRAPHY = {
+    "low": "z_phot from",
+    "high": "to",
+    "n": "Sources",
+    "mean_z_spec": "Mean z_spec",
+    "stacked_mean": "Stacked mean",
+    "bias": "Bias",
+}
+
+
+def scores_section(title: str, text: str, outcomes: Outcomes, seed: int = 0) -> Section:
+    """The metrics with their errors, as in `scorecard(outcomes, seed)`, and the figures behind them."""
+    outcomes = outcomes.counted()
+    if not len(outcomes):
+        return Section(title, f"{text} No source has a spectroscopic redshift to score against.".strip())
+    items: list[Figure | Table] = [_scores_table(outcomes, seed), *_score_figures(outcomes)]
+    if bins := tomography(outcomes):
+        rows = [{heading: row[name] for name, heading in _TOMOGRAPHY.items()} for row in bins]
+        caption = "Bias is the stacked PDFs' mean less the mean z_spec, over 1 + mean z_spec."
+        items.append(Table("Tomographic bins", caption, rows))
+    return Section(title, text, items)
+
+
+def _scores_table(outcomes: Outcomes, seed: int) -> Table:
+    intervals, rows = bootstrap(outcomes, np.random.default_rng(seed)), []
+    for name, value in score(outcomes).items():
+        metric = METRICS[name]
+        low, high = intervals.get(name, (np.nan, np.nan))
+        error = float(f"{max(value - low, high - value):.2g}")
+        if error > 0:  # show no more decimals than the error has
+            value = round(value, 1 - int(np.floor(np.log10(error))))
+        shown = f"± {cell(error)}" if error > 0 else ""
+        rows.append({"Metric": metric.heading, "Value": value, "Error": shown, "Definition": metric.definition})
+    caption = "d = (z_phot - z_spec) / (1 + z_spec). Errors are 68% intervals, by bootstrap."
+    return Table("Scores", caption + ("" if outcomes.weight is None else " Sources are weighted."), rows)
+
+
+def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
+    yield Figure(
+        "z_phot against z_spec",
+        "Outliers lie outside the dashed lines. A source beyond the axes is drawn at their edge.",
+        partial(figures.phot_against_spec, outcomes=outcomes),
+    )
+    if outcomes.pit is not None:
+        yield Figure(
+            "Calibration",
+            "Calibrated PDFs keep to the grey band. A U means too narrow, a hump too wide, and a slope biased.",
+            partial(figures.pit_histogram, outcomes=outcomes),
+        )
+    for by, (title, caption) in _BREAKDOWNS.items():
+        table = score_by(outcomes, by, bins=int(np.clip(len(outcomes) // 40, 3, 10)))
+        if sum(row["n"] >= figures.SPARSE_BIN for row in table) > 1:
+            yield Figure(title, caption, partial(_draw_trends, table, by, outcomes.band), panels=len(_TRENDS))
+
+
+def _draw_trends(table: list[dict[str, float]], by: Quantity, band: str | None, *axes: "Axes") -> None:
+    for ax, metric in zip(axes, _TRENDS, strict=True):
+        figures.score_trend(ax, table, metric, by, band)
+
+
+def flags_section(counts: Mapping[Flag, int], flagged: int, rows: int) -> Section:
+    """How many of `rows` sources carry each flag, and how many (`flagged`) carry any."""
+    if not flagged:
+        return Section("Flags", f"No source is flagged, of {rows:,} in all.")
+    table = [
+        {"Bit": int(flag), "Meaning": FLAG_MEANINGS[flag], "Sources": int(count), "Share (%)": 100 * count / rows}
+        for flag, count in sorted(counts.items())
+        if count
+    ]
+    text = f"Flagged: {flagged:,} of {rows:,} sources ({cell(100 * flagged / rows)}%). Select flags == 0 for the rest."
+    return Section("Flags", text, [Table("", "A source can carry several flags; their bits add up.", table)])
+
+
+def distribution_section(edges: Array, stacked: Array, spectra: Mapping[str, Array]) -> Section:
+    """n(z) from `stacked`, the target's probability summed in each bin, beside named sets of redshifts."""
+    text = "Stacked PDFs lean towards the training set's redshifts: they are not an unbiased n(z)."
+    caption = "The target's summed PDFs are shaded; lines are spectroscopic redshifts."
+    draw = partial(figures.redshift_distribution, edges=edges, stacked=stacked, spectra=spectra)
+    return Section("Redshift distribution", text, [Figure("n(z)", caption, draw)])
+
+
+def provenance_section(facts: Mapping[str, str]) -> Section:
+    rows = [{"Item": name, "Value": value} for name, value in facts.items()]
+    return Section("How this was made", "", [Table("", "", rows)] if rows else [])
