@@ -1,0 +1,48 @@
+"""Curves against wavelength, and the cells, even in ln(wavelength), on which every spectrum lies."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from pzazz.errors import InputError, require
+from pzazz.stored import Array
+
+STEP = 0.001
+LOG_EDGES = np.arange(np.log(100.0), np.log(1e7), STEP)  # 100 angstroms to 1 mm
+WAVELENGTH = np.exp(LOG_EDGES[:-1] + STEP / 2)
+
+
+def package_folder(package: str) -> Path:
+    """Where a package is installed, found without the cost of importing it."""
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"No module named {package!r}", name=package)
+    return Path(spec.origin).parent
+
+
+def read_curve(path: Path) -> tuple[Array, Array]:
+    """The first two columns of a text file, by rising wavelength. Rows that are negative or not finite are dropped."""
+    expected = "Give two columns of numbers, wavelength in angstroms first, with '#' before any other text."
+    try:
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").replace(",", " ").splitlines()
+        require(any(line.partition("#")[0].strip() for line in lines), "the file has no rows")
+        rows = np.loadtxt(lines, usecols=(0, 1), ndmin=2)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {str(error).rstrip('.')}. {expected}") from error
+    rows = rows[np.isfinite(rows).all(1) & (rows[:, 0] > 0) & (rows[:, 1] >= 0)]
+    wavelength, value = rows[np.argsort(rows[:, 0], kind="stable")].T
+    require(np.trapezoid(value, wavelength) > 0, f"{path}: the curve has no area above zero. {expected}")
+    return wavelength, value
+
+
+def cell_integrals(wavelength: Array, value: Array, log_edges: Array = LOG_EDGES) -> Array:
+    """The integral over ln(wavelength) in each cell of a curve that is straight between its points and zero outside.
+
+    Integrating, not sampling, keeps the flux of lines that are narrower than a cell.
+    """
+    points = np.log(wavelength)
+    fine = np.union1d(points, np.arange(points[0], points[-1], STEP / 4))
+    height = np.interp(np.exp(fine), wavelength, value)
+    running = np.append(0, np.cumsum(np.diff(fine) * (height[1:] + height[:-1]) / 2))
+    return np.diff(np.interp(log_edges, fine, running))
