@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from pzazz.catalog import POGSON, Catalog, State, flux_of, magnitude_of
 from pzazz.errors import require, unknown
-from pzazz.sed.filters import load_filter
+from pzazz.sed.filters import load_filter, named_filters
 from pzazz.sed.photometry import flux_table
-from pzazz.sed.population import draw_galaxies
+from pzazz.sed.population import bright_end, draw_galaxies
 from pzazz.sed.templates import galaxy_templates
 from pzazz.stored import Array
 
@@ -23,7 +24,7 @@ class Band(NamedTuple):
 
 # The filters of Hatfield et al. 2020. VISTA's Y is "Yv" because FITS cannot tell "Y" from "y".
 HATFIELD_BANDS = {
-    "u": Band("cfht_megacam_us_9301", 26.0),
+    "u": Band("cfht_megacam_us_9301", 25.4),
     "g": Band("hsc_g", 26.5),
     "r": Band("hsc_r", 26.1),
     "i": Band("hsc_i", 25.9),
@@ -31,8 +32,8 @@ HATFIELD_BANDS = {
     "y": Band("hsc_y", 24.4),
     "Yv": Band("vista_vircam_Y", 24.6),
     "J": Band("vista_vircam_J", 24.4),
-    "H": Band("vista_vircam_H", 24.0),
-    "Ks": Band("vista_vircam_Ks", 23.7),
+    "H": Band("vista_vircam_H", 23.8),
+    "Ks": Band("vista_vircam_Ks", 23.4),
 }
 
 SELECTION_FILTER = "hsc_i"
@@ -44,8 +45,8 @@ BLENDS = 3  # between neighbouring templates
 REDDENING = np.linspace(0, 0.5, 11)
 # Each galaxy departs from its template by a random curve: straight between these knots, with this r.m.s. in magnitudes.
 KNOTS = np.log(np.geomspace(900, 50_000, 17))
-KNOT_SCATTER = np.interp(KNOTS, np.log([1500, 4000]), [0.25, 0.09])
-BAND_SCATTER = 0.025  # magnitudes of aperture and blending errors, which the quoted errors leave out
+KNOT_SCATTER = np.interp(KNOTS, np.log([1500, 4000]), [0.22, 0.075])
+BAND_SCATTER = 0.02  # magnitudes of aperture and blending errors, which the quoted errors leave out
 BRIGHT_ERROR = 0.01  # the fractional error of a bright source
 
 TRAIN_FIELD, TARGET_FIELD = (150.1, 2.2), (35.7, -4.8)  # the centres of COSMOS and XMM-LSS
@@ -76,7 +77,8 @@ class Selection:
             counts = rng.uniform(10 ** (COUNT_SLOPE * BRIGHTEST), 10 ** (COUNT_SLOPE * faintest), size)
             magnitude = np.log10(counts) / COUNT_SLOPE
             spectral_type, z = draw_galaxies(magnitude, rng)
-            chosen = (rng.random(size) < self.chance(magnitude, spectral_type, z)) & (z > MIN_Z) & (z < MAX_Z)
+            chance = self.chance(magnitude, spectral_type, z) * bright_end(magnitude, z)
+            chosen = (rng.random(size) < chance) & (z > MIN_Z) & (z < MAX_Z)
             kept = np.hstack([kept, np.array([magnitude, spectral_type, z])[:, chosen]])
         return kept[:, :size]
 
@@ -93,7 +95,7 @@ class Colors:
     pivots: Array
 
     @classmethod
-    def through(cls, curves: list[str | Path]) -> "Colors":
+    def through(cls, curves: tuple[str | Path, ...]) -> "Colors":
         filters = [load_filter(curve) for curve in [*curves, SELECTION_FILTER]]
         z = np.expm1(np.arange(0, np.log1p(MAX_Z) + 2 * Z_STEP, Z_STEP))
         table = flux_table(galaxy_templates(BLENDS), REDDENING, z, filters)
@@ -111,11 +113,14 @@ class Colors:
 
         departures = KNOT_SCATTER * rng.standard_normal((len(z), len(KNOTS)))
         knot = np.interp(np.log(self.pivots / (1 + z[:, None])), KNOTS, np.arange(len(KNOTS)))
-        # With the galaxies' knots laid end to end, one interpolation serves them all.
+        # Interpolate along all the galaxies' knots, laid end to end.
         knot += len(KNOTS) * np.arange(len(z))[:, None]
         below, above = (departures.take(rounded(knot).astype(int)) for rounded in (np.floor, np.ceil))
         departure = below + knot % 1 * (above - below)
         return ratio * flux_of(magnitude[:, None] + departure + BAND_SCATTER * rng.standard_normal(ratio.shape))
+
+
+named_colors = cache(Colors.through)  # for sedpy's curves alone: a user's file may change
 
 
 @dataclass(frozen=True)
@@ -169,7 +174,8 @@ def simulate(
         if name not in bands:
             raise unknown("band", name, bands)
         require(np.isfinite(value), f"band {name!r}: a depth or zero point of {value} is no magnitude. Give a number.")
-    colors = Colors.through([curve for curve, _ in bands.values()])
+    curves = tuple(curve for curve, _ in bands.values())
+    colors = (named_colors if set(curves) <= set(named_filters()) else Colors.through)(curves)
 
     def survey(
         ids: Array, selection: Selection, imaging: Imaging, center: tuple[float, float], rng: np.random.Generator

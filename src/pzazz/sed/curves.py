@@ -23,11 +23,14 @@ def package_folder(package: str) -> Path:
 
 def read_curve(path: Path) -> tuple[Array, Array]:
     """The first two columns of a text file, by rising wavelength. Rows that are negative or not finite are dropped."""
-    expected = "Give two columns of numbers, wavelength in angstroms first, with '#' before any other text."
+    expected = (
+        "Give two columns of numbers, wavelength in angstroms first, parted by spaces (by commas in a .csv file), "
+        "with '#' before any other text."
+    )
     try:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").replace(",", " ").splitlines()
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         require(any(line.partition("#")[0].strip() for line in lines), "the file has no rows")
-        rows = np.loadtxt(lines, usecols=(0, 1), ndmin=2)
+        rows = np.loadtxt(lines, usecols=(0, 1), ndmin=2, delimiter="," if path.suffix.lower() == ".csv" else None)
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {str(error).rstrip('.')}. {expected}") from error
     rows = rows[np.isfinite(rows).all(1) & (rows[:, 0] > 0) & (rows[:, 1] >= 0)]

@@ -13,6 +13,7 @@ FRACTION = np.array([0.35, 0.5])
 K_T = np.array([0.450, 0.147])
 # Each class's stretch along the sequence of templates, where 0 is the elliptical and 7 the youngest starburst.
 TYPE_EDGES = np.array([0, 0.5, 2.5, 7])
+BLUE_RARITY = np.array([1, 1, 1.8])  # the stretch is filled as Beta(1, this), so that newborn starbursts are few
 
 
 def draw_galaxies(magnitude: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -23,4 +24,11 @@ def draw_galaxies(magnitude: Array, rng: np.random.Generator) -> tuple[Array, Ar
     # The prior starts at m = 20; brighter galaxies are nearer, as 10^(0.2 m) at a fixed luminosity.
     scale = (Z_0[kind] + K_M[kind] * fainter) * 10 ** (0.2 * brighter)
     z = scale * rng.gamma(1 + 1 / A[kind]) ** (1 / A[kind])  # (z / z_m)^a follows a gamma distribution
-    return rng.uniform(TYPE_EDGES[kind], TYPE_EDGES[kind + 1]), z
+    along = rng.beta(1, BLUE_RARITY[kind])
+    return TYPE_EDGES[kind] + along * np.diff(TYPE_EDGES)[kind], z
+
+
+def bright_end(magnitude: Array, z: Array) -> Array:
+    """exp(-L / L_cut): the prior alone has far too many bright galaxies at high redshift."""
+    cut = np.interp(z, [0, 1, 2, 3, 5], [12, 19.5, 22, 23.2, 24])
+    return np.exp(-(10 ** (0.4 * (cut - magnitude))))
