@@ -247,7 +247,7 @@ METRICS = {
         limits=_SIGNED,
     ),
     "crps": Metric(
-        "CRPS", "Mean squared distance of the CDF from a step at z_spec", lambda o: o.mean(o.crps), needs="crps"
+        "CRPS", "Mean of the integral of (CDF - a step at z_spec)^2", lambda o: o.mean(o.crps), needs="crps"
     ),
     "pit_ks": Metric(
         "PIT KS",
@@ -267,7 +267,7 @@ METRICS = {
     "tomo": Metric(
         "Tomographic bias",
         "Mean over five z_phot bins of |stacked mean - mean z_spec| / (1 + mean z_spec)",
-        lambda o: np.mean([abs(row["bias"]) for row in tomography(o)] or np.nan),
+        lambda o: float(np.mean([abs(row["bias"]) for row in tomography(o)] or np.nan)),
         needs="z_mean",
     ),
 }

@@ -28,6 +28,8 @@ AXIS_LABELS: dict[Quantity, str] = {
 
 def phot_against_spec(ax: "Axes", outcomes: Outcomes) -> None:
     """Points for a few sources, their density for many. The few beyond the axes are drawn at the edge."""
+    from matplotlib.colors import LinearSegmentedColormap
+
     outcomes = Outcomes(outcomes.z_spec, outcomes.z_phot, outcomes.weight)[np.isfinite(outcomes.z_phot)].counted()
     top = 1.05 * float(np.quantile(np.maximum(outcomes.z_spec, outcomes.z_phot), 0.999)) if len(outcomes) else 1.0
     x, y = np.clip(outcomes.z_spec, 0, top), np.clip(outcomes.z_phot, 0, top)
@@ -43,14 +45,17 @@ def phot_against_spec(ax: "Axes", outcomes: Outcomes) -> None:
             origin="lower",
             extent=(0, top, 0, top),
             norm="log",
-            cmap="viridis",
+            vmin=1,
+            cmap=LinearSegmentedColormap.from_list("density", ["#9CC9E8", BLUE, "#04142B"]),
             interpolation="none",
         )
-        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), format="{x:,g}", label="Sources a cell")
+        bar = ax.figure.colorbar(
+            image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), format="{x:,g}", label="Sources per cell"
+        )
         bar.minorticks_off()
     ends = np.array([0, top])
     for d, style in ((0, "-"), (OUTLIER, "--"), (-OUTLIER, "--")):
-        ax.plot(ends, ends + d * (1 + ends), style, color=VERMILION, linewidth=0.8)
+        ax.plot(ends, ends + d * (1 + ends), style, color=VERMILION, linewidth=1.2)
     ax.set(xlim=ends, ylim=ends, aspect="equal", xlabel=AXIS_LABELS["z_spec"], ylabel=AXIS_LABELS["z_phot"])
 
 
@@ -94,7 +99,8 @@ def score_trend(
     """One metric across the bins that `score_by(outcomes, by)` returned. `style` is that of `ax.plot`."""
     rows = [row for row in table if row["n"] >= SPARSE_BIN]
     x = [(row["low"] + row["high"]) / 2 if by == "uncertainty" else row["median"] for row in rows]
-    ax.plot(x, [row[metric] for row in rows], **{"color": BLUE, "marker": "o", "markersize": 4} | style)
+    defaults: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 4}
+    ax.plot(x, [row[metric] for row in rows], **defaults | style)
     ax.axhline(0, color=GREY, linewidth=0.6)
     ax.set_ylabel(METRICS[metric].heading)
     ax.set_xlabel(AXIS_LABELS[by] + (f" in {band}" if band and by == "magnitude" else ""), parse_math=False)

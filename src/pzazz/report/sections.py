@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TRENDS = ("nmad", "outliers", "bias")
+_TREND_ROWS = 500_000  # more would not move the lines
 _BREAKDOWNS: dict[Quantity, tuple[str, str]] = {
     "z_spec": (
         "By redshift",
@@ -39,9 +40,9 @@ def scores_section(title: str, text: str, outcomes: Outcomes, seed: int = 0) -> 
     outcomes = outcomes.counted()
     if not len(outcomes):
         return Section(title, f"{text} No source has a spectroscopic redshift to score against.".strip())
-    items: list[Figure | Table] = [_scores_table(outcomes, seed), *_score_figures(outcomes)]
+    items: list[Figure | Table] = [_scores_table(outcomes, seed), *_score_figures(outcomes, seed)]
     if bins := tomography(outcomes):
-        rows = [{heading: row[name] for name, heading in _TOMOGRAPHY.items()} for row in bins]
+        rows = [{heading: round(row[name], 4) for name, heading in _TOMOGRAPHY.items()} for row in bins]
         caption = "Bias is the stacked PDFs' mean less the mean z_spec, over 1 + mean z_spec."
         items.append(Table("Tomographic bins", caption, rows))
     return Section(title, text, items)
@@ -55,13 +56,13 @@ def _scores_table(outcomes: Outcomes, seed: int) -> Table:
         error = float(f"{max(value - low, high - value):.2g}")
         if error > 0:  # show no more decimals than the error has
             value = round(value, 1 - int(np.floor(np.log10(error))))
-        shown = f"± {cell(error)}" if error > 0 else ""
+        shown = f"±\N{NO-BREAK SPACE}{cell(error)}" if error > 0 else ""
         rows.append({"Metric": metric.heading, "Value": value, "Error": shown, "Definition": metric.definition})
     caption = "d = (z_phot - z_spec) / (1 + z_spec). Errors are 68% intervals, by bootstrap."
     return Table("Scores", caption + ("" if outcomes.weight is None else " Sources are weighted."), rows)
 
 
-def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
+def _score_figures(outcomes: Outcomes, seed: int) -> Iterator[Figure]:
     yield Figure(
         "z_phot against z_spec",
         "Outliers lie outside the dashed lines. A source beyond the axes is drawn at their edge.",
@@ -73,6 +74,8 @@ def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
             "Calibrated PDFs keep to the grey band. A U means too narrow, a hump too wide, and a slope biased.",
             partial(figures.pit_histogram, outcomes=outcomes),
         )
+    if len(outcomes) > _TREND_ROWS:
+        outcomes = outcomes[np.sort(np.random.default_rng(seed).choice(len(outcomes), _TREND_ROWS, replace=False))]
     for by, (title, caption) in _BREAKDOWNS.items():
         table = score_by(outcomes, by, bins=int(np.clip(len(outcomes) // 40, 3, 10)))
         if sum(row["n"] >= figures.SPARSE_BIN for row in table) > 1:
