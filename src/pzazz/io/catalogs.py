@@ -1,0 +1,182 @@
+"""Catalogues from files and tables, whole or a chunk at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.errors import InputError, require
+from pzazz.io.census import Census
+from pzazz.io.formats.base import CHUNK_ROWS, Columns, TableSource, reading_errors, spans, to_floats
+from pzazz.io.measurements import is_gap_marker, measure
+from pzazz.io.reading import BY_NAME, Band, Reading
+from pzazz.io.recognition import find, resolve
+from pzazz.io.tables import open_table
+from pzazz.io.units import parse_unit
+from pzazz.stored import Array
+
+
+def open_catalog(
+    source: Any, reading: Reading = BY_NAME, *, like: Reading | None = None, need_bands: bool = True
+) -> "CatalogSource":
+    """A path, an Astropy or Arrow table, a pandas frame, a dict of arrays or a Catalog.
+
+    `like` is how a model's training file was read. It supplies what `reading` leaves unsaid.
+    """
+    if isinstance(source, Catalog):
+        return _Cleaned(source, reading, like or BY_NAME)
+    return _Tabled(open_table(source), reading, like, need_bands)
+
+
+class CatalogSource(ABC):
+    """A catalogue that has been understood, but not yet read."""
+
+    name: str
+    reading: Reading  # with nothing left unsaid
+    rows: int | None  # None if only reading it all would tell
+    _unit_origins: dict[str, str]
+    _unused: list[str]
+
+    @abstractmethod
+    def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
+        """Each chunk, with the raw columns that it was made from."""
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.reading.bands)
+
+    def chunks(self, size: int = CHUNK_ROWS) -> Iterator[Catalog]:
+        """`size` rows at a time, in order; one empty chunk if there are none."""
+        return (catalog for catalog, _ in self._chunks(size))
+
+    def read(self) -> Catalog:
+        return Catalog.concatenate(list(self.chunks()))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Catalog:
+        """At most `size` rows, left in order: those that draw the smallest random keys."""
+        held: list[Catalog] = []
+        keys, bar = np.empty(0), 1.0
+        for chunk in self.chunks():
+            drawn = rng.random(len(chunk))
+            held, keys = [Catalog.concatenate([*held, chunk[drawn < bar]])], np.append(keys, drawn[drawn < bar])
+            if len(keys) > size:
+                best = np.sort(np.argpartition(keys, size)[:size])
+                held, keys = [held[0][best]], keys[best]
+                bar = keys.max(initial=0)
+        return held[0]
+
+    def describe(self) -> dict[str, Any]:
+        """How the catalogue is understood and what it holds, ready for JSON."""
+        census = Census(self.reading)
+        for catalog, raw in self._chunks(CHUNK_ROWS):
+            census.add(catalog, raw)
+        return {"name": self.name, **census.summary(self._unit_origins), "unused": self._unused}
+
+
+class _Tabled(CatalogSource):
+    def __init__(self, table: TableSource, reading: Reading, like: Reading | None, need_bands: bool) -> None:
+        self._table, self.name, self.rows = table, table.name, table.rows
+        with reading_errors(self.name):
+            self.reading, self._unit_origins = resolve(table.names, table.units, reading, like, need_bands)
+        found = self.reading
+        self._units = [parse_unit(str(band.unit), band.name) for band in found.bands]
+        photometry = [column for band in found.bands for column in (band.value, band.error)]
+        self._numbers = list(filter(None, [*photometry, found.z, found.weight]))
+        others = filter(None, [*found.extras, *found.columns, *found.keep, found.group_by])
+        self._others = {name: str(find(name, table.names)) for name in others}
+        self._needed = [*self._numbers, *self._others.values(), *filter(None, [found.id])]
+        self._unused = [name for name in table.names if name not in self._needed]
+        self._check_magnitudes()
+
+    def _check_magnitudes(self) -> None:
+        """Refuse columns that were assumed to be apparent magnitudes, and plainly are not."""
+        assumed = [b.value for b in self.reading.bands if b.unit == "ab" and self._unit_origins[b.name] == "assumed"]
+        first = next(self._table.chunks(assumed, 2000, assumed)) if assumed else {}
+        for name, values in first.items():
+            values = values[np.isfinite(values) & (values != 0) & ~is_gap_marker(values) & (abs(values - 99.5) > 0.5)]
+            if len(np.unique(values)) >= 10:
+                require(
+                    3 < np.median(values) < 40,
+                    f"{self.name}: column {name!r} has a median of {np.median(values):.4g}, which is no apparent "
+                    "magnitude. If it holds fluxes, give their --unit; if it is no band, list the bands with --band.",
+                )
+
+    def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
+        start = 0
+        for raw in self._table.chunks(self._needed, size, self._numbers, self.reading.id):
+            catalog = self._clean(raw, start)
+            start += len(catalog)
+            yield catalog, raw
+
+    def _clean(self, raw: Columns, start: int) -> Catalog:
+        reading, rows = self.reading, len(next(iter(raw.values()), ()))
+        flux, error, state = (np.empty((rows, len(reading.bands)), kind) for kind in (float, float, np.uint8))
+        for at, (band, unit) in enumerate(zip(reading.bands, self._units, strict=True)):
+            errors = raw[band.error] if band.error else None
+            flux[:, at], error[:, at], state[:, at] = measure(raw[band.value], errors, unit)
+        return Catalog.from_fluxes(
+            self.bands,
+            flux,
+            error,
+            state=state,
+            id=raw[reading.id] if reading.id else np.arange(start, start + rows),
+            z=raw[reading.z] if reading.z else None,
+            weight=_weights(raw[reading.weight], self, start) if reading.weight else None,
+            columns={name: self._other(name, raw[column]) for name, column in self._others.items()},
+            extras=reading.extras,
+            keep=reading.keep,
+            group_by=reading.group_by,
+        )
+
+    def _other(self, name: str, values: Array) -> Array:
+        """Numbers that a method uses become floats. Those that are only copied or compared keep their type."""
+        if values.dtype.kind == "U" or name not in (*self.reading.extras, *self.reading.columns):
+            return values
+        values = to_floats(values, name)
+        return np.where(is_gap_marker(values), np.nan, values) if name in self.reading.extras else values
+
+
+class _Cleaned(CatalogSource):
+    def __init__(self, catalog: Catalog, reading: Reading, like: Reading) -> None:
+        self.name, self.rows = "the catalogue", len(catalog)
+        # Described as the table of fluxes that would be read into it.
+        bands = tuple(Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands)
+        with reading_errors(self.name):
+            require(
+                not (reading.z or reading.id or reading.bands or reading.unit),
+                "a Catalog already has its redshifts, ids, bands and units. Leave those options out.",
+            )
+            own = replace(
+                reading,
+                extras=catalog.extras + reading.extras,
+                keep=catalog.keep + reading.keep,
+                group_by=reading.group_by or catalog.group_by,
+            )
+            found, _ = resolve(list(catalog.columns), {}, own, replace(like, z=None, bands=()), need_bands=False)
+            for name in *found.extras, *found.columns:
+                catalog.column(name)
+        self.reading = replace(found, z="z_spec", id="id", bands=bands)
+        weight = _weights(catalog.column(found.weight) if found.weight else catalog.weight, self, 0)
+        self._catalog = replace(catalog, weight=weight, extras=found.extras, keep=found.keep, group_by=found.group_by)
+        self._unit_origins, self._unused = dict.fromkeys(catalog.bands, "file"), []
+
+    def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
+        return ((self._catalog[rows], {}) for rows in spans(len(self._catalog), size))
+
+    def read(self) -> Catalog:
+        return self._catalog
+
+
+def _weights(values: Array, source: CatalogSource, start: int) -> Array:
+    weights = to_floats(values, str(source.reading.weight))
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any():
+        row = bad.argmax()
+        raise InputError(
+            f"{source.name}: the weight in row {start + row + 1} is {weights[row]}. "
+            "Weights must be finite and not negative; give 0 to leave a row out."
+        )
+    return weights

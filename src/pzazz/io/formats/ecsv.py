@@ -1,0 +1,31 @@
+"""ECSV: Astropy's header over comma-separated rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from astropy.table import Table
+
+from pzazz.io.formats.base import Descriptions, WriteBatch, to_numpy
+from pzazz.io.formats.csv import appending
+from pzazz.io.formats.memory import MemoryTable
+
+
+def read(path: Path) -> MemoryTable:
+    return MemoryTable(Table.read(path, format="ascii.ecsv", encoding="utf-8"), str(path))
+
+
+@contextmanager
+def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
+    def spelt(column: pa.Array) -> pa.Array:
+        return pc.if_else(column, "True", "False") if column.type == pa.bool_() else column
+
+    empty = Table({field.name: to_numpy(pa.array([], field.type), field.name) for field in schema})
+    for column in empty.itercols():
+        column.description = descriptions.get(column.name)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        empty.write(file, format="ascii.ecsv", delimiter=",")
+    with appending(path) as append:
+        yield lambda batch: append(pa.record_batch(list(map(spelt, batch.columns)), schema.names))

@@ -1,0 +1,93 @@
+"""HDF5: a group with one dataset a column, as RAIL writes, or one compound dataset, as Astropy does."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pyarrow as pa
+
+from pzazz.errors import require
+from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, astropy_units, spans
+from pzazz.io.formats.spool import Spool, spooling
+from pzazz.stored import Array
+
+_ASTROPY_HEADER = ".__table_column_meta__"
+
+
+class Hdf5Table(TableSource):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with h5py.File(path) as file:
+            table = _find_table(file)
+            self._place = table.name
+            if isinstance(table, h5py.Dataset):
+                self.names, lengths = list(table.dtype.names), {len(table)}
+                if table.name + _ASTROPY_HEADER in file:
+                    self.units = astropy_units(line.decode() for line in file[table.name + _ASTROPY_HEADER])
+            else:
+                columns = _columns(table)
+                self.names, lengths = list(columns), set(map(len, columns.values()))
+                units = {name: c.attrs.get("unit", c.attrs.get("units", "")) for name, c in columns.items()}
+                self.units = {name: u.decode() if isinstance(u, bytes) else str(u) for name, u in units.items()}
+        require(len(lengths) == 1, f"the datasets in {self._place} differ in length. Save the catalogue alone.")
+        self.rows: int = lengths.pop()
+
+    def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
+        with h5py.File(self._path) as file:
+            table = file[self._place]
+            for rows in spans(self.rows, size):
+                if isinstance(table, h5py.Dataset):
+                    yield table.fields(names)[rows]
+                else:
+                    yield {name: read_dataset(table[name], rows) for name in names}
+
+
+def read_dataset(dataset: h5py.Dataset, rows: slice) -> Array:
+    values = dataset[rows]
+    return np.ma.array(values, mask=values == dataset.attrs["null"]) if "null" in dataset.attrs else values
+
+
+def _columns(group: h5py.Group) -> dict[str, h5py.Dataset]:
+    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
+    return {name: d for name, d in datasets.items() if d.ndim and not d.dtype.names and _ASTROPY_HEADER not in name}
+
+
+def _find_table(file: h5py.File) -> h5py.Group | h5py.Dataset:
+    if isinstance(file.get("photometry"), h5py.Group) and _columns(file["photometry"]):
+        return file["photometry"]
+    items = [file]
+    file.visititems(lambda _, item: items.append(item))
+    tables = [item for item in items if (_columns(item) if isinstance(item, h5py.Group) else item.dtype.names)]
+    found = ", ".join(table.name for table in tables[:10]) or "none"
+    require(len(tables) == 1, f"expected one table, found {found}. Put the columns in a group named 'photometry'.")
+    return tables[0]
+
+
+read = Hdf5Table
+
+
+@contextmanager
+def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
+    for name in schema.names:
+        require("/" not in name, f"HDF5 cannot name a column {name!r}. Write another format, such as .parquet.")
+    with spooling(path, schema) as spool:
+        yield spool.write
+        with h5py.File(path, "w", track_order=True) as file:
+            write_datasets(file, spool, descriptions)
+
+
+def write_datasets(group: h5py.Group, spool: Spool, descriptions: Descriptions) -> None:
+    for name, dtype in spool.dtypes.items():
+        dataset = group.create_dataset(name, (spool.rows,), dtype)
+        if name in descriptions:
+            dataset.attrs["description"] = descriptions[name]
+        if name in spool.nulls:
+            dataset.attrs["null"] = dtype.type(spool.nulls[name])
+    start = 0
+    for chunk in spool:
+        for name, values in chunk.items():
+            group[name][start : start + len(values)] = values
+        start += len(values)

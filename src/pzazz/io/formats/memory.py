@@ -1,0 +1,50 @@
+"""Tables that are already in memory: Astropy, pandas, Arrow, structured arrays and dicts of arrays."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pzazz.errors import InputError, require
+from pzazz.io.formats.base import TableSource, spans, to_numpy
+from pzazz.io.formats.parquet import arrow_units
+
+
+class MemoryTable(TableSource):
+    def __init__(self, table: Any, name: str) -> None:
+        self.name = name
+        if isinstance(table, pa.Table | pa.RecordBatch):
+            pairs = list(zip(table.column_names, table.columns, strict=True))
+            self.units = arrow_units(table.schema)
+        else:
+            pairs = _named_columns(table)
+            self.units = {key: str(column.unit) for key, column in pairs if getattr(column, "unit", None) is not None}
+        self.names = [key for key, _ in pairs]
+        self._columns = dict(pairs)
+        lengths = {len(column) for _, column in pairs}
+        require(len(lengths) <= 1, f"its columns have different lengths, {sorted(lengths)}. Give each one value a row.")
+        self.rows: int = max(lengths, default=0)
+
+    def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
+        columns = {}
+        for name in names:
+            column = self._columns[name]
+            columns[name] = to_numpy(pa.array(column) if hasattr(column, "iloc") else column, name)
+        for rows in spans(self.rows, size):
+            yield {name: column[rows].copy() for name, column in columns.items()}
+
+
+def _named_columns(table: Any) -> list[tuple[str, Any]]:
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return [(name, table[name]) for name in table.dtype.names]
+    if not hasattr(table, "items"):
+        raise InputError(
+            f"a {type(table).__name__} is not a table. "
+            "Give a path, an Astropy or Arrow table, a pandas frame or a dict of arrays."
+        )
+    pairs = [(str(name), column) for name, column in table.items()]
+    if hasattr(table, "iloc"):  # a frame's ids are often its index
+        levels = [name for name in table.index.names if name and name not in table.columns]
+        pairs += [(str(name), table.index.get_level_values(name).to_series()) for name in levels]
+    return pairs

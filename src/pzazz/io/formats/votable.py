@@ -1,0 +1,66 @@
+"""VOTable. Astropy reads it; its writer needs the whole table, so rows are written here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from xml.sax.saxutils import escape, quoteattr
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pzazz.errors import InputError
+from pzazz.io.formats.base import Descriptions, WriteBatch
+from pzazz.io.formats.memory import MemoryTable
+
+# Anything else is text, unsigned 64-bit integers included.
+_DATATYPES = {
+    **dict.fromkeys([pa.int8(), pa.uint8(), pa.int16()], "short"),
+    **dict.fromkeys([pa.uint16(), pa.int32()], "int"),
+    **dict.fromkeys([pa.uint32(), pa.int64()], "long"),
+    pa.float32(): "float",
+    pa.float64(): "double",
+    pa.bool_(): "boolean",
+}
+
+
+def read(path: Path) -> MemoryTable:
+    from astropy.io.votable import parse_single_table
+
+    try:
+        table = parse_single_table(path, verify="ignore")
+    except IndexError as error:
+        raise InputError("it holds no table. Check the query that made it.") from error
+    return MemoryTable(table.to_table(use_names_over_ids=True), str(path))
+
+
+@contextmanager
+def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
+    def write(batch: pa.RecordBatch) -> None:
+        if len(batch):
+            cells = pc.binary_join_element_wise(*map(_cells, batch.columns), "</TD><TD>")
+            rows = pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), "</TD></TR>\n<TR><TD>")
+            file.write(f"<TR><TD>{rows[0].as_py()}</TD></TR>\n")
+
+    with path.open("w", encoding="utf-8") as file:
+        file.write('<?xml version="1.0" encoding="utf-8"?>\n')
+        file.write('<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n<RESOURCE><TABLE>\n')
+        for field in schema:
+            datatype = f'"{_DATATYPES[field.type]}"' if field.type in _DATATYPES else '"unicodeChar" arraysize="*"'
+            description = escape(descriptions.get(field.name, ""))
+            about = description and f"<DESCRIPTION>{description}</DESCRIPTION>"
+            file.write(f"<FIELD name={quoteattr(field.name)} datatype={datatype}>{about}</FIELD>\n")
+        file.write("<DATA><TABLEDATA>\n")
+        yield write
+        file.write("</TABLEDATA></DATA>\n</TABLE></RESOURCE>\n</VOTABLE>\n")
+
+
+def _cells(column: pa.Array) -> pa.Array:
+    text = column.cast(pa.string()).fill_null("")
+    if column.type == pa.string():
+        for character in "&<>":
+            text = pc.replace_substring(text, character, escape(character))
+        return pc.replace_substring_regex(text, r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd")  # XML forbids these
+    if pa.types.is_floating(column.type):
+        text = pc.if_else(pc.is_nan(column), "NaN", text)
+        return pc.if_else(pc.is_inf(column), pc.if_else(pc.less(column, 0), "-Inf", "+Inf"), text)
+    return text

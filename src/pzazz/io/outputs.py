@@ -1,0 +1,69 @@
+"""Outputs that appear whole or not at all, and never over an input."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from pzazz.errors import InputError, require
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path beside `path`, with the same ending, that takes its place if the block succeeds."""
+    target = _real(path)
+    temporary = target.with_name(f".{target.stem[:40]}.{uuid4().hex[:8]}{Path(path).suffix}")
+    try:
+        _check_writable(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        temporary.replace(target)
+    except OSError as error:
+        raise _unwritable(path, error.strerror or str(error)) from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any work, outputs that clash or cannot be written. What is not a path is ignored."""
+    taken = {_identity(path): f"the input {path}" for path in inputs if isinstance(path, str | os.PathLike)}
+    for path in filter(None, outputs):
+        file = _identity(path)
+        require(file not in taken, f"{path}: this output would overwrite {taken.get(file)}. Choose another name.")
+        taken[file] = f"the output {path}"
+        try:
+            _check_writable(path)
+        except OSError as error:
+            raise _unwritable(path, str(error.strerror)) from error
+
+
+def _real(path: PathLike) -> Path:
+    return Path(os.path.realpath(Path(path).expanduser()))
+
+
+def _identity(path: PathLike) -> object:
+    """Equal for all the names of one file, hard links included."""
+    try:
+        status = _real(path).stat()
+    except OSError:
+        return _real(path)
+    return status.st_dev, status.st_ino
+
+
+def _check_writable(path: PathLike) -> None:
+    target = _real(path)
+    if target.exists() and not target.is_file():
+        raise _unwritable(path, "it is a folder or a device")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise _unwritable(path, "it is read-only")
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise _unwritable(path, f"{folder} is not a writable folder")
+
+
+def _unwritable(path: PathLike, cause: str) -> InputError:
+    return InputError(f"{path}: cannot write the file ({cause}). Choose another place.")
