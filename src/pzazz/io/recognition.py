@@ -14,10 +14,9 @@ from pzazz.io.units import ANY_MAGNITUDE, is_magnitude, parse_unit
 _REDSHIFTS = ("z_spec", "zspec", "spec_z", "specz", "redshift")
 _IDS = ("id", "object_id", "objectid", "objid", "source_id")
 _POSITIONS = (
-    ("ra", "raj2000", "_raj2000", "ra_j2000", "ra_deg", "radeg", "ra_icrs", "alpha_j2000", "coord_ra", "right_ascension"),
-    ("dec", "dej2000", "_dej2000", "decj2000", "dec_j2000", "dec_deg", "dedeg", "de_icrs", "delta_j2000", "coord_dec",
-     "declination"),
-)  # fmt: skip
+    ("ra", "raj2000", "ra_j2000", "ra_deg", "ra_icrs", "alpha_j2000", "coord_ra", "right_ascension"),
+    ("dec", "dej2000", "decj2000", "dec_j2000", "dec_deg", "de_icrs", "delta_j2000", "coord_dec", "declination"),
+)
 _ERRORS = ("{kind}err_{band}", "{kind}_err_{band}", "{kind}_{band}_err", "{kind}_error_{band}", "{kind}_{band}_error")
 # Words that show a mag_ or flux_ column to be something other than an observed band.
 _NOT_A_BAND = re.compile(

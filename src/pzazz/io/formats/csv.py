@@ -43,7 +43,9 @@ class CsvTable(TableSource):
             with arrow_csv.open_csv(
                 self._path,
                 arrow_csv.ReadOptions(column_names=places, skip_rows=self._skip, use_threads=False),
-                arrow_csv.ParseOptions(self._delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank),
+                arrow_csv.ParseOptions(
+                    delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank
+                ),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(places, pa.binary()), null_values=[""], strings_can_be_null=True
                 ),
