@@ -139,7 +139,7 @@ def parse_floats(text: pa.Array, name: str) -> pa.Array:
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
-        text = pc.utf8_trim_whitespace(text)
+        text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
     try:
         return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(_NO_NUMBER)), None, text).cast(pa.float64())
     except pa.ArrowInvalid as error:

@@ -18,6 +18,7 @@ from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, parse_f
 _FORMULA = r"('*[=+\-@\t\r])"
 _INTEGER = r"^(0|-?[1-9]\d*)$"
 _CODE = r"^(0\d+|-?\d{16,})$"  # digits that a float would damage
+_SUMMARY_ROW = r"(?i)^\s*(grand total|totals?|sum|average)\W*$"
 _TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
 
 
@@ -69,6 +70,9 @@ class CsvTable(TableSource):
         for text in self._text(list(fitting), False) if fitting else ():
             for name, types in fitting.items():
                 types[:] = _fitting(text[name], types)
+                if name == id and types == [pa.string()]:
+                    summed = text[name].filter(pc.match_substring_regex(text[name], _SUMMARY_ROW)).to_pylist()
+                    require(not summed, f"the row {summed[:1]} is a spreadsheet's summary, not a source. Delete it.")
         self._types |= {(name, name == id): types[0] for name, types in fitting.items()}
 
     def _chunks(

@@ -68,7 +68,7 @@ def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterato
     with spooling(path, schema) as spool:
         yield spool.write
         # FITS has no signed bytes or half floats.
-        wider = {np.dtype("i1"): np.dtype("i2"), np.dtype("f2"): np.dtype("f4")}
+        wider: dict[np.dtype, np.dtype] = {np.dtype("i1"): np.dtype("i2"), np.dtype("f2"): np.dtype("f4")}
         dtypes = {name: wider.get(dtype, dtype) for name, dtype in spool.dtypes.items()}
         layout = [(name, "S1" if dtype.kind == "b" else dtype.newbyteorder(">")) for name, dtype in dtypes.items()]
         with path.open("wb") as file:

@@ -30,7 +30,7 @@ class MemoryTable(TableSource):
         columns = {}
         for name in names:
             column = self._columns[name]
-            columns[name] = to_numpy(pa.array(column) if hasattr(column, "iloc") else column, name)
+            columns[name] = to_numpy(pa.array(column) if hasattr(column, "reset_index") else column, name)
         for rows in spans(self.rows, size):
             yield {name: column[rows].copy() for name, column in columns.items()}
 
@@ -44,7 +44,7 @@ def _named_columns(table: Any) -> list[tuple[str, Any]]:
             "Give a path, an Astropy or Arrow table, a pandas frame or a dict of arrays."
         )
     pairs = [(str(name), column) for name, column in table.items()]
-    if hasattr(table, "iloc"):  # a frame's ids are often its index
+    if hasattr(table, "reset_index"):  # a frame's ids are often its index
         levels = [name for name in table.index.names if name and name not in table.columns]
         pairs += [(str(name), table.index.get_level_values(name).to_series()) for name in levels]
     return pairs
