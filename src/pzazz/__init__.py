@@ -1,3 +1,24 @@
 """Photometric redshift PDFs that can be trusted, and flags for those that cannot."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from pzazz.api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    """The names of `pzazz.api`, imported on first use so that the command line starts quickly."""
+    if name == "__all__" or not name.startswith("_"):
+        api = import_module("pzazz.api")
+        if name == "__all__" or name in api.__all__:
+            return getattr(api, name)
+        if name in globals():  # a submodule
+            return globals()[name]
+    raise AttributeError(f"module 'pzazz' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*import_module("pzazz.api").__all__, "__version__"]

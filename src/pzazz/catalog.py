@@ -122,8 +122,7 @@ class Catalog:
 
     @property
     def has_redshift(self) -> Array:
-        """Stars (0), blueshifts and markers such as -99 and 99 are no redshifts."""
-        return (self.z > 0) & (self.z < MAX_REDSHIFT)
+        return is_redshift(self.z)
 
     @property
     def magnitude(self) -> Array:
@@ -150,7 +149,14 @@ class Catalog:
             if band not in self.bands:
                 raise unknown("band", band, self.bands)
         at = [self.bands.index(band) for band in bands]
-        return replace(self, bands=tuple(bands), flux=self.flux[:, at], error=self.error[:, at], state=self.state[:, at])
+        return replace(
+            self, bands=tuple(bands), flux=self.flux[:, at], error=self.error[:, at], state=self.state[:, at]
+        )
+
+    @property
+    def measured_bands(self) -> tuple[str, ...]:
+        """The bands in which any source is measured."""
+        return tuple(band for band, column in zip(self.bands, self.measured.T, strict=True) if column.any())
 
     def hiding(self, hidden: Array) -> "Catalog":
         """A copy in which the marked measurements are unobserved."""
@@ -167,6 +173,11 @@ class Catalog:
     def sample(self, size: int, rng: np.random.Generator) -> "Catalog":
         """At most `size` rows, drawn at random and left in order."""
         return self if len(self) <= size else self[np.sort(rng.choice(len(self), size, replace=False))]
+
+
+def is_redshift(z: Array) -> Array:
+    """Stars (0), blueshifts and markers such as -99 and 99 are no redshifts."""
+    return (z > 0) & (z < MAX_REDSHIFT)
 
 
 def flux_of(magnitude: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pzazz.catalog import MAX_REDSHIFT, Catalog
+from pzazz.catalog import MAX_REDSHIFT, Catalog, is_redshift
 from pzazz.errors import require, unknown
 from pzazz.stored import Array
 
@@ -159,10 +159,6 @@ class Outcomes:
     def median(self, values: Array) -> float:
         ranked, share = self.ranked(values)
         return float(ranked[np.searchsorted(share, [0.5 - 1e-12, 0.5 + 1e-12])].mean())
-
-
-def is_redshift(z_spec: Array) -> Array:
-    return (z_spec > 0) & (z_spec < MAX_REDSHIFT)
 
 
 def _floats(values: ArrayLike) -> Array:

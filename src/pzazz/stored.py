@@ -1,11 +1,13 @@
 """Frozen values that can be written to a model file."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, dataclass_transform
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+S = TypeVar("S")
 
 
 @dataclass_transform(frozen_default=True)
@@ -21,3 +23,14 @@ class Stored:
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
         Stored.classes[cls.__name__] = cls
+
+
+def walk(value: Any, kind: type[S]) -> Iterator[S]:
+    """Every value of this kind in `value`, outermost first."""
+    if isinstance(value, kind):
+        yield value
+    if isinstance(value, Stored):
+        value = tuple(getattr(value, field.name) for field in fields(value))
+    if isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from walk(item, kind)

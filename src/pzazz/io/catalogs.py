@@ -19,6 +19,11 @@ from pzazz.io.units import parse_unit
 from pzazz.stored import Array
 
 
+def read_catalog(source: Any, **reading: Any) -> Catalog:
+    """A whole file or table, cleaned. `reading` takes the reading options of `pzazz.fit`."""
+    return open_catalog(source, Reading.from_options(**reading)).read()
+
+
 def open_catalog(
     source: Any, reading: Reading = BY_NAME, *, like: Reading | None = None, need_bands: bool = True
 ) -> "CatalogSource":

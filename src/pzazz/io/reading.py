@@ -1,6 +1,9 @@
 """The options that say how a catalogue is read."""
 
-from pzazz.errors import require
+from collections.abc import Mapping
+from typing import Any
+
+from pzazz.errors import require, unknown
 from pzazz.stored import Stored
 
 
@@ -36,6 +39,19 @@ class Reading(Stored):
     keep: tuple[str, ...] = ()  # copied to the output
     group_by: str | None = None
     columns: tuple[str, ...] = ()  # others that a method needs, such as those it splits by
+
+    @classmethod
+    def from_options(cls, **options: Any) -> "Reading":
+        """From keywords, where one name may stand for a list, and bands are text or map a name to its columns."""
+        for name, value in options.items():
+            if name not in cls.__dataclass_fields__:
+                raise unknown("option", name, cls.__dataclass_fields__)
+            if isinstance(value, Mapping):
+                value = [Band(key, *([v] if isinstance(v, str) else v)) for key, v in value.items()]
+            if isinstance(getattr(cls, name), tuple):
+                options[name] = (value,) if isinstance(value, str) else tuple(value or ())
+        bands = tuple(Band.parse(band) if isinstance(band, str) else band for band in options.pop("bands", ()))
+        return cls(bands=bands, **options)
 
 
 BY_NAME = Reading()

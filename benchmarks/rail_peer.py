@@ -1,0 +1,68 @@
+"""Times RAIL, in an environment of its own, and prints one line of JSON.
+
+rail_peer.py STAGE TRAIN TEST ROWS [OPTIONS_AS_JSON]    a default fit, and a prediction of ROWS rows
+rail_peer.py evaluation ARRAYS.npz BASIS                one value and gradient of its GPz
+"""
+
+import importlib
+import json
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+
+MODULES = {"GPz": "gpz", "TPZlite": "tpz_lite", "FlexZBoost": "flexzboost"}
+
+
+def evaluation(path, basis):
+    from rail.estimation.algos._gpz_util import GP
+
+    x, y = (np.load(path)[name] for name in "xy")
+    model = GP(int(basis), method="VC", joint=True, heteroscedastic=True, decorrelate=True, seed=0)
+    model.init(x, y[:, None])
+    x, y, seconds = model.pca.transform(x), y[:, None] - model.muY, []
+    for _ in range(3):
+        start = time.perf_counter()
+        model.GPz(model.theta, x, y)
+        seconds.append(time.perf_counter() - start)
+    return {"seconds": min(seconds)}
+
+
+def fit_and_predict(stage, train, test, rows, options="{}"):
+    module = importlib.import_module(f"rail.estimation.algos.{MODULES[stage]}")
+    informer, estimator = getattr(module, f"{stage}Informer"), getattr(module, f"{stage}Estimator")
+    train, test = pd.read_parquet(train), pd.read_parquet(test)[: int(rows)]
+    bands = [name for name in train if name.startswith("mag_")]
+    errors = [name.replace("mag_", "magerr_") for name in bands]
+    shared = {
+        "bands": bands,
+        "err_bands": errors,
+        "ref_band": bands[len(bands) // 2],
+        "mag_limits": {band: float(train[band].quantile(0.99)) for band in bands},
+        "replace_error_vals": [0.1] * len(bands),
+        "redshift_col": "z_spec",
+        "hdf5_groupname": "",
+        "zmin": 0.0,
+        "zmax": 1.05 * float(train.z_spec.max()),
+    } | json.loads(options)
+
+    def made(kind, **others):
+        return kind.make_stage(
+            name=kind.name, **{k: v for k, v in shared.items() if k in kind.config_options}, **others
+        )
+
+    def arrays(table):
+        return {name: table[name].fillna(99).to_numpy(float, copy=True) for name in ("z_spec", *bands, *errors)}
+
+    np.random.seed(0)  # noqa: NPY002  (RAIL draws from the global generator)
+    start = time.perf_counter()
+    model = made(informer).inform(arrays(train))
+    fitted = time.perf_counter()
+    made(estimator, model=model).estimate(arrays(test))
+    return {"fit_seconds": fitted - start, "rows_per_second": len(test) / (time.perf_counter() - fitted)}
+
+
+if __name__ == "__main__":
+    found = evaluation(*sys.argv[2:]) if sys.argv[1] == "evaluation" else fit_and_predict(*sys.argv[1:])
+    print("\n" + json.dumps(found))

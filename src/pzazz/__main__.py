@@ -1,0 +1,3 @@
+from pzazz.cli import main
+
+main()

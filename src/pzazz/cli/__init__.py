@@ -1,0 +1,13 @@
+"""The command line. Commands import the package only when they run, so that --help is quick."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # pzazz runs threads of its own
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished files are removed
+    from pzazz.cli.commands import cli
+
+    cli(prog_name="pzazz")

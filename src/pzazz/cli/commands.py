@@ -1,0 +1,208 @@
+"""The commands."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pzazz import __version__
+from pzazz.cli import options, printing
+from pzazz.errors import InputError, require
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        log, handler = logging.getLogger("pzazz"), printing.StandardError()
+        log.addHandler(handler)
+        try:
+            return super().invoke(context)
+        except InputError as error:
+            click.echo(f"Error: {error}", err=True)
+            context.exit(2)
+        finally:
+            log.removeHandler(handler)
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="pzazz")
+def cli() -> None:
+    """Photometric redshift PDFs that can be trusted, and flags for those that cannot.
+
+    Start with `pzazz demo`, or with `pzazz run SPECTRA TARGET -o DIR` on your own catalogues.
+    """
+
+
+@cli.command()
+@click.option("-o", "--output", default="pzazz-demo", metavar="DIR", help="Where to write.  [default: pzazz-demo]")
+@options.method
+@options.setting
+@options.seeding
+@options.running
+def demo(output: str, **chosen: Any) -> None:
+    """Simulate a survey, and run on it."""
+    from pzazz import pipeline
+
+    train, target = _write_simulation(output, 6000, 10_000, ".fits", seed=chosen["seed"])
+    click.echo(
+        f"Simulated a bright spectroscopic sample and a deeper target.\n$ pzazz run {train} {target} -o {output}"
+    )
+    printing.run(pipeline.run(train, target, output, **chosen), output)
+
+
+@cli.command()
+@click.argument("train")
+@click.argument("target")
+@click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
+@options.reading
+@options.method
+@options.fitting
+@options.running
+def run(train: str, target: str, output: str, **chosen: Any) -> None:
+    """Fit, validate, predict and report.
+
+    TRAIN has spectroscopic redshifts; TARGET needs none, and may be the same file. Writes model.pzazz, redshifts.fits,
+    pdfs.hdf5, validation.json and report.html.
+    """
+    from pzazz import pipeline
+
+    printing.run(pipeline.run(train, target, output, **chosen), output)
+
+
+@cli.command()
+@click.argument("catalog")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.reading
+@options.configurable
+def inspect(catalog: str, as_json: bool, **reading: Any) -> None:
+    """Show how a catalogue is understood."""
+    from pzazz.io.catalogs import open_catalog
+    from pzazz.io.reading import Reading
+
+    description = open_catalog(catalog, Reading.from_options(**reading)).describe()
+    if as_json:
+        click.echo(json.dumps(description, indent=1))
+    else:
+        printing.description(description)
+
+
+@cli.command()
+@click.argument("train")
+@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option("--target", metavar="CATALOG", help="The catalogue to be predicted, for methods that adapt to it.")
+@options.reading
+@options.method
+@options.fitting
+@options.running
+def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
+    """Fit a model to sources with spectroscopic redshifts."""
+    from pzazz import training
+
+    _check_outputs([output], [train, target])
+    model = training.fit(train, target, **chosen)
+    model.save(output)
+    click.echo(f"Wrote {output}: {model.facts['Method']} on {model.facts['Training set']}.")
+
+
+@cli.command()
+@click.argument("model")
+@click.argument("catalog")
+@click.option(
+    "-o", "--output", required=True, metavar="ESTIMATES", help="A .parquet, .fits, .csv, .ecsv, .hdf5 or .vot file."
+)
+@click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file.")
+@options.naming
+@options.keeping
+@options.matching
+@options.running
+def predict(
+    model: str,
+    catalog: str,
+    output: str,
+    pdfs: str | None,
+    allow_missing_bands: bool,
+    check_units: bool,
+    **reading: Any,
+) -> None:
+    """Estimate a catalogue's redshifts with a saved model."""
+    from pzazz.io.reading import Reading
+    from pzazz.io.tables import check_table_ending
+    from pzazz.photoz import load
+    from pzazz.survey import write_predictions
+
+    check_table_ending(output)
+    require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
+    _check_outputs([output, pdfs], [model, catalog])
+    loaded = load(model)
+    source = loaded.layout.open(
+        catalog, Reading.from_options(**reading), allow_missing_bands=allow_missing_bands, check_units=check_units
+    )
+    printing.tally(write_predictions(loaded, source, output, pdfs))
+    click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))
+
+
+@cli.command()
+@click.argument("estimates")
+@click.option("--truth", required=True, metavar="CATALOG", help="The catalogue with the true redshifts.")
+@click.option("--pdfs", metavar="FILE.hdf5", help="The estimates' PDFs, for the scores that need them.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with the scores by redshift and so on.")
+@click.option("--report", metavar="FILE.html", help="Also write a report.")
+@options.naming
+@options.running
+def evaluate(estimates: str, truth: str, pdfs: str | None, as_json: bool, report: str | None, **reading: Any) -> None:
+    """Score estimates against true redshifts."""
+    from pzazz import evaluation
+    from pzazz.io.outputs import replacing
+    from pzazz.metrics import scorecard
+
+    _check_outputs([report], [estimates, truth, pdfs])
+    outcomes = evaluation.evaluate(estimates, truth, pdfs, **reading)
+    if report is not None:
+        from pzazz.report import render, scores_section
+
+        section = scores_section("Scores", f"{Path(estimates).name} against {Path(truth).name}.", outcomes)
+        with replacing(report) as temporary:
+            temporary.write_text(render("Photometric redshift scores", [section]), encoding="utf-8")
+    card = scorecard(outcomes)
+    if as_json:
+        click.echo(json.dumps(card, indent=1))
+    else:
+        printing.scores({"Value": card})
+
+
+@cli.command()
+@click.option("-o", "--output", required=True, metavar="DIR", help="Where to write train and target.")
+@click.option("--train-size", type=click.IntRange(0), default=29_663, metavar="N", show_default=True)
+@click.option("--target-size", type=click.IntRange(0), default=24_534, metavar="N", show_default=True)
+@click.option("--format", "ending", type=click.Choice(["parquet", "fits", "csv", "hdf5"]), default="parquet")
+@click.option("--fluxes", is_flag=True, help="Write fluxes in microjansky, not magnitudes.")
+@click.option("--no-shift", is_flag=True, help="Draw the target like the training set.")
+@options.seeding
+@options.running
+def simulate(output: str, train_size: int, target_size: int, ending: str, no_shift: bool, **chosen: Any) -> None:
+    """Simulate a spectroscopic sample and a deeper target."""
+    paths = _write_simulation(output, train_size, target_size, f".{ending}", shift=not no_shift, **chosen)
+    click.echo(f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}.")
+
+
+def _write_simulation(
+    folder: str, train: int, target: int, ending: str, fluxes: bool = False, **chosen: Any
+) -> list[Path]:
+    from pzazz import simulation
+    from pzazz.io.tables import write_table
+
+    paths = [Path(folder) / f"{name}{ending}" for name in ("train", "target")]
+    _check_outputs(paths, [])
+    for path, catalog in zip(paths, simulation.simulate(train, target, **chosen), strict=True):
+        write_table(path, simulation.as_columns(catalog, fluxes))
+    return paths
+
+
+def _check_outputs(outputs: list[Any], inputs: list[Any]) -> None:
+    from pzazz.io.outputs import check_outputs
+
+    check_outputs(outputs, [*inputs, click.get_current_context().meta.get("config")])

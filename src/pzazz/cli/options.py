@@ -1,0 +1,151 @@
+"""The options that commands share, and the config file that can give any of them."""
+
+import logging
+import sys
+import tomllib
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pzazz.errors import InputError, require, unknown
+
+Command = Callable[..., None]
+
+MAX_CONFIG_BYTES = 2**20
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _settings(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """The config file's [set] table, then each KEY=VALUE. A value is TOML, or else text."""
+    settings = dict(context.meta.get("set", {}))
+    for pair in pairs:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        require(equals and key, f"cannot understand --set {pair!r}. Write KEY=VALUE, as in basis=100.")
+        try:
+            settings[key] = tomllib.loads(f"value = {value}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            settings[key] = {"True": True, "False": False}.get(value, value)
+    return settings
+
+
+def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    """Keys are the long options of any command; each command takes its own, and the command line wins."""
+    if path is None:
+        return
+    try:
+        require(Path(path).stat().st_size <= MAX_CONFIG_BYTES, "a config file may hold at most 1 MiB.")
+        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        context.default_map = _defaults(config, context)
+    except (OSError, ValueError, RecursionError) as error:
+        cause = error if isinstance(error, InputError) else f"cannot read it as TOML ({error})."
+        raise InputError(f"{path}: {cause}") from error
+    context.meta["config"] = path
+
+
+def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
+    group = context.find_root().command
+    commands = [*getattr(group, "commands", {}).values(), context.command]
+    options = {
+        option.opts[-1].removeprefix("--"): option
+        for command in commands
+        for option in command.params
+        if isinstance(option, click.Option) and option.expose_value
+    }
+    defaults = {}
+    for key, value in config.items():
+        if (option := options.get(key.replace("_", "-"))) is None:
+            raise unknown("key", key, options)
+        if key == "set":
+            require(isinstance(value, dict), "set must be a table, as in [set] basis = 100.")
+            context.meta["set"] = value
+            continue
+        if option.multiple and isinstance(value, dict):  # band.g = ["GMAG", "GERR"]
+            value = [f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}" for k, v in value.items()]
+        elif option.multiple and not isinstance(value, list):
+            value = [value]
+        require(option.multiple or key == "method" or not isinstance(value, list | dict), f"{key} takes one value.")
+        defaults[str(option.name)] = value
+    return defaults
+
+
+naming = _together(
+    click.option("--z", metavar="COLUMN", help="The spectroscopic redshift.  [default: z_spec]"),
+    click.option("--id", metavar="COLUMN", help="The identifier.  [default: id, or the row number]"),
+    click.option(
+        "--band",
+        "bands",
+        multiple=True,
+        metavar="NAME=VALUE[,ERROR]",
+        help="A band and its columns; repeat it.  [default: mag_X with magerr_X, or flux_X with fluxerr_X]",
+    ),
+    click.option("--unit", metavar="UNIT", help="Of the photometry: ab, vega, ujy, njy, nanomaggy, ..."),
+)
+keeping = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output; repeat it.")
+reading = _together(
+    naming,
+    click.option("--extra", "extras", multiple=True, metavar="COLUMN", help="A further feature; repeat it."),
+    click.option("--weight", metavar="COLUMN", help="Each training source's weight."),
+    keeping,
+)
+matching = _together(
+    click.option("--allow-missing-bands", is_flag=True, help="Accept a target that lacks some of the model's bands."),
+    click.option("--no-unit-check", is_flag=True, help="Accept a target that seems to be in other units."),
+)
+seeding = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The random seed.  [default: 0]")
+method = click.option(
+    "--method", type=click.UNPROCESSED, default="auto", metavar="NAME", help="auto (the default) or gpz."
+)
+setting = click.option(
+    "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
+)
+fitting = _together(
+    setting,
+    click.option("--zmax", type=float, metavar="Z", help="Where the PDFs end.  [default: well past the training set]"),
+    click.option("--group-by", metavar="COLUMN", help="Rows with one value here share a validation fold."),
+    seeding,
+    matching,
+)
+configurable = click.option(
+    "--config",
+    metavar="FILE.toml",
+    is_eager=True,
+    expose_value=False,
+    callback=_read_config,
+    help="Read options from a file.",
+)
+
+
+def running(command: Command) -> Command:
+    """Adds the running options, and runs the command under them."""
+
+    @click.option("--threads", type=click.IntRange(1), metavar="N", help="CPU threads.  [default: every core]")
+    @click.option("--device", type=click.Choice(["auto", "cpu", "gpu"]), default="auto", help="Where to compute.")
+    @click.option("--quiet", "-q", is_flag=True, help="Show only warnings and errors on standard error.")
+    @configurable
+    @wraps(command)
+    def run(*, threads: int | None, device: str, quiet: bool, **options: Any) -> None:
+        from pzazz.device import using_device
+        from pzazz.parallel import using_threads
+        from pzazz.progress import showing_progress
+
+        logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
+        if "no_unit_check" in options:
+            options["check_units"] = not options.pop("no_unit_check")
+        with using_threads(threads), using_device(device), ExitStack() as stack:
+            if not quiet and sys.stderr.isatty():
+                stack.enter_context(showing_progress())
+            command(**options)
+
+    return run

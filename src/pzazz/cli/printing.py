@@ -1,0 +1,83 @@
+"""What the commands print."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pzazz.columns import FLAG_MEANINGS
+
+if TYPE_CHECKING:
+    from pzazz.pipeline import Run
+    from pzazz.survey import Tally
+
+_HEADLINES = ("n", "nmad", "outliers", "bias", "nll", "pit_ks", "coverage68")
+
+
+class StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> None:
+    """Aligned columns, under the rows' keys."""
+    from pzazz.report.page import Table, cell
+
+    numeric = Table("", "", rows).columns
+    lines = [list(numeric), *([cell(row.get(name)) for name in numeric] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric.values(), strict=True)
+        click.echo(
+            "  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in cells).rstrip()
+        )
+
+
+def scores(cards: Mapping[str, Mapping[str, Any]], names: Sequence[str] | None = None) -> None:
+    """A column for each scorecard."""
+    from pzazz.metrics import METRICS
+
+    shown = [name for name in names or METRICS if any(name in card for card in cards.values())]
+    table([{"": METRICS[name].heading} | {title: card.get(name) for title, card in cards.items()} for name in shown])
+
+
+def tally(found: "Tally") -> None:
+    reasons = "; ".join(f"{count:,} {FLAG_MEANINGS[flag]}" for flag, count in found.flags.items() if count)
+    click.echo(f"{found.rows:,} sources, {found.flagged:,} flagged" + (f" ({reasons})." if reasons else "."))
+
+
+def run(result: "Run", folder: str) -> None:
+    target = {"Target's spectra": result.validation["target"]} if "target" in result.validation else {}
+    scores({"Validation": result.validation} | target, _HEADLINES)
+    tally(result.tally)
+    click.echo(f"Wrote {Path(folder) / 'redshifts.fits'}. Start with {Path(folder) / 'report.html'}.")
+
+
+def description(found: Mapping[str, Any]) -> None:
+    click.echo(f"{found['name']}: {found['rows']:,} rows\nId: {found['id'] or 'the row number'}")
+    z = found["redshifts"]
+    span = f", from {z['min']:.3f} to {z['max']:.3f}" if z["usable"] else ""
+    counts = f"{z['usable']:,} usable{span}; {z['unusable']:,} unusable (0 or less, 20 or more); {z['absent']:,} empty"
+    click.echo(f"Redshift: {found['z']} ({counts})\n" if found["z"] else "Redshift: none; name it with --z\n")
+    table(
+        [
+            {
+                "Band": band["name"],
+                "Columns": ", ".join(filter(None, [band["value"], band["error"]])),
+                "Unit": f"{band['unit']} ({band['unit_from']})",
+                "Median AB": band["median_magnitude"],
+                **{state.replace("_", " ").capitalize(): count for state, count in band["states"].items()},
+                "Bad errors": band["bad_errors"],
+            }
+            for band in found["bands"]
+        ]
+    )
+    click.echo()
+    for band in found["bands"]:
+        for marker in band["markers"]:
+            click.echo(f"{band['value']}: {marker['count']:,} of {marker['value']}, taken as {marker['taken_as']}")
+    for key, label in (("extras", "Further features"), ("keep", "Copied to the output"), ("unused", "Not used")):
+        if found[key]:
+            click.echo(f"{label}: {', '.join(found[key])}")

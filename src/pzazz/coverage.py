@@ -1,0 +1,39 @@
+"""Whether a source is like those trained on."""
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.features import FeatureMap, Features
+from pzazz.folds import held_out_rows
+from pzazz.mixture import GaussianMixture
+from pzazz.stored import Array, Stored
+
+FALSE_ALARMS = 0.01  # of sources drawn like the training set
+_MARGIN = 0.25  # magnitudes past the training set's range
+
+
+class Coverage(Stored):
+    """A source is outside if its magnitudes are improbable together, or most of them lie past the training range."""
+
+    features: FeatureMap
+    density: GaussianMixture
+    threshold: float
+    brightest: Array
+    faintest: Array
+
+    @classmethod
+    def fit(cls, train: Catalog, rng: np.random.Generator) -> "Coverage":
+        train = train.sample(10_000, rng)
+        features = Features(extras=False).fit(train)
+        x = features(train)
+        held = held_out_rows(train, 0.3, rng)
+        components = int(np.clip(len(x) // (25 * x.shape[1]), 1, 10))
+        density = GaussianMixture.fit(x[~held], components, rng, iterations=20, rows=5000)
+        threshold = float(np.quantile(density.surprise(x[held]), 1 - FALSE_ALARMS))
+        brightest, faintest = np.nanquantile(x, [0.001, 0.999], axis=0)
+        return cls(features, density, threshold, brightest - _MARGIN, faintest + _MARGIN)
+
+    def outside(self, catalog: Catalog) -> Array:
+        x = self.features(catalog)
+        beyond = ((x < self.brightest) | (x > self.faintest)).sum(1) > np.isfinite(x).sum(1) / 2
+        return beyond | (self.density.surprise(x) > self.threshold)

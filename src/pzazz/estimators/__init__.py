@@ -1,0 +1,1 @@
+"""Estimators: settings whose `fit` returns a model."""

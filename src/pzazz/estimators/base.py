@@ -1,0 +1,73 @@
+"""What every estimator and model does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.errors import InputError, require
+from pzazz.features import Features
+from pzazz.grid import MAX_BINS, MAX_STEP, Grid
+from pzazz.parallel import using_threads
+from pzazz.pdfs import PDFs
+from pzazz.settings import Settings
+from pzazz.stored import Stored
+
+LEAST_TRAINING = 10
+
+
+class Model(Stored):
+    """What a fit learnt."""
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        """One PDF a row. Each depends on its own source alone."""
+        raise NotImplementedError
+
+
+class Estimator(Settings):
+    """A method and its settings. A new one implements `_fit`."""
+
+    def fit(self, train: Catalog, target: Catalog | None = None, rng: np.random.Generator | int = 0) -> Model:
+        """Learn from the rows of `train` that have a redshift, a weight and photometry."""
+        rng = np.random.default_rng(rng)
+        with using_threads():
+            return self._fit(prepared(train, rng), None if target is None else target.without_redshifts(), rng)
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        """`train` is prepared, and `target` has no redshifts."""
+        raise InputError(f"{type(self).__name__} is not a method. Name one, such as GPz.")
+
+
+def prepared(train: Catalog, rng: np.random.Generator, zmax: float | None = None) -> Catalog:
+    """The usable rows, with weights that average 1, and a grid."""
+    usable = train.has_redshift & (train.weight > 0) & train.measured.any(1)
+    require(
+        usable.sum() >= LEAST_TRAINING,
+        f"{usable.sum()} of {len(train)} sources have a redshift and photometry; a fit needs {LEAST_TRAINING}.",
+    )
+    train = train if usable.all() else train[usable]
+    return replace(train, weight=train.weight / train.weight.mean(), grid=train.grid or _chosen_grid(train, rng, zmax))
+
+
+def grid_of(train: Catalog) -> Grid:
+    assert train.grid is not None, "only a prepared catalogue has a grid"
+    return train.grid
+
+
+def _chosen_grid(train: Catalog, rng: np.random.Generator, zmax: float | None) -> Grid:
+    """Reaches half as far again as the training set in 1 + z, in steps of at most a quarter of a first scatter.
+
+    That scatter is of the nearest neighbours' median redshift. Good methods reach about three quarters of it.
+    """
+    require(zmax is None or 0 < zmax <= 100, f"zmax must be above 0 and at most 100, not {zmax}.")
+    zmax = zmax or 1.5 * (1 + train.z.max()) - 1
+    pool = train.sample(10_000, rng)
+    x = np.ma.masked_invalid(Features(magnitudes="mean", colors="adjacent", extras=False).fit(pool)(pool))
+    x[:, 0] *= 0.2  # brightness says less than a colour
+    x = (x - x.mean(0)).filled(0).astype(np.float32)
+    probes = rng.permutation(len(x))[:400]
+    distance = (x**2).sum(1) - 2 * x[probes] @ x.T
+    distance[np.arange(len(probes)), probes] = np.inf
+    y = np.log1p(pool.z)
+    scatter = 1.4826 * np.median(np.abs(np.median(y[np.argpartition(distance, 5)[:, :5]], 1) - y[probes]))
+    return Grid.reaching(zmax, float(np.clip(scatter / 4, max(0.001, np.log1p(zmax) / (MAX_BINS - 1)), MAX_STEP)))

@@ -1,0 +1,62 @@
+"""GPz's inputs: whitened features, with noise and gaps stood for by a set of nodes."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from pzazz.catalog import Catalog
+from pzazz.features import FeatureMap, Features
+from pzazz.mixture import GaussianMixture
+from pzazz.stored import Array, Stored
+
+_FARTHEST = 30.0  # standard deviations; squares of larger values swamp float32
+
+
+class GPzInputs(Stored):
+    features: FeatureMap
+    prior: GaussianMixture  # of the feature map's inputs; says what a missing one may be
+    center: Array
+    whitening: Array  # the feature map's inputs by GPz's
+    input_noise: bool
+
+    @classmethod
+    def fit(
+        cls, features: Features, train: Catalog, rng: np.random.Generator, *, whiten: bool, input_noise: bool
+    ) -> "GPzInputs":
+        feature_map = features.fit(train)
+        values = feature_map.inputs(train.sample(50_000, rng))[0]
+        components = int(np.clip(len(values) // (40 * values.shape[1]), 1, 5))
+        prior = GaussianMixture.fit(values, components, rng, iterations=12, rows=3000)
+        values = prior.filled(values)
+        spread = (values @ feature_map.matrix).std(0)
+        matrix = feature_map.matrix / np.where(spread > 1e-9, spread, 1)
+        if whiten:  # onto the principal axes, less those that repeat others (colours beside magnitudes)
+            variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(values @ matrix, rowvar=False, bias=True)))
+            variance[-1] = max(variance[-1], 1.0)
+            kept = variance > 1e-7 * variance[-1]
+            matrix = matrix @ axes[:, kept] / np.sqrt(variance[kept])
+        return cls(feature_map, prior, values.mean(0), matrix, input_noise)
+
+    def read(self, catalog: Catalog) -> tuple[Array, Array, Array]:
+        """The feature map's inputs, the noise to integrate over, and which rows have any noise or gap."""
+        values, sigma = self.features.inputs(catalog)
+        sigma = sigma * self.input_noise
+        return values, sigma, (np.isnan(values) | (sigma > 0)) @ self.whitening.any(1)
+
+    def nodes(self, values: Array, sigma: Array, deviates: Array | None = None) -> Array:
+        """(nodes, sources, dimensions); without deviates, the one node at each source's mean."""
+        points = self.prior.filled(values)[None] if deviates is None else self.prior.nodes(values, sigma, deviates)
+        return np.clip((points - self.center) @ self.whitening, -_FARTHEST, _FARTHEST)
+
+
+def normal_deviates(count: int, dimensions: int, rng: np.random.Generator) -> Array:
+    """A quadrature rule for the standard normal: a mirrored Latin hypercube, whitened to be exact for cubics.
+
+    With fewer than 2 x `dimensions` nodes it is exact only for each coordinate alone.
+    """
+    half = count // 2
+    sizes = ndtri(0.5 + (np.arange(half) + 0.5) / count)
+    points = rng.permuted(np.tile(sizes, (dimensions, 1)), axis=1).T * rng.choice([-1, 1], (half, dimensions))
+    left, _, right = np.linalg.svd(points, full_matrices=False)
+    points = left @ right
+    points /= np.sqrt(np.mean(points**2, 0))
+    return np.vstack([points, -points])

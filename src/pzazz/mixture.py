@@ -1,0 +1,195 @@
+"""A variational Bayesian Gaussian mixture whose points may lack coordinates (NaN)."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import digamma
+
+from pzazz.parallel import blocks
+from pzazz.stored import Array, Stored
+
+_BLOCK = 1024
+_PRIOR_WIDTH, _PRIOR_POINTS = 0.3, 0.01
+_LN_2PI = np.log(2 * np.pi)
+
+
+class _Gaps(NamedTuple):
+    """Rows that lack the same number u of coordinates, and what each component says of those."""
+
+    rows: Array  # (r,)
+    at: Array  # (r, u): the missing coordinates
+    covariance: Array  # (k, r, u, u), given the others
+
+
+class _Conditioned(NamedTuple):
+    log_density: Array  # (k, n), of the coordinates present
+    log_volume: Array  # (k, n): ln |2 pi covariance| / 2 over those coordinates
+    offset: Array  # (k, n, d): x - mean, with the missing coordinates at their conditional mean
+    gaps: list[_Gaps]
+
+
+class GaussianMixture(Stored):
+    weights: Array  # (k,)
+    means: Array  # (k, d)
+    covariances: Array  # (k, d, d)
+
+    @classmethod
+    def fit(
+        cls, x: Array, components: int, rng: np.random.Generator, *, iterations: int = 100, rows: int = 20_000
+    ) -> "GaussianMixture":
+        """Variational Bayes (Bishop 2006, section 10.2) on at most `rows` points; gaps are latent variables.
+
+        A sparse Dirichlet prior empties the components that the data do not need, and those are dropped.
+        """
+        x = x[np.isfinite(x).any(1)]
+        x = x[rng.choice(len(x), rows, replace=False)] if len(x) > rows else x
+        n = len(x)
+        masked = np.ma.masked_invalid(x)
+        center, scale = masked.mean(0).filled(0), masked.std(0).filled(0)
+        scale = np.where(scale > 1e-9, scale, 1)
+        x = (x - center) / scale
+
+        start = np.nan_to_num(x)
+        member = _k_means(start, min(components, n), rng)
+        sums = member.sum(1), member @ start, (member[:, None] * start.T) @ start
+        previous = -np.inf
+        for _ in range(iterations):
+            mixture, penalty = _maximised(*sums)
+            parts = [mixture._expected(x[block], penalty) for block in blocks(n, _BLOCK)]
+            total, *sums = (sum(terms) for terms in zip(*parts, strict=True))  # type: ignore[assignment]
+            if abs(total - previous) < 1e-4 * n:
+                break
+            previous = total
+        mixture = _maximised(*sums)[0]
+        return cls(mixture.weights, center + scale * mixture.means, mixture.covariances * np.outer(scale, scale))
+
+    def log_density(self, x: Array) -> Array:
+        """ln p(x), over the coordinates that each point has."""
+        return np.concatenate([self._posterior(given)[0] for _, given in self._conditioned(x)])
+
+    def memberships(self, x: Array) -> Array:
+        """Points by components: the probability of belonging to each."""
+        return np.concatenate([self._posterior(given)[1].T for _, given in self._conditioned(x)])
+
+    def surprise(self, x: Array) -> Array:
+        """-ln p(x) less what is usual, on a scale that does not depend on which coordinates a point has."""
+        found = []
+        for block, given in self._conditioned(x):
+            half = np.maximum(np.isfinite(x[block]).sum(1), 1) / 2
+            found.append((-self._posterior(given)[0] - self.weights @ given.log_volume - half) / np.sqrt(half))
+        return np.concatenate(found)
+
+    def filled(self, x: Array) -> Array:
+        """`x` with each gap at its conditional mean."""
+        x, incomplete = x.copy(), np.flatnonzero(np.isnan(x).any(1))
+        for block, given in self._conditioned(x[incomplete]):
+            rows = incomplete[block]
+            mean = np.einsum("kn,knd->nd", self._posterior(given)[1], given.offset + self.means[:, None])
+            x[rows] = np.where(np.isnan(x[rows]), mean, x[rows])
+        return x
+
+    def nodes(self, x: Array, sigma: Array, deviates: Array) -> Array:
+        """Equally weighted points (K, n, d) that stand for each x with noise `sigma` and its gaps integrated over.
+
+        `deviates` (K, d) are standard normal, the second half mirroring the first. Each mirrored pair takes its gaps
+        from one component, and the pairs are shared out in proportion to the memberships.
+        """
+        sigma = np.where(np.isnan(x), 0, sigma)
+        points = x + sigma * deviates[:, None]
+        levels = np.tile((np.arange(len(deviates) // 2) + 0.5) / (len(deviates) // 2), 2)
+        incomplete = np.flatnonzero(np.isnan(x).any(1))
+        for block, given in self._conditioned(x[incomplete]):
+            below = self._posterior(given)[1].cumsum(0)[:-1]
+            for rows, at, covariance in given.gaps:
+                source, each = incomplete[block][rows], np.arange(len(rows))
+                # Given the rest, a gap moves by -covariance x precision x their noise, and by its own scatter.
+                response = -covariance @ self._precisions[:, at] * sigma[source][:, None]
+                np.put_along_axis(response, at[None, :, None], np.linalg.cholesky(covariance), 3)
+                mean = np.take_along_axis(given.offset[:, rows] + self.means[:, None], at[None], 2)
+                drawn = mean[..., None] + response @ deviates.T  # (k, r, u, K)
+                component = (below[:, rows, None] < levels).sum(0)
+                node = np.arange(len(deviates))
+                points[node[:, None], source[:, None, None], at[:, None]] = drawn[component, each[:, None], :, node]
+        return points
+
+    @cached_property
+    def _precisions(self) -> Array:
+        return np.linalg.inv(self.covariances)
+
+    @cached_property
+    def _log_volumes(self) -> Array:
+        return np.linalg.slogdet(2 * np.pi * self.covariances)[1] / 2
+
+    def _conditioned(self, x: Array) -> Iterator[tuple[slice, _Conditioned]]:
+        return ((block, self._condition(x[block])) for block in blocks(len(x), _BLOCK))
+
+    def _condition(self, x: Array) -> _Conditioned:
+        """Works with precisions, so that u gaps cost one u x u inverse however many coordinates there are."""
+        missing = np.isnan(x)
+        offset = np.where(missing, 0, x - self.means[:, None])
+        pull = offset @ self._precisions
+        distance = np.einsum("knd,knd->kn", offset, pull)
+        log_volume = np.repeat(self._log_volumes[:, None], len(x), 1)
+        gaps, counts = [], missing.sum(1)
+        for count in np.unique(counts[counts > 0]):
+            rows = np.flatnonzero(counts == count)
+            at = np.flatnonzero(missing[rows]).reshape(-1, count) % x.shape[1]
+            _, first, pattern = np.unique(at.view(f"V{at.itemsize * count}")[:, 0], True, True)
+            precision = self._precisions[:, at[first, :, None], at[first, None, :]]
+            covariance = np.linalg.inv(precision)[:, pattern]
+            pulled = pull[:, rows[:, None], at]
+            shift = np.einsum("krab,krb->kra", covariance, pulled)
+            offset[:, rows[:, None], at] = -shift
+            distance[:, rows] -= np.einsum("kra,kra->kr", shift, pulled)
+            log_volume[:, rows] += (np.linalg.slogdet(precision)[1][:, pattern] - count * _LN_2PI) / 2
+            gaps.append(_Gaps(rows, at, covariance))
+        return _Conditioned(-distance / 2 - log_volume, log_volume, offset, gaps)
+
+    def _posterior(self, given: _Conditioned, penalty: Array | float = 0.0) -> tuple[Array, Array]:
+        """ln p(x) (n,) and the memberships (k, n)."""
+        log_joint = given.log_density + (np.log(self.weights) + penalty)[:, None]
+        top = log_joint.max(0)
+        joint = np.exp(np.maximum(log_joint - top, -100))
+        return top + np.log(joint.sum(0)), joint / joint.sum(0)
+
+    def _expected(self, x: Array, penalty: Array) -> tuple[float, Array, Array, Array]:
+        """The E step: the log likelihood, and each component's expected count and first and second moments."""
+        given = self._condition(x)
+        log_density, member = self._posterior(given, penalty)
+        full = given.offset + self.means[:, None]
+        weighted = (full * member[..., None]).transpose(0, 2, 1)
+        second = weighted @ full
+        k, d = self.means.shape
+        for rows, at, covariance in given.gaps:
+            cell = (np.arange(k)[:, None, None, None] * d + at[:, :, None]) * d + at[:, None, :]
+            spread = covariance * member[:, rows, None, None]
+            second += np.bincount(cell.ravel(), spread.ravel(), k * d * d).reshape(k, d, d)
+        return log_density.sum(), member.sum(1), (member[:, None] @ full)[:, 0], second
+
+
+def _maximised(count: Array, first: Array, second: Array) -> tuple[GaussianMixture, Array]:
+    """The M step, and what each component's uncertainty takes from its log density in the next E step."""
+    d = first.shape[1]
+    # Priors, centred on the data's own mean and covariance: Dirichlet(0.001) and a weak Normal-Wishart.
+    mean0 = first.sum(0) / count.sum()
+    scatter0 = _PRIOR_WIDTH * (second.sum(0) / count.sum() - np.outer(mean0, mean0)) + 1e-6 * np.eye(d)
+    kept = count >= min(1.0, count.max())
+    count, first, second = count[kept], first[kept], second[kept]
+    alpha, beta, nu = count + 1e-3, count + _PRIOR_POINTS, count + d
+    means = (_PRIOR_POINTS * mean0 + first) / beta[:, None]
+    scatter = scatter0 + second + _PRIOR_POINTS * np.outer(mean0, mean0)
+    scatter -= beta[:, None, None] * means[:, :, None] * means[:, None]
+    log_det = digamma((nu[:, None] - np.arange(d)) / 2).sum(1) - d * np.log(nu / 2)
+    penalty = digamma(alpha) - np.log(alpha) + (log_det - d / beta) / 2
+    return GaussianMixture(alpha / alpha.sum(), means, scatter / nu[:, None, None]), penalty
+
+
+def _k_means(x: Array, k: int, rng: np.random.Generator) -> Array:
+    """Starting memberships (k, n), 0 or 1: a few of Lloyd's steps from points drawn at random."""
+    centers = x[rng.choice(len(x), k, replace=False)]
+    for _ in range(8):
+        member = 1.0 * (np.argmax(x @ centers.T - (centers**2).sum(1) / 2, 1) == np.arange(k)[:, None])
+        centers = member @ x / np.maximum(member.sum(1), 1)[:, None]
+    return member

@@ -1,0 +1,75 @@
+"""Threads. Work is cut into pieces that do not depend on their number, so results do not either."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it can be limited)
+from threadpoolctl import threadpool_limits
+
+from pzazz.errors import require
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def using_threads(count: int | None = None) -> Iterator[None]:
+    """Let `parallel_map` use `count` threads (by default, as outside; else every core), each with a serial BLAS.
+
+    A threaded BLAS rounds differently for each thread count, and an optimiser magnifies that.
+    """
+    require(count is None or count >= 1, f"threads must be at least 1, not {count}.")
+    if count is None and _threads.get() is not None:
+        yield
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    token = _threads.set(count or cores)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, in order, running only a few items ahead. A map inside a map is serial."""
+    count = _threads.get() or 1
+    if count == 1 or (isinstance(items, list | tuple | range) and len(items) < 2):
+        yield from map(function, items)
+        return
+
+    def serially(item: T) -> R:
+        _threads.set(1)
+        return function(item)
+
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(count, os.getpid()).submit(copy_context().run, serially, item))
+            if len(pending) > count + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """One pool a process: a forked child does not inherit its parent's threads."""
+    return ThreadPoolExecutor(count, "pzazz")
+
+
+def blocks(rows: int, size: int) -> list[slice]:
+    """Nearly equal slices of at most `size` rows; one, even of none."""
+    count = max(1, -(-rows // size))
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]

@@ -1,0 +1,147 @@
+"""The model that users hold: a method's fit, with what it takes to read a catalogue and to flag its sources."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import pzazz.recipes  # noqa: F401  (defines every class that a model file may name)
+from pzazz.catalog import Catalog, State
+from pzazz.columns import DESCRIPTIONS, Flag
+from pzazz.coverage import Coverage
+from pzazz.device import using_device
+from pzazz.errors import InputError, require
+from pzazz.estimators.base import Model
+from pzazz.grid import Grid
+from pzazz.io.catalogs import CatalogSource, open_catalog
+from pzazz.io.models import read_model, write_model
+from pzazz.io.outputs import PathLike
+from pzazz.io.reading import BY_NAME, Reading
+from pzazz.parallel import parallel_map, using_threads
+from pzazz.pdfs import PDFs
+from pzazz.progress import track
+from pzazz.stored import Stored
+from pzazz.unit_check import TypicalPhotometry
+
+CHUNK_ROWS = 4096
+_EDGE_BINS, _EDGE_MASS = 0.05, 0.02  # a PDF is piled at the edge with this much in that share of the bins
+
+
+class Layout(Stored):
+    """What a model expects of a catalogue."""
+
+    reading: Reading  # of the training file
+    typical: TypicalPhotometry
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return self.typical.bands
+
+    def open(
+        self, source: Any, reading: Reading = BY_NAME, *, allow_missing_bands: bool = False, check_units: bool = True
+    ) -> CatalogSource:
+        """A catalogue, read as the training file was, unless it lacks a band or is plainly in other units."""
+        opened = open_catalog(source, reading, like=self.reading)
+        absent = [band for band in self.bands if band not in opened.bands]
+        require(
+            not absent or (allow_missing_bands and len(absent) < len(self.bands)),
+            f"{opened.name}: the model needs the band{'s' * (len(absent) > 1)} {', '.join(absent)}, but found only "
+            f"{', '.join(opened.bands)}. Name the columns with --band, or accept wider PDFs: --allow-missing-bands.",
+        )
+        # The first rows settle it unless they look wrong, as they may in a sorted file.
+        if check_units and self.typical.mismatch(self.conformed(next(opened.chunks(CHUNK_ROWS)))):
+            found = self.typical.mismatch(self.conformed(opened.sample(20_000, np.random.default_rng(0))))
+            require(
+                found is None,
+                f"{opened.name}: {found}, so its units or zero points differ. "
+                "State them with --unit or, if the difference is real, pass --no-unit-check.",
+            )
+        return opened
+
+    def conformed(self, catalog: Catalog) -> Catalog:
+        """With the model's bands, in its order; those that the catalogue lacks are unobserved."""
+        if absent := tuple(band for band in self.bands if band not in catalog.bands):
+            pad = ((0, 0), (0, len(absent)))
+            catalog = replace(
+                catalog,
+                bands=catalog.bands + absent,
+                flux=np.pad(catalog.flux, pad, constant_values=np.nan),
+                error=np.pad(catalog.error, pad, constant_values=np.nan),
+                state=np.pad(catalog.state, pad, constant_values=State.UNOBSERVED),
+            )
+        return catalog.with_bands(self.bands)
+
+
+class PhotoZ(Model):
+    """Made by `pzazz.fit` or `pzazz.load`."""
+
+    core: Model
+    grid: Grid
+    layout: Layout
+    coverage: Coverage
+    facts: dict[str, str]  # how it was made
+
+    def predict(
+        self,
+        catalog: Any,
+        *,
+        allow_missing_bands: bool = False,
+        check_units: bool | None = None,
+        threads: int | None = None,
+        device: str | None = None,
+        **reading: Any,
+    ) -> PDFs:
+        """The PDFs of a file, table or `Catalog`, in memory. `reading` takes the reading options of `pzazz.fit`.
+
+        By default the units of a file are checked, and those of a table in memory are not.
+        """
+        check = isinstance(catalog, str | Path) if check_units is None else check_units
+        source = self.layout.open(
+            catalog, Reading.from_options(**reading), allow_missing_bands=allow_missing_bands, check_units=check
+        )
+        with using_threads(threads), using_device(device):
+            return PDFs.concatenate([pdfs for _, pdfs in self.stream(source)])
+
+    def stream(self, source: CatalogSource) -> Iterator[tuple[Catalog, PDFs]]:
+        """Each chunk of an opened catalogue with its PDFs, in order."""
+
+        def work(chunk: Catalog) -> tuple[Catalog, PDFs]:
+            chunk = self.layout.conformed(chunk)
+            pdfs = self.finished(chunk, self.core.predict(chunk.without_redshifts()))
+            _ = pdfs.estimates  # computed here, on the worker's thread
+            return chunk, pdfs
+
+        results = parallel_map(work, source.chunks(CHUNK_ROWS))
+        return track(results, "Predicting", source.rows, lambda result: len(result[0]))
+
+    def finished(self, catalog: Catalog, pdfs: PDFs) -> PDFs:
+        """A method's PDFs with the flags and columns that all methods share."""
+        n_bands = catalog.measured.sum(1, dtype=np.int16)
+        edge = pdfs.mass[:, -max(1, round(_EDGE_BINS * self.grid.bins)) :].sum(1) > _EDGE_MASS
+        pdfs = pdfs.flagged(Flag.OUTSIDE_COVERAGE, self.coverage.outside(catalog)).flagged(Flag.AT_GRID_EDGE, edge)
+        if (empty := n_bands == 0).any():
+            blanked = {
+                name: np.where(empty, np.nan, column) if column.dtype.kind == "f" else column
+                for name, column in pdfs.diagnostics.items()
+            }
+            flags = np.where(empty, np.int32(Flag.NO_PHOTOMETRY), pdfs.flags)
+            pdfs = replace(pdfs, mass=np.where(empty[:, None], np.nan, pdfs.mass), flags=flags, diagnostics=blanked)
+        taken = {name.lower() for name in (*DESCRIPTIONS, *pdfs.diagnostics)}
+        kept = {f"input_{name}" if name.lower() in taken else name: catalog.columns[name] for name in catalog.keep}
+        return replace(pdfs, source={"id": catalog.id, "n_bands": n_bands, **kept})
+
+    def save(self, path: PathLike) -> None:
+        write_model(path, self)
+
+    def __repr__(self) -> str:
+        return f"PhotoZ({self.facts['Method']}; {', '.join(self.layout.bands)}; to z = {self.grid.zmax:.2f})"
+
+
+def load(path: PathLike) -> PhotoZ:
+    """The model that `save` or `pzazz fit` wrote."""
+    model = read_model(path)
+    if not isinstance(model, PhotoZ):
+        raise InputError(f"{path}: this holds a {type(model).__name__}, not a model. Make one with `pzazz fit`.")
+    return model

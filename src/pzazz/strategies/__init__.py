@@ -1,0 +1,1 @@
+"""Strategies: estimators that wrap other estimators and do not look inside them."""

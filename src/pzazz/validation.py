@@ -1,0 +1,52 @@
+"""PDFs of training sources from fits that never saw them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.errors import require
+from pzazz.estimators.base import LEAST_TRAINING, Estimator
+from pzazz.folds import assign_folds
+from pzazz.parallel import parallel_map
+from pzazz.pdfs import PDFs
+from pzazz.progress import track
+from pzazz.stored import Array
+
+FOLDS = 5
+ENOUGH_ROWS = 1500  # NMAD is then known to 3%
+_MOST_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    rows: Array  # of the training set
+    pdfs: PDFs
+    how: str
+
+
+def cross_validate(
+    estimator: Estimator, train: Catalog, target: Catalog | None, rng: np.random.Generator, enough: int = ENOUGH_ROWS
+) -> HeldOut:
+    """Repeat the whole fit without each fold in turn, until `enough` rows have been predicted."""
+    fold = assign_folds(train, FOLDS, rng)
+    sizes = np.bincount(fold)
+    usable = np.flatnonzero(len(train) - sizes >= LEAST_TRAINING)
+    require(
+        len(usable),
+        f"{len(train)} training sources in {len(sizes)} groups are too few to validate. Use `pzazz fit`, or add more.",
+    )
+    used = usable[: np.searchsorted(np.cumsum(sizes[usable]), enough) + 1]
+
+    def without(job: tuple[int, np.random.Generator]) -> tuple[Array, PDFs]:
+        rows = np.flatnonzero(fold == job[0])
+        rows = np.sort(job[1].permutation(rows)[:_MOST_ROWS])
+        return rows, estimator.fit(train[fold != job[0]], target, job[1]).predict(train[rows].without_redshifts())
+
+    jobs = list(zip(used, rng.spawn(len(used)), strict=True))
+    rows, pdfs = zip(*track(parallel_map(without, jobs), "Validating", len(jobs)), strict=True)
+    how = (
+        f"{sum(map(len, rows)):,} training sources, in {len(used)} of {len(sizes)} folds, each predicted by the same "
+        "method fitted without its fold. The saved model is fitted to all folds."
+    )
+    return HeldOut(np.concatenate(rows), PDFs.concatenate(pdfs), how)

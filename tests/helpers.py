@@ -1,0 +1,32 @@
+"""Small catalogues whose p(z | x) is known, and a way to call the command line."""
+
+import numpy as np
+from click.testing import CliRunner
+
+from pzazz.catalog import Catalog
+from pzazz.cli.commands import cli
+
+BANDS = ("u", "g", "r", "i")
+SCATTER = 0.05
+
+
+def relation(n, seed=0, *, error=0.002, gaps=0.0, brightness=21.0, **others):
+    """Simulated sources with z = 0.9 + 0.25 (g - r) + 0.2 tanh(u - g) + Gaussian noise of SCATTER."""
+    rng = np.random.default_rng(seed)
+    colors = rng.normal(0, 0.5, (n, 3))
+    z = 0.9 + 0.25 * colors[:, 1] + 0.2 * np.tanh(colors[:, 0]) + rng.normal(0, SCATTER, n)
+    magnitude = rng.normal(brightness, 0.7, (n, 1)) + np.column_stack([colors[:, ::-1].cumsum(1)[:, ::-1], np.zeros(n)])
+    magnitude += rng.normal(0, error, (n, 4))
+    magnitude[rng.random(n) < gaps, 0] = np.nan
+    return Catalog.from_magnitudes(BANDS, magnitude, np.full((n, 4), error), z=z, **others)
+
+
+def covered(pdfs, z, level=68):
+    found = pdfs.estimates
+    return np.mean((found[f"z_lo{level}"] < z) & (z < found[f"z_hi{level}"]))
+
+
+def pzazz_cli(*arguments, status=0):
+    result = CliRunner().invoke(cli, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result

@@ -1,0 +1,147 @@
+"""What every method must do."""
+
+import copy
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from helpers import BANDS, covered, relation
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pzazz
+from pzazz import Catalog, Flag, State
+from pzazz.recipes import RECIPES
+
+QUICK = {
+    "auto": {},
+    "gpz": {},
+}
+TRAIN, TARGET = relation(900, 1, gaps=0.1), relation(600, 2, gaps=0.1)
+
+pytestmark = pytest.mark.parametrize("method", RECIPES)
+
+
+def fit(method, train=TRAIN, target=TARGET, **options):
+    return pzazz.fit(train, target, method=method, settings=QUICK[method], **options)
+
+
+@cache
+def fitted(method):
+    model = fit(method)
+    return model, model.predict(TARGET)
+
+
+def assert_same(first, second, tolerance=0.0):
+    assert_allclose(first.mass, second.mass, atol=tolerance, rtol=0)
+    assert list(first.estimates) == list(second.estimates)
+    for name, column in first.estimates.items():
+        if column.dtype.kind != "f":
+            assert_array_equal(column, second.estimates[name], err_msg=name)
+        elif tolerance == 0 or name not in ("z_mode", "z_conf_mode", "z_err_mode"):  # a tie may break either way
+            assert_allclose(column, second.estimates[name], atol=10 * tolerance, rtol=0, err_msg=name)
+
+
+def one_source(magnitudes, errors=0.02):
+    return Catalog.from_magnitudes(BANDS, [magnitudes], np.full((1, 4), errors))
+
+
+def test_pdfs_are_probabilities_and_summaries_agree(method):
+    _, pdfs = fitted(method)
+    assert np.all(pdfs.mass >= 0)
+    assert pdfs.grid.edges[0] == 0
+    assert_allclose(pdfs.mass.sum(1), 1, atol=1e-5)
+    assert_allclose(pdfs.cdf(pdfs.estimates["z_hi68"]), 0.84, atol=1e-4)
+    assert_allclose(pdfs.mass @ pdfs.grid.centers, pdfs.estimates["z_mean"], atol=1e-4)
+
+
+def test_intervals_cover_what_they_claim(method):
+    _, pdfs = fitted(method)
+    assert 0.6 < covered(pdfs, TARGET.z) < 0.78
+    assert 0.9 < covered(pdfs, TARGET.z, 95) < 0.99
+    assert np.std(pdfs.estimates["z_phot"] - TARGET.z) < 0.085  # the redshifts themselves spread by 0.16
+
+
+def test_sources_like_the_training_set_are_not_flagged(method):
+    assert np.mean(fitted(method)[1].flags == 0) > 0.93
+
+
+@given(rows=st.lists(st.integers(0, len(TARGET) - 1), min_size=1, max_size=12))
+def test_any_rows_in_any_order_give_the_same_answers(method, rows):
+    model, pdfs = fitted(method)
+    assert_same(model.predict(TARGET[rows]), pdfs[rows], 1e-5)
+
+
+def test_no_rows_give_the_same_columns(method):
+    model, pdfs = fitted(method)
+    empty = model.predict(TARGET[:0]).table()
+    assert len(empty) == 0
+    assert empty.dtype == pdfs.table().dtype
+
+
+def test_save_then_load_is_exact(method, tmp_path):
+    model, pdfs = fitted(method)
+    model.save(tmp_path / "model.pzazz")
+    assert_same(pzazz.load(tmp_path / "model.pzazz").predict(TARGET), pdfs)
+
+
+def test_a_seed_repeats_whatever_the_threads_and_the_targets_redshifts(method):
+    train, target = copy.deepcopy(TRAIN), replace(copy.deepcopy(TARGET), z=TARGET.z[::-1])
+    assert_same(fit(method, train, target, threads=1).predict(target, threads=1), fitted(method)[1])
+    for given_, original in ((train, TRAIN), (target, TARGET)):  # and the caller's arrays are untouched
+        for name in ("flux", "error", "state", "weight", "held_out"):
+            assert_array_equal(getattr(given_, name), getattr(original, name))
+
+
+def test_a_weight_of_zero_or_a_bad_label_is_a_dropped_row(method):
+    junk = replace(relation(40, 3), z=np.resize([-0.001, -1, -99, 0, np.nan, 99, 1.7, 1.9], 40))
+    junk = replace(junk, weight=1.0 * (np.arange(40) % 8 < 6))
+    assert_same(fit(method, Catalog.concatenate([junk, TRAIN])).predict(TARGET), fitted(method)[1])
+
+
+def test_weights_have_an_effect(method):
+    raised = np.arange(len(TRAIN)) % 2 == 0
+    train = replace(TRAIN, z=TRAIN.z + 0.2 * raised, weight=np.where(raised, 9.0, 1.0))
+    shift = np.mean(fit(method, train).predict(TARGET).estimates["z_mean"] - TARGET.z)
+    assert shift == pytest.approx(0.18, abs=0.035)  # 0.1 without the weights
+
+
+def test_no_photometry_is_flagged_and_has_no_estimates(method):
+    found = fitted(method)[0].predict(one_source([np.nan] * 4)).estimates
+    assert found["flags"][0] == Flag.NO_PHOTOMETRY
+    assert found["n_bands"][0] == 0
+    assert all(np.isnan(column[0]) for column in found.values() if column.dtype.kind == "f")
+
+
+@pytest.mark.parametrize("magnitudes", [[29, 29, 21, 21], [29, 29, 29, 29], [12, 12, 12, 12], [1e-3, 45, 2, 45]])
+def test_a_source_far_from_the_training_set_has_a_pdf_and_a_flag(method, magnitudes):
+    pdfs = fitted(method)[0].predict(one_source(magnitudes, 0.001))
+    assert pdfs.mass.sum() == pytest.approx(1, abs=1e-5)
+    assert pdfs.flags[0] & Flag.OUTSIDE_COVERAGE
+
+
+@pytest.mark.parametrize("error", [0, -1, np.nan, np.inf, 1000])
+def test_a_bad_error_still_gives_a_pdf(method, error):
+    pdfs = fitted(method)[0].predict(one_source([21, 21, 21, 21], [0.01, error, 0.01, 0.01]))
+    assert pdfs.mass.sum() == pytest.approx(1, abs=1e-5)
+    assert np.isfinite(pdfs.estimates["z_phot"][0])
+
+
+def test_too_faint_is_not_never_observed(method):
+    bright, u = one_source([21, 21, 21, 21]), np.array([[True, False, False, False]])
+    unobserved = bright.hiding(u)
+    undetected = replace(unobserved, state=np.where(u, State.UNDETECTED, State.MEASURED))
+    first, second = (fitted(method)[0].predict(source).mass for source in (unobserved, undetected))
+    assert np.abs(first - second).sum() > 0.1
+
+
+def test_a_band_never_missing_in_training_gives_wider_calibrated_pdfs(method):
+    model, pdfs = fitted(method)
+    without = TARGET.with_bands(["u", "r", "i"])
+    with pytest.raises(pzazz.InputError, match=r"band g, .*--allow-missing-bands"):
+        model.predict(without)
+    wider = model.predict(without, allow_missing_bands=True)
+    assert np.median(wider.estimates["z_std"]) > np.median(pdfs.estimates["z_std"])
+    assert 0.55 < covered(wider, TARGET.z) < 0.85
