@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +23,18 @@ def seconds(job):
     return time.perf_counter() - start
 
 
-def iteration(basis):
-    """Line search and validation included: the extra time of 40 more iterations, 15,000 rows learning."""
+def complete_rows():
+    """15,000 to learn from, and 3,750 to validate."""
     train = pzazz.simulate(25_000, 0)[0]
-    train = train[train.observed.all(1)][:18_750]
-    short, long = (
-        seconds(lambda n=n: pzazz.GPz(basis=int(basis), iterations=n, patience=n).fit(train)) for n in (5, 45)
-    )
-    return (long - short) / 40
+    return train[np.isfinite(train.magnitude).all(1)][:18_750]
+
+
+def iteration(basis):
+    """Line search and validation included: the time from the first iteration to the 21st."""
+    train = complete_rows()
+    fits = [partial(pzazz.GPz(basis=int(basis), iterations=n).fit, train) for n in (0, 1, 21)]
+    _, short, long = map(seconds, fits)
+    return (long - short) / 20
 
 
 def whole_fit(name):
@@ -65,11 +70,12 @@ def main():
         rows.append({"job": job, "pzazz (s)": ours, "RAIL (s)": theirs, "ratio": theirs / ours})
 
     with tempfile.TemporaryDirectory() as folder:
-        train = pzazz.simulate(15_000, 0)[0]
-        np.savez(f"{folder}/xy.npz", x=np.nan_to_num(train.magnitude, nan=25), y=train.z)
+        train = complete_rows()
+        np.savez(f"{folder}/xy.npz", x=train.magnitude, y=train.z)
         for basis in (100, 500):
-            theirs = rail("evaluation", f"{folder}/xy.npz", basis)["seconds"]
-            compare(f"iteration, {basis} basis functions", timed(*SELF, "iteration", basis).json, theirs)
+            theirs = rail("iteration", f"{folder}/xy.npz", basis)
+            print(f"RAIL with {basis} basis functions: {theirs}")
+            compare(f"iteration, {basis} basis functions", timed(*SELF, "iteration", basis).json, theirs["iteration"])
         for name in ("dc2", "deep2"):
             compare(
                 f"default fit, {name}",

@@ -1,9 +1,10 @@
 """Times RAIL, in an environment of its own, and prints one line of JSON.
 
 rail_peer.py STAGE TRAIN TEST ROWS [OPTIONS_AS_JSON]    a default fit, and a prediction of ROWS rows
-rail_peer.py evaluation ARRAYS.npz BASIS                one value and gradient of its GPz
+rail_peer.py iteration ARRAYS.npz BASIS                 the optimiser iterations of its GPz
 """
 
+import contextlib
 import importlib
 import json
 import sys
@@ -15,18 +16,27 @@ import pandas as pd
 MODULES = {"GPz": "gpz", "TPZlite": "tpz_lite", "FlexZBoost": "flexzboost"}
 
 
-def evaluation(path, basis):
+def iteration(path, basis):
     from rail.estimation.algos._gpz_util import GP
 
     x, y = (np.load(path)[name] for name in "xy")
     model = GP(int(basis), method="VC", joint=True, heteroscedastic=True, decorrelate=True, seed=0)
-    model.init(x, y[:, None])
-    x, y, seconds = model.pca.transform(x), y[:, None] - model.muY, []
-    for _ in range(3):
-        start = time.perf_counter()
-        model.GPz(model.theta, x, y)
-        seconds.append(time.perf_counter() - start)
-    return {"seconds": min(seconds)}
+    learning, ends, evaluations = np.arange(len(x)) < 15_000, [], []
+    callback, objective = model.callbackF, model.GPz
+
+    def noted(theta):
+        ends.append(time.perf_counter())
+        return callback(theta)
+
+    def clocked(*arguments, **named):
+        start, found = time.perf_counter(), objective(*arguments, **named)
+        evaluations.append(time.perf_counter() - start)
+        return found
+
+    model.callbackF, model.GPz = noted, clocked
+    with contextlib.suppress(np.linalg.LinAlgError):  # with 500 basis functions it often fails to factorise
+        model.train(x, y[:, None], training=learning, validation=~learning, maxIter=21)
+    return {"iteration": np.diff(ends).mean(), "evaluation": np.median(evaluations), "iterations": len(ends)}
 
 
 def fit_and_predict(stage, train, test, rows, options="{}"):
@@ -64,5 +74,5 @@ def fit_and_predict(stage, train, test, rows, options="{}"):
 
 
 if __name__ == "__main__":
-    found = evaluation(*sys.argv[2:]) if sys.argv[1] == "evaluation" else fit_and_predict(*sys.argv[1:])
+    found = iteration(*sys.argv[2:]) if sys.argv[1] == "iteration" else fit_and_predict(*sys.argv[1:])
     print("\n" + json.dumps(found))

@@ -59,7 +59,7 @@ class GaussianMixture(Stored):
             mixture, penalty = _maximised(*sums)
             parts = [mixture._expected(x[block], penalty) for block in blocks(n, _BLOCK)]
             total, *sums = (sum(terms) for terms in zip(*parts, strict=True))  # type: ignore[assignment]
-            if abs(total - previous) < 1e-4 * n:
+            if abs(total - previous) < 1e-6 * n:
                 break
             previous = total
         mixture = _maximised(*sums)[0]

@@ -10,7 +10,7 @@ Arrays of sources are float32; H is factorised in float64.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -88,7 +88,8 @@ class Sample:
         return [self._built(i) for i in range(len(self.parts))] if self.nodes * terms <= _MEMORY else []
 
     def _built(self, index: int) -> Rows:
-        x, y, omega = (part.astype(self.dtype, copy=False) for part in self.parts[index])
+        parts: list[Array] = [np.asarray(part, self.dtype) for part in self.parts[index]]
+        x, y, omega = parts
         monomials = self.basis.monomials(x)
         linear = node_mean(monomials[..., : (1 + self.basis.dimensions) * self.joint])
         return Rows(*(self.device.put(np.ascontiguousarray(part)) for part in (monomials, linear, y, omega)))
@@ -119,11 +120,13 @@ class Evidence:
     sample: Sample
     heteroscedastic: bool = True
     jitter: float = 1e-5  # of the Gram matrix's diagonal, which float32 leaves not quite positive definite
+    # Each block's first pass, kept for the second. Replaced one by one, so that their memory is used again.
+    _designs: dict[int, Any] = field(default_factory=dict, init=False)
 
     def __call__(self, theta: Parameters) -> Evaluation | None:
         """None where the objective cannot be computed."""
         sample, basis = self.sample, self.sample.basis
-        designs: dict[int, Any] = {}
+        designs = self._designs
         design = self._designer(theta, sample)
         posterior = self.posterior(theta, designs if 2 * sample.nodes * basis.size <= _MEMORY else None, design)
         if posterior is None:
@@ -136,7 +139,7 @@ class Evidence:
         )
         backward = sample.device.compile(_backward)
         misfit, d_log_noise, d_v, d_coefficients = sample.total(
-            lambda i: backward(sample.rows(i), *(designs.pop(i, None) or design(i)), *shared)
+            lambda i: backward(sample.rows(i), *(designs.get(i) or design(i)), *shared)
         )
         twice = -misfit - _LN_2PI * sample.weight - (alpha + posterior.jitter) @ w**2
         twice += theta.log_alpha.sum() - posterior.log_det
