@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 DATA = Path(os.environ["PZAZZ_DATA"])
@@ -61,6 +62,21 @@ def rail(*arguments):
 
 def files(name):
     return DATA / "suite" / name / "train.parquet", DATA / "suite" / name / "test.parquet"
+
+
+def repeated(path, rows, folder):
+    """A file of this many rows, drawn from another's, with the magnitudes jittered so that no two are equal."""
+    rng = np.random.default_rng(0)
+    table = pd.read_parquet(path).sample(rows, replace=True, random_state=0).assign(id=np.arange(rows))
+    for name in table.filter(regex="^mag_"):
+        table[name] += rng.normal(0, 0.01, rows)
+    table.to_parquet(Path(folder) / "large.parquet", index=False)
+    return Path(folder) / "large.parquet"
+
+
+def rows_per_second(model, catalog, rows):
+    """File to file, with the PDFs, in a new process on one core."""
+    return rows / timed(*PZAZZ, "predict", model, catalog, "-o", "z.parquet", "--pdfs", "pdfs.hdf5", "--quiet").seconds
 
 
 def best_peer(name, peers=None):

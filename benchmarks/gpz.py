@@ -75,7 +75,7 @@ def main():
         for basis in (100, 500):
             theirs = rail("iteration", f"{folder}/xy.npz", basis)
             print(f"RAIL with {basis} basis functions: {theirs}")
-            compare(f"iteration, {basis} basis functions", timed(*SELF, "iteration", basis).json, theirs["iteration"])
+            compare(f"iteration, {basis} basis functions", timed(*SELF, "iteration", basis).json, theirs["seconds"])
         for name in ("dc2", "deep2"):
             compare(
                 f"default fit, {name}",

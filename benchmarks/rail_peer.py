@@ -36,7 +36,8 @@ def iteration(path, basis):
     model.callbackF, model.GPz = noted, clocked
     with contextlib.suppress(np.linalg.LinAlgError):  # with 500 basis functions it often fails to factorise
         model.train(x, y[:, None], training=learning, validation=~learning, maxIter=21)
-    return {"iteration": np.diff(ends).mean(), "evaluation": np.median(evaluations), "iterations": len(ends)}
+    # If it finishes no iteration, one evaluation is the least that an iteration could cost.
+    return {"seconds": np.diff(ends).mean() if ends[1:] else min(evaluations), "iterations": len(ends)}
 
 
 def fit_and_predict(stage, train, test, rows, options="{}"):

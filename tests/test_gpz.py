@@ -15,8 +15,8 @@ from pzazz.estimators.gpz import evidence as evidence_module
 from pzazz.estimators.gpz.basis import Basis, Covariance
 from pzazz.estimators.gpz.estimator import cost_weights, initial_parameters
 from pzazz.estimators.gpz.evidence import Evaluation, Evidence, Sample
-from pzazz.estimators.gpz.inputs import normal_deviates
 from pzazz.estimators.lbfgs import descend
+from pzazz.gaps import normal_deviates
 
 FORMS = get_args(Covariance)
 

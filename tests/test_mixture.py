@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from pzazz.estimators.gpz.inputs import normal_deviates
+from pzazz.gaps import normal_deviates
 from pzazz.mixture import GaussianMixture
 
 _roots = np.random.default_rng(0).normal(0, 0.5, (3, 4, 4)) + np.eye(4)

@@ -5,20 +5,29 @@ from pzazz.columns import Flag
 from pzazz.errors import InputError
 from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.gpz import GPz
+from pzazz.estimators.tpz import TPZ
 from pzazz.evaluation import evaluate
 from pzazz.features import Colors, Features, LogFluxes, Magnitudes
 from pzazz.grid import Grid
 from pzazz.io.catalogs import read_catalog
+from pzazz.luminosity import XrayLuminosity
 from pzazz.metrics import Outcomes, score
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ, load
 from pzazz.pipeline import run
 from pzazz.simulation import simulate
+from pzazz.strategies.contours import ColorContours
+from pzazz.strategies.partitions import AvailableBands, Column
+from pzazz.strategies.split import Split
 from pzazz.training import fit
 
 __all__ = [
+    "TPZ",
+    "AvailableBands",
     "Catalog",
+    "ColorContours",
     "Colors",
+    "Column",
     "Estimator",
     "Features",
     "Flag",
@@ -31,7 +40,9 @@ __all__ = [
     "Outcomes",
     "PDFs",
     "PhotoZ",
+    "Split",
     "State",
+    "XrayLuminosity",
     "evaluate",
     "fit",
     "load",

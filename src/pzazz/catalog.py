@@ -163,6 +163,15 @@ class Catalog:
         flux, error = np.where(hidden, np.nan, self.flux), np.where(hidden, np.nan, self.error)
         return replace(self, flux=flux, error=error, state=np.where(hidden, np.uint8(State.UNOBSERVED), self.state))
 
+    def weighted(self, factor: Array) -> "Catalog":
+        """With each weight multiplied by its `factor`, less the rows where that is 0."""
+        return replace(self, weight=self.weight * factor)[factor > 0]
+
+    @property
+    def effective_size(self) -> float:
+        """(sum w)^2 / sum w^2: how many sources of equal weight would say as much."""
+        return round(float(self.weight.sum() ** 2 / max(self.weight @ self.weight, 1e-300)), 6)
+
     def without_redshifts(self) -> "Catalog":
         return replace(self, z=np.full(len(self), np.nan))
 

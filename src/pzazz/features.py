@@ -1,6 +1,5 @@
 """What an estimator sees of a catalogue: magnitudes, colours, errors and extra columns."""
 
-from itertools import combinations, pairwise
 from typing import Literal
 
 import numpy as np
@@ -19,7 +18,7 @@ class Features(Settings):
     """A choice of features. `fit` learns what is needed to compute them."""
 
     magnitudes: Literal["all", "mean", "none"] | tuple[str, ...] = "all"
-    colors: Literal["none", "adjacent", "all"] | tuple[str, ...] = "none"  # listed as "g-r"
+    colors: Literal["none", "adjacent", "near", "all"] | tuple[str, ...] = "none"  # near: 1 to 3 bands apart
     errors: bool = False  # the logarithm of each band's magnitude error
     extras: bool = True  # the catalogue's extra columns; text becomes one indicator for each value
     scale: Literal["asinh", "magnitude", "log_flux"] = "asinh"
@@ -47,11 +46,22 @@ class Features(Settings):
         mixes |= dict(zip(others, unit[len(bands) :], strict=True))
         require(mixes, f"the bands {', '.join(bands)} give no features; a colour needs two.")
         matrix = np.stack(list(mixes.values()), 1)
-        return FeatureMap(self.scale, self.negative, bands, depths(train), with_errors, extras, matrix, tuple(mixes))
+        return FeatureMap(
+            self.scale,
+            self.negative,
+            bands,
+            depths(train),
+            with_errors,
+            extras,
+            matrix,
+            (*bands, *others),
+            tuple(mixes),
+        )
 
     def _pairs(self, bands: tuple[str, ...]) -> list[tuple[str, str]]:
         if isinstance(self.colors, str):
-            return {"none": [], "adjacent": list(pairwise(bands)), "all": list(combinations(bands, 2))}[self.colors]
+            reach = {"none": 0, "adjacent": 1, "near": 3, "all": len(bands)}[self.colors]
+            return [(blue, red) for i, blue in enumerate(bands) for red in bands[i + 1 : i + 1 + reach]]
         possible = {f"{a}-{b}": (a, b) for a in bands for b in bands if a != b}
         for color in self.colors:
             if color not in possible:
@@ -72,7 +82,7 @@ class LogFluxes(Features):
 
 class Colors(Features):
     magnitudes: Literal["all", "mean", "none"] | tuple[str, ...] = "none"
-    colors: Literal["none", "adjacent", "all"] | tuple[str, ...] = "adjacent"
+    colors: Literal["none", "adjacent", "near", "all"] | tuple[str, ...] = "adjacent"
 
 
 class FeatureMap(Stored):
@@ -85,6 +95,7 @@ class FeatureMap(Stored):
     with_errors: tuple[str, ...]
     extras: dict[str, tuple[str, ...] | None]  # the values of a text column
     matrix: Array  # inputs by features
+    input_names: tuple[str, ...]
     names: tuple[str, ...]
 
     def __call__(self, catalog: Catalog) -> Array:

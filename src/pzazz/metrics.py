@@ -365,7 +365,7 @@ def scorecard(outcomes: Outcomes, seed: int = 0) -> dict[str, Any]:
         "by_magnitude": "magnitude",
         "by_uncertainty": "uncertainty",
     }
-    return _without_nan(
+    return without_nan(
         {
             **score(outcomes),
             "intervals": bootstrap(outcomes, np.random.default_rng(seed)),
@@ -375,9 +375,10 @@ def scorecard(outcomes: Outcomes, seed: int = 0) -> dict[str, Any]:
     )
 
 
-def _without_nan(value: Any) -> Any:
+def without_nan(value: Any) -> Any:
+    """With None for each number that JSON cannot hold."""
     if isinstance(value, dict):
-        return {name: _without_nan(item) for name, item in value.items()}
+        return {name: without_nan(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
-    return value if np.isfinite(value) else None
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pzazz.columns import DESCRIPTIONS
 from pzazz.grid import Grid
 from pzazz.stored import Array, Stored
-from pzazz.summaries import probability_between, summarise
+from pzazz.summaries import half_width, probability_between, summarise
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -27,6 +27,7 @@ class Summary(Stored):
 
     point: Literal["smoothed", "mean", "mode"] = "smoothed"  # which redshift is z_phot
     rms_factor: float = 0.06  # z_conf is the probability within rms_factor (1 + z)
+    mode_and_mean: bool = False  # also give each of those its own zConf and error, as TPZ does
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +63,9 @@ class PDFs:
             diagnostics=join([part.diagnostics for part in parts]),
             source=join([part.source for part in parts]),
         )
+
+    def with_diagnostics(self, **columns: Array) -> "PDFs":
+        return replace(self, diagnostics=self.diagnostics | columns)
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -104,12 +108,17 @@ class PDFs:
         if self.summary.point != "smoothed":
             found["z_phot"] = found[f"z_{self.summary.point}"]
         found["z_conf"] = self.confidence(found["z_phot"])
+        added = {}
+        for name in ("mode", "mean") if self.summary.mode_and_mean else ():
+            added[f"z_conf_{name}"] = self.confidence(found[f"z_{name}"])
+            added[f"z_err_{name}"] = half_width(self.mass, self.grid.edges, found[f"z_{name}"], 0.68)
         source = dict(self.source)
         return {
             "id": source.pop("id", np.arange(len(self))),
             **{name: found[name] for name in _SUMMARIES},
             **({"n_bands": source.pop("n_bands")} if "n_bands" in source else {}),
             "flags": self.flags,
+            **added,
             **self.diagnostics,
             **source,
         }

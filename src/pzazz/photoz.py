@@ -1,6 +1,6 @@
 """The model that users hold: a method's fit, with what it takes to read a catalogue and to flag its sources."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,14 @@ from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.models import read_model, write_model
 from pzazz.io.outputs import PathLike
 from pzazz.io.reading import BY_NAME, Reading
+from pzazz.luminosity import XrayLuminosity
 from pzazz.parallel import parallel_map, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
-from pzazz.stored import Stored
+from pzazz.stored import Array, Stored, walk
 from pzazz.unit_check import TypicalPhotometry
+
+Derived = Callable[[Catalog, PDFs], dict[str, Array]]  # further columns that follow from the PDFs
 
 CHUNK_ROWS = 4096
 _EDGE_BINS, _EDGE_MASS = 0.05, 0.02  # a PDF is piled at the edge with this much in that share of the bins
@@ -89,6 +92,7 @@ class PhotoZ(Model):
         *,
         allow_missing_bands: bool = False,
         check_units: bool | None = None,
+        xray: XrayLuminosity | None = None,
         threads: int | None = None,
         device: str | None = None,
         **reading: Any,
@@ -98,20 +102,19 @@ class PhotoZ(Model):
         By default the units of a file are checked, and those of a table in memory are not.
         """
         check = isinstance(catalog, str | Path) if check_units is None else check_units
-        source = self.layout.open(
-            catalog, Reading.from_options(**reading), allow_missing_bands=allow_missing_bands, check_units=check
-        )
+        options = Reading.from_options(**reading, columns=xray and xray.column)
+        source = self.layout.open(catalog, options, allow_missing_bands=allow_missing_bands, check_units=check)
         with using_threads(threads), using_device(device):
-            return PDFs.concatenate([pdfs for _, pdfs in self.stream(source)])
+            return PDFs.concatenate([pdfs for _, pdfs in self.stream(source, xray)])
 
-    def stream(self, source: CatalogSource) -> Iterator[tuple[Catalog, PDFs]]:
+    def stream(self, source: CatalogSource, derived: Derived | None = None) -> Iterator[tuple[Catalog, PDFs]]:
         """Each chunk of an opened catalogue with its PDFs, in order."""
 
         def work(chunk: Catalog) -> tuple[Catalog, PDFs]:
             chunk = self.layout.conformed(chunk)
             pdfs = self.finished(chunk, self.core.predict(chunk.without_redshifts()))
             _ = pdfs.estimates  # computed here, on the worker's thread
-            return chunk, pdfs
+            return chunk, pdfs if derived is None else pdfs.with_diagnostics(**derived(chunk, pdfs))
 
         results = parallel_map(work, source.chunks(CHUNK_ROWS))
         return track(results, "Predicting", source.rows, lambda result: len(result[0]))
@@ -123,7 +126,7 @@ class PhotoZ(Model):
         pdfs = pdfs.flagged(Flag.OUTSIDE_COVERAGE, self.coverage.outside(catalog)).flagged(Flag.AT_GRID_EDGE, edge)
         if (empty := n_bands == 0).any():
             blanked = {
-                name: np.where(empty, np.nan, column) if column.dtype.kind == "f" else column
+                name: np.where(empty, np.nan if column.dtype.kind == "f" else column.dtype.type(), column)
                 for name, column in pdfs.diagnostics.items()
             }
             flags = np.where(empty, np.int32(Flag.NO_PHOTOMETRY), pdfs.flags)
@@ -131,6 +134,9 @@ class PhotoZ(Model):
         taken = {name.lower() for name in (*DESCRIPTIONS, *pdfs.diagnostics)}
         kept = {f"input_{name}" if name.lower() in taken else name: catalog.columns[name] for name in catalog.keep}
         return replace(pdfs, source={"id": catalog.id, "n_bands": n_bands, **kept})
+
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for model in walk(self.core, Model) for note in model.notes()))
 
     def save(self, path: PathLike) -> None:
         write_model(path, self)

@@ -2,28 +2,38 @@
 
 import json
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pzazz import analysis
 from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import require
 from pzazz.folds import fingerprints
 from pzazz.io.outputs import PathLike, check_outputs, replacing
-from pzazz.metrics import Outcomes, scorecard
+from pzazz.io.reading import Reading
+from pzazz.luminosity import XrayLuminosity
+from pzazz.metrics import Outcomes, scorecard, without_nan
 from pzazz.parallel import using_threads
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ
 from pzazz.report import distribution_section, flags_section, provenance_section, render, scores_section
+from pzazz.report.analysis import analysis_section
+from pzazz.report.page import Section
+from pzazz.stored import Array
 from pzazz.survey import Tally, write_predictions
 from pzazz.training import Training
-from pzazz.validation import cross_validate
+from pzazz.validation import HeldOut, cross_validate
 
 OUTPUTS = ("model.pzazz", "redshifts.fits", "pdfs.hdf5", "validation.json", "report.html")
-_MOST_SCORED = 1_000_000
+_MOST_KEPT = 1_000_000
+_TABULATED = (
+    *("z_phot", "z_conf", "z_lo68", "z_hi68", "z_err_mode", "group"),
+    *("in_all_planes", "in_any_plane", "log_lx", "p_lx_above_42"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,59 +44,108 @@ class Run:
 
 
 def run(
-    train: Any, target: Any, output: PathLike, *, threads: int | None = None, device: str = "auto", **options: Any
+    train: Any,
+    target: Any,
+    output: PathLike,
+    *,
+    xray: XrayLuminosity | None = None,
+    compare_with: str | None = None,
+    threads: int | None = None,
+    device: str = "auto",
+    **options: Any,
 ) -> Run:
     """Write the model, the target's redshifts and PDFs, the validation scores and a report into the folder `output`.
 
-    The options are those of `pzazz.fit`. Files already there are replaced only when all the new ones are complete.
+    `xray` adds luminosities, and `compare_with` names the target's column of another code's redshifts. The other
+    options are those of `pzazz.fit`. Files already there are replaced only when all the new ones are complete.
     """
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
     check_outputs(paths.values(), [train, target])
+    needed = Reading(columns=tuple(filter(None, [xray.column if xray else None, compare_with])))
     with using_threads(threads), using_device(device), ExitStack() as outputs:
-        training = Training.of(train, target, **options)
-        assert training.target_source is not None
-        spectra, band = training.train, training.train.reference_band
+        training = Training.of(train, target, target_reading=needed, optional_column=compare_with, **options)
+        source, spectra = training.target_source, training.train
+        assert source is not None
         model = training.finished(training.estimator.fit(spectra, training.target, training.rng("fit")))
-        held = cross_validate(training.estimator, spectra, training.target, training.rng("validation"))
-        validated = Outcomes.of(held.pdfs, spectra[held.rows], band=band)
+        held = cross_validate(training.estimator, spectra, training.target, training.seed)
 
         paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items()}
         model.save(paths["model.pzazz"])
-        scorer = _TargetScorer(spectra, band)
-        tally = write_predictions(model, training.target_source, paths["redshifts.fits"], paths["pdfs.hdf5"], [scorer])
+        kept = _TargetRows(spectra, compare_with)
+        tally = write_predictions(model, source, paths["redshifts.fits"], paths["pdfs.hdf5"], [kept], xray)
 
-        validation = scorecard(validated) | {"rows": held.how, "method": model.facts["Method"]}
+        validated = Outcomes.of(held.pdfs, spectra[held.rows], band=kept.band)
+        tables = _tables(training, model, held, validated, kept)
+        validation = scorecard(validated) | {"rows": held.how, "method": model.facts["Method"], "notes": model.notes()}
         sections = [scores_section("Validation", f"Scored on {held.how}", validated)]
         known = {"Training spectra": spectra.z}
-        if scorer.parts:
-            scored = Outcomes.concatenate(scorer.parts)
-            validation["target"] = scorecard(scored)
-            known["Target's spectra"] = scored.z_spec
+        if kept.outcomes:
+            scored = Outcomes.concatenate(kept.outcomes)
+            validation["target"], known["Target's spectra"] = scorecard(scored), scored.z_spec
             text = "Target sources that have a redshift and are not in the training set. The fit never saw these."
             sections.append(scores_section("The target's own spectra", text, scored))
+        validation["analysis"] = without_nan(
+            tables | {"nz": {"edges": list(model.grid.edges), "sources": list(tally.stacked)}}
+        )
         sections += [
+            *([Section("What the fit found", " ".join(model.notes()))] if model.notes() else []),
             flags_section(tally.flags, tally.flagged, tally.rows),
             distribution_section(model.grid.edges, tally.stacked, known),
-            provenance_section(
-                model.facts | {"Target": f"{Path(training.target_source.name).name}, {tally.rows:,} sources"}
-            ),
+            analysis_section(tables),
+            provenance_section(model.facts | {"Target": f"{Path(source.name).name}, {tally.rows:,} sources"}),
         ]
         paths["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
         paths["report.html"].write_text(render("Photometric redshifts", sections), encoding="utf-8")
     return Run(model, validation, tally)
 
 
-class _TargetScorer:
-    """Gathers the outcomes of target sources that have a redshift and were not trained on."""
+class _TargetRows:
+    """Keeps what the tables need of the target's first million rows, and the outcomes of a million with redshifts."""
 
-    def __init__(self, train: Catalog, band: str) -> None:
-        self.trained, self.band = np.sort(fingerprints(train)), band
-        self.parts: list[Outcomes] = []
+    def __init__(self, train: Catalog, compare_with: str | None) -> None:
+        self.trained, self.band, self.compare_with = np.sort(fingerprints(train)), train.reference_band, compare_with
+        self.outcomes: list[Outcomes] = []
+        self._parts: list[dict[str, Array]] = []
+        self._rows = self._scored = 0
 
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
-        rows = np.flatnonzero(chunk.has_redshift)
-        keys = fingerprints(chunk[rows])
-        rows = rows[self.trained.take(np.searchsorted(self.trained, keys), mode="clip") != keys]
-        if len(rows) and sum(map(len, self.parts)) < _MOST_SCORED:
-            self.parts.append(Outcomes.of(pdfs[rows], chunk[rows], band=self.band))
+        keys = fingerprints(chunk)
+        fresh = self.trained.take(np.searchsorted(self.trained, keys), mode="clip") != keys
+        if (rows := fresh & chunk.has_redshift).any() and self._scored < _MOST_KEPT:
+            z = np.where(rows, chunk.z, np.nan)
+            self.outcomes.append(Outcomes.of(pdfs, replace(chunk, z=z), band=self.band))
+            self._scored += rows.sum()
+        if self._rows < _MOST_KEPT:
+            part = {name: pdfs.estimates[name] for name in _TABULATED if name in pdfs.estimates}
+            part["z_spec"] = np.where(fresh, chunk.z, np.nan)
+            if name := self.compare_with:
+                part["other"] = np.where(fresh, analysis.other_redshifts(chunk.column(name), name), np.nan)
+            self._parts.append(part)
+            self._rows += len(chunk)
+
+    def columns(self) -> dict[str, Array]:
+        return {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
+
+
+def _tables(training: Training, model: PhotoZ, held: HeldOut, validated: Outcomes, kept: _TargetRows) -> dict[str, Any]:
+    spectra, target = training.train[held.rows], kept.columns()
+    tables = {
+        "zconf_cuts": analysis.zconf_cuts(validated),
+        "by_group": analysis.by_group(held.pdfs.estimates, spectra.z),
+        "by_band_set": analysis.by_band_set(model.core, held, training.train),
+        "split_or_feature": analysis.split_or_feature(training.estimator, training.train, training.target, held),
+        "target_by_group": analysis.by_group(target, target["z_spec"]),
+        "out_of_bag": analysis.out_of_bag(model.core),
+        "importance": analysis.importances(model.core),
+        "luminosity": analysis.luminosities(target),
+    }
+    if name := kept.compare_with:
+        tables["agreement"] = analysis.agreement(name, target["z_phot"], target["other"])
+        tables["comparison"] = analysis.against_spectra(
+            "target", name, target["z_phot"], target["other"], target["z_spec"]
+        )
+        if name in spectra.columns:
+            other = analysis.other_redshifts(spectra.column(name), name)
+            tables["comparison"] += analysis.against_spectra("validation", name, validated.z_phot, other, spectra.z)
+    return {name: rows for name, rows in tables.items() if rows}

@@ -42,6 +42,13 @@ class Settings(Stored):
             result = _changed(result, (owner.lower(), name), value)
         return result
 
+    def setting(self, name: str) -> Any:
+        """The value of the outermost setting of this name."""
+        for part in walk(self, Settings):
+            if name in _hints(type(part)):
+                return getattr(part, name)
+        raise unknown("setting", name, (key for part in walk(self, Settings) for key in _hints(type(part))))
+
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
         """Settings from a config table, whose `name` is the class: this one by default."""

@@ -113,3 +113,30 @@ def probability_between(mass: Array, edges: Array, low: Array, high: Array) -> A
                 total += mass[i, k] * (min(high[i], edges[k + 1]) - max(low[i], edges[k])) / (edges[k + 1] - edges[k])
         out[i] = 1.0 if total > 1 else total
     return out
+
+
+@njit(cache=True, nogil=True)
+def half_width(mass: Array, edges: Array, center: Array, level: float) -> Array:
+    """The h at which P(|z - center| < h) reaches `level`, growing the window from one bin edge to the next."""
+    out = np.empty(len(mass))
+    out[:] = np.nan
+    bins = len(edges) - 1
+    for i in range(len(mass)):
+        if np.isnan(center[i]):
+            continue
+        low = 0
+        while low < bins - 1 and edges[low + 1] <= center[i]:
+            low += 1
+        high, h, held = low, 0.0, 0.0
+        while low >= 0 or high < bins:
+            left = center[i] - edges[low] if low >= 0 else np.inf
+            right = edges[high + 1] - center[i] if high < bins else np.inf
+            rate = mass[i, low] / (edges[low + 1] - edges[low]) if low >= 0 else 0.0
+            rate += mass[i, high] / (edges[high + 1] - edges[high]) if high < bins else 0.0
+            gained = rate * (min(left, right) - h)
+            if held + gained >= level:
+                out[i] = h + (level - held) / rate
+                break
+            held, h = held + gained, min(left, right)
+            low, high = (low - 1, high) if left <= right else (low, high + 1)
+    return out

@@ -13,7 +13,7 @@ from pzazz.io.catalogs import CatalogSource
 from pzazz.io.outputs import PathLike, replacing
 from pzazz.io.tables import table_writer
 from pzazz.pdfs import PDFs
-from pzazz.photoz import PhotoZ
+from pzazz.photoz import Derived, PhotoZ
 from pzazz.stored import Array
 
 Observer = Callable[[Catalog, PDFs], None]
@@ -42,6 +42,7 @@ def write_predictions(
     estimates: PathLike,
     pdfs: PathLike | None = None,
     observers: Iterable[Observer] = (),
+    derived: Derived | None = None,
 ) -> Tally:
     """Write the estimates and, if asked, the PDFs. Neither appears unless both are complete."""
     tally = Tally(np.zeros(model.grid.bins))
@@ -52,7 +53,7 @@ def write_predictions(
             from pzazz.io.qp import qp_writer
 
             qp = writers.enter_context(qp_writer(outputs.enter_context(replacing(pdfs)), model.grid))
-        for chunk, found in model.stream(source):
+        for chunk, found in model.stream(source, derived):
             table.write(found.estimates)
             if qp is not None:
                 qp.write(found)

@@ -1,7 +1,8 @@
 """From a user's files and options to a fitted model."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,12 @@ from pzazz.device import using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import Estimator, Model, grid_of, prepared
 from pzazz.io.catalogs import CatalogSource, open_catalog
-from pzazz.io.reading import Reading
+from pzazz.io.reading import BY_NAME, Reading
 from pzazz.parallel import using_threads
 from pzazz.photoz import Layout, PhotoZ
 from pzazz.recipes import estimator_for
+from pzazz.stored import walk
+from pzazz.strategies.partitions import Column
 from pzazz.unit_check import TypicalPhotometry
 
 log = logging.getLogger("pzazz")
@@ -33,7 +36,8 @@ def fit(train: Any, target: Any = None, *, threads: int | None = None, device: s
     `target` is the catalogue to be predicted; methods that adapt to it see its photometry, never its redshifts.
 
     Reading options: `z`, `id`, `bands`, `unit`, `extras`, `weight`, `keep`, `group_by`.
-    Fitting options: `method` (a name or an estimator), `zmax`, `seed`, `allow_missing_bands`, `check_units`.
+    Fitting options: `method` (a name or an estimator), `split_by`, `contours`, `zmax`, `seed`,
+    `allow_missing_bands`, `check_units`.
     Any other keyword is a setting of the method, as is each entry of `settings`: `fit(train, method="gpz", basis=100)`.
     """
     with using_threads(threads), using_device(device):
@@ -61,22 +65,33 @@ class Training:
         *,
         method: str | Estimator | Mapping[str, Any] = "auto",
         settings: Mapping[str, Any] | None = None,
+        split_by: str | Sequence[str] = (),
+        contours: bool = False,
         zmax: float | None = None,
         seed: int = 0,
         allow_missing_bands: bool = False,
         check_units: bool = True,
+        target_reading: Reading = BY_NAME,
+        optional_column: str | None = None,
         **others: Any,
     ) -> "Training":
         require(seed >= 0, f"the seed must not be negative, not {seed}.")
         reading = Reading.from_options(**{f.name: others.pop(f.name) for f in fields(Reading) if f.name in others})
-        estimator = estimator_for(method, {**(settings or {}), **others})
+        estimator = estimator_for(method, {**(settings or {}), **others}, split_by, contours)
+        reading = replace(reading, columns=(*reading.columns, *(rule.column for rule in walk(estimator, Column))))
         source = open_catalog(train, reading)
+        remembered = source.reading
+        if optional_column is not None:
+            with suppress(InputError):
+                source = open_catalog(train, replace(reading, columns=(*reading.columns, optional_column)))
         rng = np.random.default_rng([seed, *b"read"])
         catalog = _training_rows(source, zmax, rng)
-        layout = Layout(source.reading, TypicalPhotometry.of(catalog))
+        layout = Layout(remembered, TypicalPhotometry.of(catalog))
         opened = sample = None
         if target is not None:
-            opened = layout.open(target, allow_missing_bands=allow_missing_bands, check_units=check_units)
+            opened = layout.open(
+                target, target_reading, allow_missing_bands=allow_missing_bands, check_units=check_units
+            )
             sample = layout.conformed(opened.sample(_TARGET_SAMPLE, rng)).without_redshifts()
         facts = {
             "Method": str(estimator),
@@ -92,7 +107,10 @@ class Training:
 
     def finished(self, core: Model) -> PhotoZ:
         coverage = Coverage.fit(self.train, self.rng("coverage"))
-        return PhotoZ(core, grid_of(self.train), self.layout, coverage, self.facts)
+        model = PhotoZ(core, grid_of(self.train), self.layout, coverage, self.facts)
+        for note in model.notes():
+            log.info(note)
+        return model
 
 
 def _training_rows(source: CatalogSource, zmax: float | None, rng: np.random.Generator) -> Catalog:

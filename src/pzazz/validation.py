@@ -6,7 +6,7 @@ import numpy as np
 
 from pzazz.catalog import Catalog
 from pzazz.errors import require
-from pzazz.estimators.base import LEAST_TRAINING, Estimator
+from pzazz.estimators.base import LEAST_TRAINING, Estimator, Model
 from pzazz.folds import assign_folds
 from pzazz.parallel import parallel_map
 from pzazz.pdfs import PDFs
@@ -23,12 +23,15 @@ class HeldOut:
     rows: Array  # of the training set
     pdfs: PDFs
     how: str
+    seed: int  # gives the same folds again
+    folds: list[tuple[Array, Model]]  # the rows of each, and the model that never saw them
 
 
 def cross_validate(
-    estimator: Estimator, train: Catalog, target: Catalog | None, rng: np.random.Generator, enough: int = ENOUGH_ROWS
+    estimator: Estimator, train: Catalog, target: Catalog | None, seed: int, enough: int = ENOUGH_ROWS
 ) -> HeldOut:
     """Repeat the whole fit without each fold in turn, until `enough` rows have been predicted."""
+    rng = np.random.default_rng([seed, *b"validation"])
     fold = assign_folds(train, FOLDS, rng)
     sizes = np.bincount(fold)
     usable = np.flatnonzero(len(train) - sizes >= LEAST_TRAINING)
@@ -38,15 +41,16 @@ def cross_validate(
     )
     used = usable[: np.searchsorted(np.cumsum(sizes[usable]), enough) + 1]
 
-    def without(job: tuple[int, np.random.Generator]) -> tuple[Array, PDFs]:
+    def without(job: tuple[int, np.random.Generator]) -> tuple[Array, Model, PDFs]:
         rows = np.flatnonzero(fold == job[0])
         rows = np.sort(job[1].permutation(rows)[:_MOST_ROWS])
-        return rows, estimator.fit(train[fold != job[0]], target, job[1]).predict(train[rows].without_redshifts())
+        model = estimator.fit(train[fold != job[0]], target, job[1])
+        return rows, model, model.predict(train[rows].without_redshifts())
 
     jobs = list(zip(used, rng.spawn(len(used)), strict=True))
-    rows, pdfs = zip(*track(parallel_map(without, jobs), "Validating", len(jobs)), strict=True)
+    rows, models, pdfs = zip(*track(parallel_map(without, jobs), "Validating", len(jobs)), strict=True)
     how = (
         f"{sum(map(len, rows)):,} training sources, in {len(used)} of {len(sizes)} folds, each predicted by the same "
         "method fitted without its fold. The saved model is fitted to all folds."
     )
-    return HeldOut(np.concatenate(rows), PDFs.concatenate(pdfs), how)
+    return HeldOut(np.concatenate(rows), PDFs.concatenate(pdfs), how, seed, list(zip(rows, models, strict=True)))

@@ -61,6 +61,8 @@ def demo(output: str, **chosen: Any) -> None:
 @options.reading
 @options.method
 @options.fitting
+@options.xray
+@click.option("--compare-with", metavar="COLUMN", help="Another code's redshifts, to compare with.")
 @options.running
 def run(train: str, target: str, output: str, **chosen: Any) -> None:
     """Fit, validate, predict and report.
@@ -118,6 +120,7 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
 @options.naming
 @options.keeping
 @options.matching
+@options.xray
 @options.running
 def predict(
     model: str,
@@ -126,6 +129,7 @@ def predict(
     pdfs: str | None,
     allow_missing_bands: bool,
     check_units: bool,
+    xray: Any,
     **reading: Any,
 ) -> None:
     """Estimate a catalogue's redshifts with a saved model."""
@@ -138,10 +142,9 @@ def predict(
     require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
     _check_outputs([output, pdfs], [model, catalog])
     loaded = load(model)
-    source = loaded.layout.open(
-        catalog, Reading.from_options(**reading), allow_missing_bands=allow_missing_bands, check_units=check_units
-    )
-    printing.tally(write_predictions(loaded, source, output, pdfs))
+    chosen = Reading.from_options(**reading, columns=xray and xray.column)
+    source = loaded.layout.open(catalog, chosen, allow_missing_bands=allow_missing_bands, check_units=check_units)
+    printing.tally(write_predictions(loaded, source, output, pdfs, derived=xray))
     click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))
 
 

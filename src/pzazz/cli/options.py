@@ -105,17 +105,24 @@ matching = _together(
 )
 seeding = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The random seed.  [default: 0]")
 method = click.option(
-    "--method", type=click.UNPROCESSED, default="auto", metavar="NAME", help="auto (the default) or gpz."
+    "--method", type=click.UNPROCESSED, default="auto", metavar="NAME", help="auto (the default), gpz, tpz or xray-tpz."
 )
 setting = click.option(
     "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
 )
 fitting = _together(
     setting,
+    click.option("--split-by", multiple=True, metavar="COLUMN[:THRESHOLD]", help="Fit a model for each value of it."),
+    click.option("--contours", is_flag=True, help="Say who is inside the training set's 90% colour-colour contours."),
     click.option("--zmax", type=float, metavar="Z", help="Where the PDFs end.  [default: well past the training set]"),
     click.option("--group-by", metavar="COLUMN", help="Rows with one value here share a validation fold."),
     seeding,
     matching,
+)
+xray = _together(
+    click.option("--xray-flux", metavar="COLUMN", help="Add X-ray luminosities from this flux."),
+    click.option("--xray-unit", default="erg/(s cm2)", metavar="UNIT", show_default=True, help="Of that flux."),
+    click.option("--photon-index", default=1.8, metavar="GAMMA", show_default=True, help="For its K-correction."),
 )
 configurable = click.option(
     "--config",
@@ -137,12 +144,16 @@ def running(command: Command) -> Command:
     @wraps(command)
     def run(*, threads: int | None, device: str, quiet: bool, **options: Any) -> None:
         from pzazz.device import using_device
+        from pzazz.luminosity import XrayLuminosity
         from pzazz.parallel import using_threads
         from pzazz.progress import showing_progress
 
         logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
         if "no_unit_check" in options:
             options["check_units"] = not options.pop("no_unit_check")
+        if "xray_flux" in options:
+            column, index, unit = (options.pop(name) for name in ("xray_flux", "photon_index", "xray_unit"))
+            options["xray"] = column and XrayLuminosity(column, index, unit)
         with using_threads(threads), using_device(device), ExitStack() as stack:
             if not quiet and sys.stderr.isatty():
                 stack.enter_context(showing_progress())

@@ -49,8 +49,15 @@ def tally(found: "Tally") -> None:
 
 
 def run(result: "Run", folder: str) -> None:
+    from pzazz.report.analysis import headed
+
     target = {"Target's spectra": result.validation["target"]} if "target" in result.validation else {}
     scores({"Validation": result.validation} | target, _HEADLINES)
+    for key in ("by_band_set", "split_or_feature", "comparison", "luminosity"):
+        if rows := result.validation["analysis"].get(key):
+            click.echo()
+            table([headed(row) for row in rows])
+    click.echo()
     tally(result.tally)
     click.echo(f"Wrote {Path(folder) / 'redshifts.fits'}. Start with {Path(folder) / 'report.html'}.")
 

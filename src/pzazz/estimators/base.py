@@ -23,6 +23,10 @@ class Model(Stored):
         """One PDF a row. Each depends on its own source alone."""
         raise NotImplementedError
 
+    def notes(self) -> list[str]:
+        """What this fit found or did that its user should know, in plain words. Child models have their own."""
+        return []
+
 
 class Estimator(Settings):
     """A method and its settings. A new one implements `_fit`."""

@@ -11,11 +11,12 @@ from pzazz.errors import require
 from pzazz.estimators.base import Estimator, grid_of
 from pzazz.estimators.gpz.basis import Basis, Covariance
 from pzazz.estimators.gpz.evidence import Evidence, Parameters, Posterior, Sample, validation_score
-from pzazz.estimators.gpz.inputs import GPzInputs, normal_deviates
+from pzazz.estimators.gpz.inputs import GPzInputs
 from pzazz.estimators.gpz.model import GPzModel
 from pzazz.estimators.lbfgs import descend
 from pzazz.features import Features
 from pzazz.folds import held_out_rows
+from pzazz.gaps import normal_deviates
 from pzazz.parallel import blocks
 from pzazz.progress import track
 from pzazz.stored import Array

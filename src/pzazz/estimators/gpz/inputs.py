@@ -1,10 +1,10 @@
 """GPz's inputs: whitened features, with noise and gaps stood for by a set of nodes."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from pzazz.catalog import Catalog
 from pzazz.features import FeatureMap, Features
+from pzazz.gaps import gap_prior
 from pzazz.mixture import GaussianMixture
 from pzazz.stored import Array, Stored
 
@@ -23,10 +23,8 @@ class GPzInputs(Stored):
         cls, features: Features, train: Catalog, rng: np.random.Generator, *, whiten: bool, input_noise: bool
     ) -> "GPzInputs":
         feature_map = features.fit(train)
-        values = feature_map.inputs(train.sample(50_000, rng))[0]
-        components = int(np.clip(len(values) // (40 * values.shape[1]), 1, 5))
-        prior = GaussianMixture.fit(values, components, rng, iterations=12, rows=3000)
-        values = prior.filled(values)
+        prior = gap_prior(feature_map, train, rng)
+        values = prior.filled(feature_map.inputs(train.sample(50_000, rng))[0])
         spread = (values @ feature_map.matrix).std(0)
         matrix = feature_map.matrix / np.where(spread > 1e-9, spread, 1)
         if whiten:  # onto the principal axes, less those that repeat others (colours beside magnitudes)
@@ -46,17 +44,3 @@ class GPzInputs(Stored):
         """(nodes, sources, dimensions); without deviates, the one node at each source's mean."""
         points = self.prior.filled(values)[None] if deviates is None else self.prior.nodes(values, sigma, deviates)
         return np.clip((points - self.center) @ self.whitening, -_FARTHEST, _FARTHEST)
-
-
-def normal_deviates(count: int, dimensions: int, rng: np.random.Generator) -> Array:
-    """A quadrature rule for the standard normal: a mirrored Latin hypercube, whitened to be exact for cubics.
-
-    With fewer than 2 x `dimensions` nodes it is exact only for each coordinate alone.
-    """
-    half = count // 2
-    sizes = ndtri(0.5 + (np.arange(half) + 0.5) / count)
-    points = rng.permuted(np.tile(sizes, (dimensions, 1)), axis=1).T * rng.choice([-1, 1], (half, dimensions))
-    left, _, right = np.linalg.svd(points, full_matrices=False)
-    points = left @ right
-    points /= np.sqrt(np.mean(points**2, 0))
-    return np.vstack([points, -points])

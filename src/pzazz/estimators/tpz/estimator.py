@@ -1,0 +1,125 @@
+"""TPZ's settings, its fit and its model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.errors import require
+from pzazz.estimators.base import Estimator, Model, grid_of, prepared
+from pzazz.estimators.tpz.forest import Forest
+from pzazz.estimators.tpz.importance import Importance
+from pzazz.estimators.tpz.smoothing import Smoothing
+from pzazz.features import Features
+from pzazz.folds import families
+from pzazz.gaps import FilledFeatures
+from pzazz.grid import MAX_BINS
+from pzazz.metrics import Outcomes, score
+from pzazz.parallel import parallel_map, using_threads
+from pzazz.pdfs import PDFs, Summary
+from pzazz.progress import track
+from pzazz.stored import Array
+
+MAX_TREES = 10_000
+_BAG = 50_000  # the most rows that one tree is grown on
+_JUDGED = 5000  # out-of-bag rows behind the smoothing, the scores and the importances
+_COSINES = 12
+
+
+class TPZModel(Model):
+    features: FilledFeatures
+    forest: Forest
+    smoothing: Smoothing
+    summary: Summary
+    importance: Importance | None = None
+    out_of_bag_scores: dict[str, float] | None = None
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        histograms = np.empty((len(catalog), self.smoothing.grid.bins), np.float32)
+        for rows, versions in self.features.versions(catalog):
+            histograms[rows] = self.forest.histograms(self.forest.leaves(versions), histograms.shape[1])
+        return self.smoothed(histograms)
+
+    def smoothed(self, histograms: Array) -> PDFs:
+        return replace(PDFs.unflagged(self.smoothing.grid, histograms @ self.smoothing.matrix), summary=self.summary)
+
+
+class TPZ(Estimator):
+    """A random forest on copies of the photometry perturbed by its errors; a PDF is the redshifts in its leaves."""
+
+    realizations: int = 8  # the first is the catalogue itself
+    trees: int = 10  # for each realization
+    attributes: int | None = None  # tried at each node; by default 40% of them
+    min_leaf: int = 3  # distinct sources
+    split_on: Literal["z", "cosines"] = "cosines"  # cosines of the redshift's rank see second peaks; its mean does not
+    smoothing: float | None = None  # the kernel's sigma in ln(1+z); by default from the out-of-bag likelihood
+    bins: int | None = None  # first put the redshifts in this many even bins, as the original does
+    rms_factor: float = 0.06
+    importance: bool = True
+    features: Features = Features(colors="near")
+
+    def check(self) -> None:
+        self.at_least(realizations=1, trees=1, attributes=1, min_leaf=1, smoothing=1e-4, bins=2, rms_factor=1e-4)
+        require(self.realizations * self.trees <= MAX_TREES, f"realizations x trees must be at most {MAX_TREES:,}.")
+        require((self.bins or 0) <= MAX_BINS, f"bins must be at most {MAX_BINS}, not {self.bins}.")
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> TPZModel:
+        return self._grown(train, rng)[0]
+
+    def out_of_bag(self, train: Catalog, rng: np.random.Generator | int = 0) -> tuple[Catalog, PDFs]:
+        """The training sources that some tree left out, and their PDFs from those trees alone."""
+        rng = np.random.default_rng(rng)
+        with using_threads():
+            train = prepared(train, rng)
+            model, unseen = self._grown(train, rng)
+            rows = np.flatnonzero(np.any(unseen, 0))
+            leaves = model.forest.leaves(model.features(train[rows])[None])
+            return train[rows], model.smoothed(model.forest.histograms(leaves, grid_of(train).bins, unseen[:, rows]))
+
+    def _grown(self, train: Catalog, rng: np.random.Generator) -> tuple[TPZModel, Array]:
+        """The model, and which trees were grown without each source."""
+        grid, features = grid_of(train), FilledFeatures.fit(self.features, train, rng)
+        bins, labels, family = grid.index(train.z), self._labels(train), families(train)
+        attributes = min(self.attributes or round(0.4 * len(features.names) + 0.5), len(features.names))
+
+        def bags() -> Iterator[tuple[Array, np.random.Generator]]:
+            for realization in range(self.realizations):
+                x = features(train, rng if realization else None).astype(np.float32)
+                yield from ((x, stream) for stream in rng.spawn(self.trees))
+
+        def grow(bag: tuple[Array, np.random.Generator]) -> tuple[Forest, Array]:
+            x, stream = bag
+            count = family.max() + 1
+            drawn = np.bincount(stream.integers(count, size=min(count, _BAG * count // len(x) + 1)), minlength=count)[
+                family
+            ]
+            rows, seed = np.flatnonzero(drawn), int(stream.integers(2**31))
+            data = x[rows], labels[rows], bins[rows], drawn[rows] * train.weight[rows]
+            return Forest.grow(*data, attributes=attributes, min_leaf=self.min_leaf, seed=seed), drawn == 0
+
+        trees, left_out = zip(*track(parallel_map(grow, bags()), "TPZ", self.realizations * self.trees), strict=True)
+        forest, unseen = Forest.joined(trees), np.array(left_out)
+        rows = rng.permutation(np.flatnonzero(unseen.any(0)))[:_JUDGED]
+        require(len(rows), "every tree was grown on all the sources, so none can judge the forest. Use more trees.")
+        judged, x = train[rows], features(train[rows])
+        histograms = forest.histograms(forest.leaves(x[None]), grid.bins, unseen[:, rows])
+
+        coarse = None if self.bins is None else np.linspace(0, min(train.z.max(), grid.zmax), self.bins + 1)
+        if self.smoothing is None:
+            smoothing = Smoothing.likeliest(grid, coarse, histograms, bins[rows], judged.weight)
+        else:
+            smoothing = Smoothing(grid, np.array([self.smoothing]), np.ones(1), coarse)
+        model = TPZModel(features, forest, smoothing, Summary(rms_factor=self.rms_factor, mode_and_mean=True))
+        if self.importance:
+            importance = Importance.measure(forest, grid.centers, features.names, x, judged.z, unseen[:, rows], rng)
+            model = replace(model, importance=importance)
+        return replace(model, out_of_bag_scores=score(Outcomes.of(model.smoothed(histograms), judged))), unseen
+
+    def _labels(self, train: Catalog) -> Array:
+        if self.split_on == "z":
+            return train.z if train.label == "z" else np.log(train.z)
+        rank = np.searchsorted(np.sort(train.z), train.z) / len(train)
+        order = np.arange(1, _COSINES + 1)
+        return np.cos(np.pi * rank[:, None] * order) / np.sqrt(order)
