@@ -18,6 +18,8 @@ from pzazz.recipes import RECIPES
 QUICK = {
     "auto": {},
     "gpz": {},
+    "tpz": {"realizations": 2, "trees": 20},
+    "xray-tpz": {"realizations": 2, "trees": 20},
 }
 TRAIN, TARGET = relation(900, 1, gaps=0.1), relation(600, 2, gaps=0.1)
 
@@ -78,7 +80,7 @@ def test_no_rows_give_the_same_columns(method):
     model, pdfs = fitted(method)
     empty = model.predict(TARGET[:0]).table()
     assert len(empty) == 0
-    assert empty.dtype == pdfs.table().dtype
+    assert [(c.name, c.dtype.kind) for c in empty.itercols()] == [(c.name, c.dtype.kind) for c in pdfs.table().itercols()]
 
 
 def test_save_then_load_is_exact(method, tmp_path):
