@@ -30,7 +30,8 @@ def iteration(path, basis):
 
     def clocked(*arguments, **named):
         start, found = time.perf_counter(), objective(*arguments, **named)
-        evaluations.append(time.perf_counter() - start)
+        if len(arguments) == 6 and not named:  # from the optimiser, so with the gradient
+            evaluations.append(time.perf_counter() - start)
         return found
 
     model.callbackF, model.GPz = noted, clocked

@@ -18,6 +18,12 @@ from pzazz.recipes import RECIPES
 QUICK = {
     "auto": {},
     "gpz": {},
+    "gpz-gcsl": {"components": 3},
+    "gpz-weighted-validation": {"components": 3},
+    "gpz-resample": {"draws": 3},
+    "gpz-divide": {"components": 3, "basis": 30},
+    "gpz-logz": {},
+    "gpz-all": {"components": 3, "basis": 30, "draws": 2},
     "tpz": {"realizations": 2, "trees": 20},
     "xray-tpz": {"realizations": 2, "trees": 20},
 }
@@ -80,7 +86,9 @@ def test_no_rows_give_the_same_columns(method):
     model, pdfs = fitted(method)
     empty = model.predict(TARGET[:0]).table()
     assert len(empty) == 0
-    assert [(c.name, c.dtype.kind) for c in empty.itercols()] == [(c.name, c.dtype.kind) for c in pdfs.table().itercols()]
+    assert [(c.name, c.dtype.kind) for c in empty.itercols()] == [
+        (c.name, c.dtype.kind) for c in pdfs.table().itercols()
+    ]
 
 
 def test_save_then_load_is_exact(method, tmp_path):

@@ -22,7 +22,10 @@ SMALL = TPZ(realizations=1, trees=10)
 def two_kinds(n, seed):
     """Simulated: point-like sources lie 1 further than extended ones of the same colours."""
     catalog, point = relation(n, seed), np.arange(n) % 2 == 0
-    columns = {"morphology": np.where(point, "point", "extended"), "size": np.where(point, 0.1, 0.9) + np.arange(n) / 1e4}
+    columns = {
+        "morphology": np.where(point, "point", "extended"),
+        "size": np.where(point, 0.1, 0.9) + np.arange(n) / 1e4,
+    }
     return replace(catalog, z=catalog.z + point, columns=columns)
 
 
@@ -30,7 +33,9 @@ def ten_bands(n, seed):
     rng = np.random.default_rng(seed)
     magnitude = 20 + rng.normal(0, 0.3, (n, 10))
     z = 1 + 0.3 * (magnitude[:, 4] - magnitude[:, 8]) / 2 + rng.normal(0, 0.02, n)
-    magnitude[rng.random(n) < 0.4, 5:8] = magnitude[rng.random(n) < 0.2, 8:] = magnitude[rng.random(n) < 0.03, 0] = np.nan
+    magnitude[rng.random(n) < 0.4, 5:8] = magnitude[rng.random(n) < 0.2, 8:] = magnitude[rng.random(n) < 0.03, 0] = (
+        np.nan
+    )
     return Catalog.from_magnitudes([*"ugrizJHK", "W1", "W2"], magnitude, np.full((n, 10), 0.01), z=z)
 
 
@@ -88,7 +93,9 @@ def test_groups_can_be_named_and_given_their_own_settings():
 
 def test_the_contour_is_that_of_a_kernel_density():
     rng = np.random.default_rng(0)
-    points, others = (rng.normal(size=(n, 2)) @ [[1, 0.8], [0, 0.3]] + 3 * (rng.random((n, 1)) < 0.3) for n in (800, 2000))
+    points, others = (
+        rng.normal(size=(n, 2)) @ [[1, 0.8], [0, 0.3]] + 3 * (rng.random((n, 1)) < 0.3) for n in (800, 2000)
+    )
     contour, density = Contour.fit((0, 1), points, 0.9), gaussian_kde(points.T)
     assert contour.holds(points).mean() == pytest.approx(0.9, abs=0.01)
     assert np.mean(contour.holds(others) == (density(others.T) > np.quantile(density(points.T), 0.1))) > 0.98
@@ -112,14 +119,18 @@ def test_the_whole_analysis_is_one_command(tmp_path):
     catalog = ten_bands(700, 1)
     catalog = replace(catalog, columns={"ra": np.zeros(700), "dec": np.zeros(700)})
     others = {"kind": np.resize(["point", "extended"], 700), "fx": np.full(700, 1e-14), "theirs": catalog.z + 0.4}
-    write_table(tmp_path / "x.fits", as_columns(catalog) | others | {"z_spec": np.where(np.arange(700) < 500, catalog.z, -99)})
+    write_table(
+        tmp_path / "x.fits", as_columns(catalog) | others | {"z_spec": np.where(np.arange(700) < 500, catalog.z, -99)}
+    )
     (tmp_path / "c.toml").write_text(
         'method = "xray-tpz"\nsplit-by = "kind"\n[set]\nrealizations = 1\ntrees = 6\ncolors = "near"\n'
         '[set.band_groups]\noptical = ["u", "g", "r", "i", "z"]\nnir = ["J", "H", "K"]\nmir = ["W1", "W2"]\n'
         '[set.per_group."optical+mir"]\ntrees = 8\ncolors = "all"\n'
     )
     x = tmp_path / "x.fits"
-    pzazz_cli("run", x, x, "-o", tmp_path, "--config", tmp_path / "c.toml", "--xray-flux", "fx", "--compare-with", "theirs")
+    pzazz_cli(
+        "run", x, x, "-o", tmp_path, "--config", tmp_path / "c.toml", "--xray-flux", "fx", "--compare-with", "theirs"
+    )
     found = json.loads((tmp_path / "validation.json").read_text())["analysis"]
     nmad = {row["group"]: row["nmad"] for row in found["by_band_set"]}
     assert len(nmad) == 8

@@ -2,6 +2,7 @@
 
 from pzazz.catalog import Catalog, State
 from pzazz.columns import Flag
+from pzazz.comparison import compare
 from pzazz.errors import InputError
 from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.gpz import GPz
@@ -15,9 +16,14 @@ from pzazz.metrics import Outcomes, score
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ, load
 from pzazz.pipeline import run
+from pzazz.populations import DensityRatio
 from pzazz.simulation import simulate
 from pzazz.strategies.contours import ColorContours
+from pzazz.strategies.logz import LogZ
 from pzazz.strategies.partitions import AvailableBands, Column
+from pzazz.strategies.regions import MixtureRegions
+from pzazz.strategies.resample import Resample
+from pzazz.strategies.shift import Reweight, WeightedValidation
 from pzazz.strategies.split import Split
 from pzazz.training import fit
 
@@ -28,6 +34,7 @@ __all__ = [
     "ColorContours",
     "Colors",
     "Column",
+    "DensityRatio",
     "Estimator",
     "Features",
     "Flag",
@@ -35,14 +42,20 @@ __all__ = [
     "Grid",
     "InputError",
     "LogFluxes",
+    "LogZ",
     "Magnitudes",
+    "MixtureRegions",
     "Model",
     "Outcomes",
     "PDFs",
     "PhotoZ",
+    "Resample",
+    "Reweight",
     "Split",
     "State",
+    "WeightedValidation",
     "XrayLuminosity",
+    "compare",
     "evaluate",
     "fit",
     "load",

@@ -172,6 +172,9 @@ class Catalog:
         """(sum w)^2 / sum w^2: how many sources of equal weight would say as much."""
         return round(float(self.weight.sum() ** 2 / max(self.weight @ self.weight, 1e-300)), 6)
 
+    def unmarked(self) -> "Catalog":
+        return replace(self, held_out=np.zeros(len(self), bool))
+
     def without_redshifts(self) -> "Catalog":
         return replace(self, z=np.full(len(self), np.nan))
 

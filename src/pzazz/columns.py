@@ -52,5 +52,6 @@ DESCRIPTIONS = {
     "gpz_sigma": "Standard deviation of the GPz prediction, not cut at z = 0",
     "var_density": "GPz variance from sparse training data",
     "var_noise": "GPz variance of redshift at fixed photometry",
+    "extrapolative": "var_density exceeds a tenth of the rest of the variance",
     "var_input": "GPz variance from photometric noise and missing bands",
 }

@@ -28,7 +28,7 @@ class Coverage(Stored):
         x = features(train)
         held = held_out_rows(train, 0.3, rng)
         components = int(np.clip(len(x) // (25 * x.shape[1]), 1, 10))
-        density = GaussianMixture.fit(x[~held], components, rng, iterations=20, rows=5000)
+        density = GaussianMixture.fit(rng.permutation(x[~held])[:5000], components, rng, iterations=20)
         threshold = float(np.quantile(density.surprise(x[held]), 1 - FALSE_ALARMS))
         brightest, faintest = np.nanquantile(x, [0.001, 0.999], axis=0)
         return cls(features, density, threshold, brightest - _MARGIN, faintest + _MARGIN)

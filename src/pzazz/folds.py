@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pzazz.catalog import Catalog
-from pzazz.stored import Array
+from pzazz.stored import Array, Stored
 
 
 def fingerprints(catalog: Catalog) -> Array:
@@ -14,6 +14,20 @@ def fingerprints(catalog: Catalog) -> Array:
     for bits in (np.nan_to_num(catalog.flux).astype(np.float32) + 0).view(np.uint32).T:
         key = scramble(key + bits)
     return key
+
+
+class KnownSources(Stored):
+    """Recognises sources by their fluxes, since an id need not mean the same in two files."""
+
+    keys: Array  # sorted
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "KnownSources":
+        return cls(np.unique(fingerprints(catalog)))
+
+    def holds(self, catalog: Catalog) -> Array:
+        keys = fingerprints(catalog)
+        return self.keys.take(np.searchsorted(self.keys, keys), mode="clip") == keys
 
 
 def scramble(key: Array) -> Array:
@@ -27,7 +41,7 @@ def scramble(key: Array) -> Array:
 def families(catalog: Catalog) -> Array:
     """A number from 0 for each set of rows linked by equal fluxes, an equal id or the `group_by` column."""
     n = len(catalog)
-    keys = [fingerprints(catalog)] + ([catalog.column(catalog.group_by)] if catalog.group_by else [])
+    keys = [fingerprints(catalog)] + ([catalog.columns[catalog.group_by]] if catalog.group_by else [])
     links = [_first_equal(key) for key in keys]
     same_id = _first_equal(catalog.id)
     if np.mean(same_id == np.arange(n)) > 0.2:  # an id shared by most rows names no source
@@ -53,8 +67,8 @@ def assign_folds(catalog: Catalog, count: int, rng: np.random.Generator) -> Arra
 
 
 def held_out_rows(catalog: Catalog, fraction: float, rng: np.random.Generator) -> Array:
-    """The catalogue's own marks if it has rows of both kinds, or else about `fraction` of its rows."""
-    if 0 < catalog.held_out.sum() < len(catalog):
+    """The catalogue's own marks if it has a few rows of both kinds, or else about `fraction` of its rows."""
+    if 5 <= catalog.held_out.sum() <= len(catalog) - 5:
         return catalog.held_out
     family = families(catalog)
     if family.max() == 0:

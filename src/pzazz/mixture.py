@@ -1,13 +1,13 @@
 """A variational Bayesian Gaussian mixture whose points may lack coordinates (NaN)."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma
 
-from pzazz.parallel import blocks
+from pzazz.parallel import blocks, parallel_map
 from pzazz.stored import Array, Stored
 
 _BLOCK = 1024
@@ -37,27 +37,23 @@ class GaussianMixture(Stored):
 
     @classmethod
     def fit(
-        cls, x: Array, components: int, rng: np.random.Generator, *, iterations: int = 100, rows: int = 20_000
+        cls, x: Array, components: int, rng: np.random.Generator, *, iterations: int = 100, view: Array | None = None
     ) -> "GaussianMixture":
-        """Variational Bayes (Bishop 2006, section 10.2) on at most `rows` points; gaps are latent variables.
+        """Variational Bayes (Bishop 2006, section 10.2); gaps are latent variables.
 
         A sparse Dirichlet prior empties the components that the data do not need, and those are dropped.
+        The components start as clusters of `view`, other coordinates of the same points, or else of `x`.
         """
-        x = x[np.isfinite(x).any(1)]
-        x = x[rng.choice(len(x), rows, replace=False)] if len(x) > rows else x
-        n = len(x)
-        masked = np.ma.masked_invalid(x)
-        center, scale = masked.mean(0).filled(0), masked.std(0).filled(0)
-        scale = np.where(scale > 1e-9, scale, 1)
-        x = (x - center) / scale
-
-        start = np.nan_to_num(x)
-        member = _k_means(start, min(components, n), rng)
+        present = np.isfinite(x).any(1)
+        x, center, scale = _standardised(x[present])
+        n, start = len(x), np.nan_to_num(x)
+        clustered = start if view is None else np.nan_to_num(_standardised(view[present])[0])
+        member = _k_means(clustered, min(components, n), rng)
         sums = member.sum(1), member @ start, (member[:, None] * start.T) @ start
         previous = -np.inf
         for _ in range(iterations):
             mixture, penalty = _maximised(*sums)
-            parts = [mixture._expected(x[block], penalty) for block in blocks(n, _BLOCK)]
+            parts = parallel_map(partial(mixture._expected, penalty=penalty), [x[rows] for rows in blocks(n, _BLOCK)])
             total, *sums = (sum(terms) for terms in zip(*parts, strict=True))  # type: ignore[assignment]
             if abs(total - previous) < 1e-6 * n:
                 break
@@ -73,13 +69,17 @@ class GaussianMixture(Stored):
         """Points by components: the probability of belonging to each."""
         return np.concatenate([self._posterior(given)[1].T for _, given in self._conditioned(x)])
 
+    def entropy(self, x: Array) -> Array:
+        """The usual -ln p in a component, over the coordinates that each point has. It carries the density's unit."""
+        return np.concatenate([self._entropy(x[block], given) for block, given in self._conditioned(x)])
+
     def surprise(self, x: Array) -> Array:
         """-ln p(x) less what is usual, on a scale that does not depend on which coordinates a point has."""
-        found = []
-        for block, given in self._conditioned(x):
-            half = np.maximum(np.isfinite(x[block]).sum(1), 1) / 2
-            found.append((-self._posterior(given)[0] - self.weights @ given.log_volume - half) / np.sqrt(half))
-        return np.concatenate(found)
+        found = [-self._posterior(given)[0] - self._entropy(x[block], given) for block, given in self._conditioned(x)]
+        return np.concatenate(found) / np.sqrt(np.maximum(np.isfinite(x).sum(1), 1) / 2)
+
+    def _entropy(self, x: Array, given: _Conditioned) -> Array:
+        return self.weights @ given.log_volume + np.isfinite(x).sum(1) / 2
 
     def filled(self, x: Array) -> Array:
         """`x` with each gap at its conditional mean."""
@@ -184,6 +184,13 @@ def _maximised(count: Array, first: Array, second: Array) -> tuple[GaussianMixtu
     log_det = digamma((nu[:, None] - np.arange(d)) / 2).sum(1) - d * np.log(nu / 2)
     penalty = digamma(alpha) - np.log(alpha) + (log_det - d / beta) / 2
     return GaussianMixture(alpha / alpha.sum(), means, scatter / nu[:, None, None]), penalty
+
+
+def _standardised(x: Array) -> tuple[Array, Array, Array]:
+    masked = np.ma.masked_invalid(x)
+    center, scale = masked.mean(0).filled(0), masked.std(0).filled(0)
+    scale = np.where(scale > 1e-9, scale, 1)
+    return (x - center) / scale, center, scale
 
 
 def _k_means(x: Array, k: int, rng: np.random.Generator) -> Array:

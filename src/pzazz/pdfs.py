@@ -112,6 +112,9 @@ class PDFs:
         for name in ("mode", "mean") if self.summary.mode_and_mean else ():
             added[f"z_conf_{name}"] = self.confidence(found[f"z_{name}"])
             added[f"z_err_{name}"] = half_width(self.mass, self.grid.edges, found[f"z_{name}"], 0.68)
+        labels = {}
+        if "var_density" in (parts := self.diagnostics):  # Hatfield et al. 2020, section 5.1
+            labels["extrapolative"] = parts["var_density"] > 0.1 * (parts["var_noise"] + parts["var_input"])
         source = dict(self.source)
         return {
             "id": source.pop("id", np.arange(len(self))),
@@ -120,6 +123,7 @@ class PDFs:
             "flags": self.flags,
             **added,
             **self.diagnostics,
+            **labels,
             **source,
         }
 

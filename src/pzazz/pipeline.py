@@ -12,9 +12,11 @@ from pzazz import analysis
 from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import require
-from pzazz.folds import fingerprints
+from pzazz.folds import KnownSources
 from pzazz.io.outputs import PathLike, check_outputs, replacing
 from pzazz.io.reading import Reading
+from pzazz.io.recognition import find
+from pzazz.io.tables import open_table
 from pzazz.luminosity import XrayLuminosity
 from pzazz.metrics import Outcomes, scorecard, without_nan
 from pzazz.parallel import using_threads
@@ -64,7 +66,8 @@ def run(
     check_outputs(paths.values(), [train, target])
     needed = Reading(columns=tuple(filter(None, [xray.column if xray else None, compare_with])))
     with using_threads(threads), using_device(device), ExitStack() as outputs:
-        training = Training.of(train, target, target_reading=needed, optional_column=compare_with, **options)
+        wanted = (compare_with,) if compare_with and _has_column(train, compare_with) else ()
+        training = Training.of(train, target, target_reading=needed, training_columns=wanted, **options)
         source, spectra = training.target_source, training.train
         assert source is not None
         model = training.finished(training.estimator.fit(spectra, training.target, training.rng("fit")))
@@ -100,18 +103,21 @@ def run(
     return Run(model, validation, tally)
 
 
+def _has_column(source: Any, name: str) -> bool:
+    return name in source.columns if isinstance(source, Catalog) else find(name, open_table(source).names) is not None
+
+
 class _TargetRows:
     """Keeps what the tables need of the target's first million rows, and the outcomes of a million with redshifts."""
 
     def __init__(self, train: Catalog, compare_with: str | None) -> None:
-        self.trained, self.band, self.compare_with = np.sort(fingerprints(train)), train.reference_band, compare_with
+        self.trained, self.band, self.compare_with = KnownSources.of(train), train.reference_band, compare_with
         self.outcomes: list[Outcomes] = []
         self._parts: list[dict[str, Array]] = []
         self._rows = self._scored = 0
 
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
-        keys = fingerprints(chunk)
-        fresh = self.trained.take(np.searchsorted(self.trained, keys), mode="clip") != keys
+        fresh = ~self.trained.holds(chunk)
         if (rows := fresh & chunk.has_redshift).any() and self._scored < _MOST_KEPT:
             z = np.where(rows, chunk.z, np.nan)
             self.outcomes.append(Outcomes.of(pdfs, replace(chunk, z=z), band=self.band))

@@ -1,5 +1,6 @@
 """Settings: frozen values that users write in Python, in a config file or with --set."""
 
+import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, fields, replace
 from functools import cache
@@ -36,11 +37,15 @@ class Settings(Stored):
         result = self
         for key, value in changes.items():
             owner, _, name = key.rpartition(".")
-            keys = [found for part in walk(result, Settings) for found in _keys(part)]
-            if (owner.lower(), name) not in keys:
+            if not result.has(key):
+                keys = [found for part in walk(result, Settings) for found in _keys(part)]
                 raise unknown("setting", key, (f"{o}.{n}" if o else n for o, n in keys if bool(o) == bool(owner)))
             result = _changed(result, (owner.lower(), name), value)
         return result
+
+    def has(self, key: str) -> bool:
+        owner, _, name = key.rpartition(".")
+        return any((owner.lower(), name) in _keys(part) for part in walk(self, Settings))
 
     def setting(self, name: str) -> Any:
         """The value of the outermost setting of this name."""
@@ -70,6 +75,14 @@ class Settings(Stored):
         """The Python expression for these settings, less the defaults."""
         said = [f"{f.name}={_text(getattr(self, f.name))}" for f in fields(self) if getattr(self, f.name) != f.default]
         return f"{type(self).__name__}({', '.join(said)})"
+
+
+def parse_value(text: str) -> Any:
+    """A setting as typed: TOML, or else text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return {"True": True, "False": False}.get(text, text)
 
 
 _type_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)

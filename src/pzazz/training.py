@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -72,18 +71,15 @@ class Training:
         allow_missing_bands: bool = False,
         check_units: bool = True,
         target_reading: Reading = BY_NAME,
-        optional_column: str | None = None,
+        training_columns: tuple[str, ...] = (),
         **others: Any,
     ) -> "Training":
         require(seed >= 0, f"the seed must not be negative, not {seed}.")
         reading = Reading.from_options(**{f.name: others.pop(f.name) for f in fields(Reading) if f.name in others})
         estimator = estimator_for(method, {**(settings or {}), **others}, split_by, contours)
         reading = replace(reading, columns=(*reading.columns, *(rule.column for rule in walk(estimator, Column))))
-        source = open_catalog(train, reading)
-        remembered = source.reading
-        if optional_column is not None:
-            with suppress(InputError):
-                source = open_catalog(train, replace(reading, columns=(*reading.columns, optional_column)))
+        source = open_catalog(train, replace(reading, columns=(*reading.columns, *training_columns)))
+        remembered = replace(source.reading, columns=tuple(dict.fromkeys(reading.columns)))
         rng = np.random.default_rng([seed, *b"read"])
         catalog = _training_rows(source, zmax, rng)
         layout = Layout(remembered, TypicalPhotometry.of(catalog))

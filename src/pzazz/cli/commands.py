@@ -61,6 +61,7 @@ def demo(output: str, **chosen: Any) -> None:
 @options.reading
 @options.method
 @options.fitting
+@options.contours
 @options.xray
 @click.option("--compare-with", metavar="COLUMN", help="Another code's redshifts, to compare with.")
 @options.running
@@ -99,6 +100,7 @@ def inspect(catalog: str, as_json: bool, **reading: Any) -> None:
 @options.reading
 @options.method
 @options.fitting
+@options.contours
 @options.running
 def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""
@@ -175,6 +177,33 @@ def evaluate(estimates: str, truth: str, pdfs: str | None, as_json: bool, report
         click.echo(json.dumps(card, indent=1))
     else:
         printing.scores({"Value": card})
+
+
+@cli.command()
+@click.argument("train")
+@click.argument("test", required=False)
+@click.option(
+    "--methods",
+    required=True,
+    type=click.UNPROCESSED,
+    metavar="A,B,...",
+    help="Each may add :KEY=VALUE for a setting, or for bands (g+r+i), rows, subset (mag_i<22), extra or split-by.",
+)
+@click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
+@click.option("--best", is_flag=True, help="Also score each method's 70% of sources with the smallest uncertainty.")
+@options.reading
+@options.fitting
+@options.running
+def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
+    """Score several methods on the same sources.
+
+    They are scored on TEST or, without it, by cross-validation. Writes comparison.csv, comparison.json and report.html.
+    """
+    from pzazz import comparison
+    from pzazz.report.comparison import comparison_rows
+
+    printing.table(comparison_rows(comparison.compare(train, test, output=output, **chosen)))
+    click.echo(f"Wrote {Path(output) / 'comparison.csv'}, comparison.json and report.html.")
 
 
 @cli.command()

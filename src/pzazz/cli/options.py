@@ -28,15 +28,14 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 
 
 def _settings(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
-    """The config file's [set] table, then each KEY=VALUE. A value is TOML, or else text."""
+    """The config file's [set] table, then each KEY=VALUE."""
+    from pzazz.settings import parse_value
+
     settings = dict(context.meta.get("set", {}))
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         require(equals and key, f"cannot understand --set {pair!r}. Write KEY=VALUE, as in basis=100.")
-        try:
-            settings[key] = tomllib.loads(f"value = {value}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):
-            settings[key] = {"True": True, "False": False}.get(value, value)
+        settings[key] = parse_value(value)
     return settings
 
 
@@ -75,7 +74,10 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
             value = [f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}" for k, v in value.items()]
         elif option.multiple and not isinstance(value, list):
             value = [value]
-        require(option.multiple or key == "method" or not isinstance(value, list | dict), f"{key} takes one value.")
+        require(
+            option.multiple or key in ("method", "methods") or not isinstance(value, list | dict),
+            f"{key} takes one value.",
+        )
         defaults[str(option.name)] = value
     return defaults
 
@@ -105,7 +107,12 @@ matching = _together(
 )
 seeding = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The random seed.  [default: 0]")
 method = click.option(
-    "--method", type=click.UNPROCESSED, default="auto", metavar="NAME", help="auto (the default), gpz, tpz or xray-tpz."
+    "--method",
+    type=click.UNPROCESSED,
+    default="auto",
+    metavar="NAME",
+    help="auto (the default), gpz, tpz, xray-tpz, gpz-gcsl, gpz-weighted-validation, gpz-resample, gpz-divide, "
+    "gpz-logz or gpz-all.",
 )
 setting = click.option(
     "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
@@ -113,12 +120,12 @@ setting = click.option(
 fitting = _together(
     setting,
     click.option("--split-by", multiple=True, metavar="COLUMN[:THRESHOLD]", help="Fit a model for each value of it."),
-    click.option("--contours", is_flag=True, help="Say who is inside the training set's 90% colour-colour contours."),
     click.option("--zmax", type=float, metavar="Z", help="Where the PDFs end.  [default: well past the training set]"),
     click.option("--group-by", metavar="COLUMN", help="Rows with one value here share a validation fold."),
     seeding,
     matching,
 )
+contours = click.option("--contours", is_flag=True, help="Say who is inside the training set's 90% colour contours.")
 xray = _together(
     click.option("--xray-flux", metavar="COLUMN", help="Add X-ray luminosities from this flux."),
     click.option("--xray-unit", default="erg/(s cm2)", metavar="UNIT", show_default=True, help="Of that flux."),

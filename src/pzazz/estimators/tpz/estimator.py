@@ -84,6 +84,9 @@ class TPZ(Estimator):
         bins, labels, family = grid.index(train.z), self._labels(train), families(train)
         attributes = min(self.attributes or round(0.4 * len(features.names) + 0.5), len(features.names))
 
+        family_weight = np.bincount(family, train.weight) / np.bincount(family)
+        chance = family_weight / family_weight.sum()
+
         def bags() -> Iterator[tuple[Array, np.random.Generator]]:
             for realization in range(self.realizations):
                 x = features(train, rng if realization else None).astype(np.float32)
@@ -91,17 +94,16 @@ class TPZ(Estimator):
 
         def grow(bag: tuple[Array, np.random.Generator]) -> tuple[Forest, Array]:
             x, stream = bag
-            count = family.max() + 1
-            drawn = np.bincount(stream.integers(count, size=min(count, _BAG * count // len(x) + 1)), minlength=count)[
-                family
-            ]
+            # Weights act through the bootstrap: within a small leaf they could do little.
+            drawn = stream.multinomial(min(len(chance), _BAG * len(chance) // len(x) + 1), chance)[family]
             rows, seed = np.flatnonzero(drawn), int(stream.integers(2**31))
-            data = x[rows], labels[rows], bins[rows], drawn[rows] * train.weight[rows]
+            data = x[rows], labels[rows], bins[rows], drawn[rows] * train.weight[rows] / family_weight[family[rows]]
             return Forest.grow(*data, attributes=attributes, min_leaf=self.min_leaf, seed=seed), drawn == 0
 
         trees, left_out = zip(*track(parallel_map(grow, bags()), "TPZ", self.realizations * self.trees), strict=True)
         forest, unseen = Forest.joined(trees), np.array(left_out)
-        rows = rng.permutation(np.flatnonzero(unseen.any(0)))[:_JUDGED]
+        judges = unseen.any(0) & (train.held_out if train.held_out.sum() >= 30 else True)
+        rows = rng.permutation(np.flatnonzero(judges))[:_JUDGED]
         require(len(rows), "every tree was grown on all the sources, so none can judge the forest. Use more trees.")
         judged, x = train[rows], features(train[rows])
         histograms = forest.histograms(forest.leaves(x[None]), grid.bins, unseen[:, rows])

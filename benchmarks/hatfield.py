@@ -1,0 +1,97 @@
+"""The experiment of Hatfield et al. 2020 on three real shifts and a simulation of its size, and its methods' speed."""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+
+import numpy as np
+from common import PZAZZ, SHIFTED, files, show, timed
+
+import pzazz
+from pzazz import GPz
+
+METHODS = "gpz,gpz-gcsl,gpz-weighted-validation,gpz-resample,gpz-divide,gpz-logz,gpz-all"
+
+
+def experiment(sets):
+    for name in sets:
+        catalogs = pzazz.simulate() if name == "simulated" else files(name)
+        found = pzazz.compare(*catalogs, methods=METHODS, best=True)
+        rows = []
+        for row in found["table"]:
+            if "best" not in row["method"] or "all" in row["method"]:
+                far = [part for part in found["curves"][row["method"]]["by_z_spec"] if part["low"] > 1.4]
+                bias = np.average([part["bias"] for part in far], weights=[part["n"] for part in far])
+                kept = (
+                    "method",
+                    "nmad",
+                    "outliers",
+                    "rmse",
+                    "bias",
+                    "nll",
+                    "pit_ks",
+                    "tomo",
+                    "fit_seconds",
+                    "predict_seconds",
+                )
+                rows.append({key: row[key] for key in kept} | {"bias at high z": bias})
+        print(name)
+        show(rows)
+
+
+def divide():
+    """Whole commands on one core, with the paper's iterations and patience."""
+    with tempfile.TemporaryDirectory() as folder:
+        timed(*PZAZZ, "simulate", "-o", folder)
+        fit = (*PZAZZ, "fit", f"{folder}/train.parquet", "--target", f"{folder}/target.parquet", "-o", "model")
+        fit += ("--set", "basis=500", "--set", "iterations=500", "--set", "patience=50")
+        one = timed(*fit, "--method", "gpz").seconds
+        ten = timed(*fit, "--method", "gpz-divide", "--set", "components=10").seconds
+    show([{"one GPz (s)": one, "ten regions (s)": ten, "ratio": one / ten}])
+
+
+def no_shift():
+    rows = []
+    for name in ("deep2", "dc2", "sdss_qso"):
+        train, test = map(pzazz.read_catalog, files(name))
+        weights = pzazz.DensityRatio().measure(train, test, np.random.default_rng(0)).weights
+        plain, weighted = pzazz.compare(train, test, methods="gpz,gpz-gcsl")["table"]
+        low, high = np.percentile(weights, [5, 95])
+        rows.append(
+            {"set": name, "weights, 5%": low, "95%": high, "nll, gpz": plain["nll"], "nll, gpz-gcsl": weighted["nll"]}
+        )
+    show(rows)
+
+
+class WarmGPz(GPz):
+    """Starts each fit from the last one's solution."""
+
+    def _optimised(self, start, learning, validation):
+        found = super()._optimised(last[-1] if last else start, learning, validation)
+        last.append(found[0])
+        return found
+
+
+last = []
+
+
+def warm_start():
+    """20 draws of one region's size. Without whitening, so that the draws share their axes."""
+    train, target = pzazz.simulate(1500, 2000)
+    train, rows = replace(train, held_out=np.arange(1500) % 2 == 0), []
+    for kind in (GPz, WarmGPz):
+        start = time.perf_counter()
+        model = pzazz.fit(train, method=pzazz.Resample(kind(basis=25, whiten=False), draws=20), threads=1)
+        seconds, means = time.perf_counter() - start, [draw.moments(target)[0] for draw in model.core.models]
+        nll = pzazz.score(pzazz.Outcomes.of(model.predict(target), target))["nll"]
+        rows.append(
+            {"start": kind.__name__, "seconds": seconds, "spread of means": np.median(np.std(means, 0)), "nll": nll}
+        )
+    show(rows)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", default=[*SHIFTED, "simulated", "divide", "no_shift", "warm_start"])
+for part in parser.parse_args().parts:
+    {"divide": divide, "no_shift": no_shift, "warm_start": warm_start}.get(part, lambda part=part: experiment([part]))()

@@ -1,0 +1,51 @@
+"""Averaging over redrawn photometry (Hatfield et al. 2020, section 3.3)."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.errors import require
+from pzazz.estimators.base import Estimator, Model
+from pzazz.gaps import normal_deviates
+from pzazz.parallel import parallel_map
+from pzazz.pdfs import PDFs
+from pzazz.pooling import pooled
+from pzazz.progress import track
+from pzazz.stored import Array
+
+MAX_DRAWS = 10_000
+
+
+class ResampledModel(Model):
+    models: tuple[Model, ...]
+    bands: tuple[str, ...]
+    deviates: Array  # draws by bands, the same for every source, so that none depends on its row
+    point: Literal["smoothed", "mean", "mode"]
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        catalog, draws = catalog.with_bands(self.bands), zip(self.models, self.deviates, strict=True)
+        parts = ((slice(None), model.predict(catalog.perturbed(row)), 1 / len(self.models)) for model, row in draws)
+        pdfs = pooled(parts, len(catalog))
+        return replace(pdfs, summary=replace(pdfs.summary, point=self.point))
+
+
+class Resample(Estimator):
+    """Redraws the training and the target fluxes within their errors, fits and predicts each time, and averages."""
+
+    estimator: Estimator
+    draws: int = 100
+    point: Literal["smoothed", "mean", "mode"] = "smoothed"  # which redshift is z_phot
+
+    def check(self) -> None:
+        require(2 <= self.draws <= MAX_DRAWS, f"draws must be from 2 to {MAX_DRAWS:,}, not {self.draws}.")
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        def draw(stream: np.random.Generator) -> Model:
+            return self.estimator.fit(train.perturbed(stream.standard_normal(train.flux.shape)), target, stream)
+
+        models = tuple(track(parallel_map(draw, rng.spawn(self.draws)), "Draws", self.draws))
+        deviates = np.zeros((self.draws, len(train.bands)))  # an odd draw out is not perturbed
+        deviates[self.draws % 2 :] = normal_deviates(self.draws // 2 * 2, len(train.bands), rng)
+        return ResampledModel(models, train.bands, deviates, self.point)
