@@ -23,7 +23,7 @@ def tables(train, target, *names, **options):
 bands = {band: (band.upper(), f"{band.upper()}ERR") for band in (*"ugrizJHK", "W1", "W2")}
 options = {"z": "REDSHIFT", "id": "REC_NO", "bands": bands, "method": "xray-tpz", "split_by": "CLASSIFICATION"}
 names = ("by_band_set", "split_or_feature", "comparison", "agreement", "luminosity")
-tables(stripe, stripe, *names, xray=pzazz.XrayLuminosity("FULL_FLUX"), compare_with="PHOTOZ", **options)
+tables(stripe, stripe, *names, xray_flux="FULL_FLUX", compare_with="PHOTOZ", **options)
 
 # The file stops at z = 1. A learner trained on it inherits that limit, and LePhare did not, so hold both to it.
 training = Training.of(stripe, keep="PHOTOZ", **options)

@@ -139,6 +139,10 @@ def test_a_file_in_other_units_is_refused_unless_allowed(files, tmp_path, change
         ("fit train.parquet -o m --config typo.toml", "typo.toml: unknown key 'metod'. Did you mean 'method'"),
         ("fit train.parquet -o train.parquet", "overwrite"),
         ("predict out/model.pzazz target.parquet -o z.xlsx", ".parquet"),
+        ("fit train.parquet -o m --target-unit njy", "none is given"),
+        ("predict out/model.pzazz target.parquet -o z.csv --band uu=mag_u", "band of the model 'uu'. Did you mean 'u'"),
+        ("predict out/model.pzazz target.parquet -o z.csv --photon-index 2", "need --xray-flux"),
+        ("run train.parquet target.parquet -o m --xray-unit W/m2", "need --xray-flux"),
         ("predict train.parquet target.parquet -o z.csv", "not a pzazz model"),
     ],
 )
@@ -173,3 +177,122 @@ def test_simulate_then_inspect(tmp_path):
     found = json.loads(pzazz_cli("inspect", tmp_path / "train.parquet", "--json").stdout)
     assert (found["rows"], len(found["bands"])) == (300, 10)
     assert "mag_Ks" in pzazz_cli("inspect", tmp_path / "train.parquet").stdout
+
+
+QUICK = {"method": "gpz", "basis": 4, "iterations": 10}
+QUICKLY = (*GPZ, "--set", "basis=4", "--set", "iterations=10")
+
+
+def test_row_numbers_are_not_joined_to_other_ids(files, tmp_path):
+    truth = pd.read_parquet(files / "target.parquet").assign(id=np.arange(1, 201))
+    truth.to_csv(tmp_path / "truth.csv", index=False)
+    pdfs = pzazz.load(files / "out/model.pzazz").predict(truth.drop(columns="id"))
+    pdfs.table().write(tmp_path / "z.fits")
+    arguments = ("evaluate", tmp_path / "z.fits", "--truth", tmp_path / "truth.csv", "--json")
+    assert "--join position" in pzazz_cli(*arguments, status=2).stderr
+    assert json.loads(pzazz_cli(*arguments, "--join", "position").stdout)["nmad"] < 0.04
+    assert json.loads(pzazz_cli(*arguments, "--join", "id").stdout)["n"] == 199
+    with pytest.raises(pzazz.InputError, match="row numbers"):
+        pzazz.evaluate(pdfs, truth[:50])
+    assert pzazz.score(pzazz.evaluate(pdfs, truth.assign(id=np.arange(200))[::2][::-1]))["nmad"] < 0.04
+
+
+def test_evaluate_takes_pdfs_in_memory(files):
+    target = files / "target.parquet"
+    pdfs = pzazz.load(files / "out/model.pzazz").predict(target)
+    expected = json.loads((files / "out/validation.json").read_text())["target"]["nll"]
+    for outcomes in pzazz.evaluate(pdfs, target), pzazz.evaluate(pdfs.table(), target, pdfs=pdfs):
+        assert pzazz.score(outcomes)["nll"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_training_sources_with_rounded_magnitudes_are_not_scored_as_new(files, tmp_path):
+    train = pd.read_parquet(files / "train.parquet")
+    copies = train.round({f"mag_{band}": 2 for band in "ugri"}).assign(id=np.arange(500))
+    target = pd.concat([copies, pd.read_parquet(files / "target.parquet")[train.columns]])
+    assert pzazz.run(train, target, tmp_path, **QUICK).validation["target"]["n"] == 200
+    assert pzazz.compare(train, target, methods="gpz:basis=4:iterations=10")["table"][0]["n"] == 200
+
+
+def test_the_redshift_is_no_input_but_may_choose_a_subset(files):
+    train = files / "train.parquet"
+    with pytest.raises(pzazz.InputError, match="both the redshift and an input"):
+        pzazz.fit(train, split_by="Z_SPEC:0.9")
+    for methods in "gpz:extra=z_spec", "gpz:split-by=z_spec:0.9":
+        with pytest.raises(pzazz.InputError, match="both the redshift and an input"):
+            pzazz.compare(train, methods=methods)
+    found = pzazz.compare(train, files / "target.parquet", methods="gpz:basis=4:iterations=10:subset=z_spec<0.8")
+    assert found["table"][0]["bias"] < -0.02
+
+
+def test_a_target_may_have_its_own_columns_and_units(files, tmp_path):
+    target = pd.read_parquet(files / "target.parquet")
+    own = {f"{band}flux": 10 ** (0.4 * (31.4 - target[f"mag_{band}"])) for band in "ugri"}
+    pd.DataFrame(own | {"name": target["id"], "zs": target["z_spec"]}).to_parquet(tmp_path / "own.parquet")
+    arguments = ["run", files / "train.parquet", tmp_path / "own.parquet", "-o", tmp_path, *QUICKLY]
+    assert "--target-band NAME=" in pzazz_cli(*arguments, status=2).stderr
+    arguments += [f"--target-band={band}={band}flux" for band in "ugri"]
+    assert "with --target-unit or" in pzazz_cli(*arguments, status=2).stderr
+    pzazz_cli(*arguments, "--target-unit", "njy", "--target-z", "zs", "--target-id", "name")
+    assert json.loads((tmp_path / "validation.json").read_text())["target"]["nmad"] < 0.05
+    assert_array_equal(read_columns(tmp_path / "redshifts.fits")["id"], target["id"])
+
+
+def test_simulate_replaces_only_its_own_files(tmp_path):
+    arguments = ("simulate", "-o", tmp_path, "--train-size", 20, "--target-size", 10, "--format")
+    for seed, ending in enumerate(["csv", "fits", "csv"]):
+        pzazz_cli(*arguments, ending, "--seed", seed)
+    (tmp_path / "target.fits").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "target.fits: pzazz did not write" in pzazz_cli(*arguments, "fits", status=2).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_demo_leaves_a_users_catalogues_alone(tmp_path, monkeypatch):
+    def stop(train, target, *_, **__):
+        raise pzazz.InputError(f"{train.name} {target.name}")
+
+    monkeypatch.setattr(pipeline, "run", stop)
+    (tmp_path / "train.fits").write_text("mine")
+    assert "simulated-train.fits simulated-target.fits" in pzazz_cli("demo", "-o", tmp_path, status=2).stderr
+    assert (tmp_path / "train.fits").read_text() == "mine"
+
+
+def test_columns_that_are_not_needed_are_not_judged():
+    train, target = frame(relation(100, 1), w=1.0), frame(relation(20, 2), w=np.nan)
+    train.loc[5, ["z_spec", "w"]] = np.nan
+    model = pzazz.fit(train, target.assign(z_spec="unknown"), weight="w", **QUICK)
+    assert_array_equal(model.predict(target.assign(z_spec="unknown")).mass, model.predict(target).mass)
+    train.loc[6, "w"] = np.nan
+    with pytest.raises(pzazz.InputError, match="weight in row 7"):
+        pzazz.fit(train, weight="w")
+
+
+@pytest.mark.parametrize("used_as", ["extras", "split_by"])
+def test_text_matches_in_any_case_and_unseen_values_are_counted(used_as, caplog):
+    model = pzazz.fit(frame(relation(200, 1), kind=["Point", "Disc"] * 100), **{used_as: "kind"}, **QUICK)
+    target = frame(relation(4, 2), kind=["Point", "Disc"] * 2)
+    assert_array_equal(model.predict(target.assign(kind=[" point", "DISC "] * 2)).mass, model.predict(target).mass)
+    assert "never showed" not in caplog.text
+    model.predict(target.assign(kind=["ring", "", "ring", "disc"]))
+    assert caplog.text.count("2 sources have a value of 'kind' that training never showed ('ring')") == 1
+
+
+@pytest.mark.parametrize(("line", "message"), [("zmax = true", "zmax takes a value"), ("seed = 1.7", "seed: '1.7'")])
+def test_config_values_of_the_wrong_type_are_refused(files, tmp_path, line, message):
+    (tmp_path / "c.toml").write_text(line)
+    arguments = ("fit", files / "train.parquet", "-o", tmp_path / "m", "--config", tmp_path / "c.toml")
+    assert f"c.toml: {message}" in pzazz_cli(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"seed": None}, {"seed": 1.7}, {"zmax": True}, {"method": None}, {"split_by": 3}, {"method": pzazz.Split}],
+)
+def test_keywords_of_the_wrong_type_are_refused(options):
+    with pytest.raises(pzazz.InputError):
+        pzazz.fit(relation(50), **options)
+
+
+def test_a_dict_of_single_values_is_one_source(files):
+    model, target = pzazz.load(files / "out/model.pzazz"), pd.read_parquet(files / "target.parquet")[:1]
+    assert_array_equal(model.predict(target.to_dict("records")[0]).mass, model.predict(target).mass)

@@ -3,11 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import BANDS, relation
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import kstest, truncnorm
 
 from pzazz import Catalog, Colors, Features, InputError, LogFluxes, Magnitudes, State
-from pzazz.folds import assign_folds, held_out_rows
+from pzazz.folds import KnownSpectra, assign_folds, held_out_rows
 
 TRAIN = relation(300, error=0.02)
 
@@ -83,3 +85,20 @@ def test_duplicates_and_groups_share_a_fold():
     fields = np.arange(300) % 10
     fold = assign_folds(replace(TRAIN, columns={"field": fields}, group_by="field"), 5, rng)
     assert len(set(zip(fields, fold, strict=True))) == 10
+
+
+@given(st.integers(0, 1000))
+def test_known_spectra_agree_with_comparing_every_pair(seed):
+    rng = np.random.default_rng(seed)
+
+    def crowded():
+        magnitude = np.where(rng.random((60, 4)) < [0, 0.3, 0.3, 0.3], np.nan, rng.uniform(20, 20.04, (60, 4)))
+        return Catalog.from_magnitudes(
+            BANDS, magnitude, z=rng.choice([0.1, 0.2, 0.3], 60), id=rng.integers(99, size=60)
+        )
+
+    train, target = crowded(), crowded()
+    apart = np.abs(target.magnitude[:, None] - train.magnitude)
+    enough = np.isfinite(apart).sum(2) >= np.minimum(target.measured.sum(1), 3)[:, None]
+    same = (target.id[:, None] == train.id) | (enough & ~(apart > 0.0101).any(2))
+    assert_array_equal(KnownSpectra(train).holds(target), (same & (target.z[:, None] == train.z)).any(1))

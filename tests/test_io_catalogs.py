@@ -306,3 +306,26 @@ def test_rail_files_open_as_they_are(data):
     theirs = cleaned["mag_u"][np.argsort(cleaned["z_spec"], kind="stable")]
     assert_allclose(ours[np.isfinite(theirs)], theirs[np.isfinite(theirs)], rtol=1e-6)
     assert_allclose(catalog.error[catalog.state[:, 0] == UNDETECTED, 0], flux_of(26.620825), rtol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [["W1,w2=vega"], ["ab", "W1=vega", "W2=vega"], ["vega", "g=ab"], {"W1,W2": "vega"}])
+def test_bands_may_have_their_own_units(unit):
+    catalog = open_catalog(
+        {"mag_g": [20.0], "mag_W1": [15.0], "mag_W2": [14.0]}, Reading.from_options(unit=unit)
+    ).read()
+    assert_allclose(catalog.magnitude, [[20, 17.699, 17.339]])
+
+
+@pytest.mark.parametrize(
+    ("unit", "cause"),
+    [
+        ("vega", "--unit W1,W2=vega"),
+        ("W9=vega", "unknown band in --unit 'W9'"),
+        ("g=njy", "does not fit the column mag_g"),
+        ("g=", "cannot understand"),
+        (("ab", "vega"), "both ab and vega"),
+    ],
+)
+def test_a_bad_unit_for_a_band_is_refused(unit, cause):
+    with pytest.raises(InputError, match=cause):
+        read({"mag_g": [20.0], "mag_W1": [15.0]}, unit=unit)

@@ -54,3 +54,13 @@ def test_surprise_is_alike_whichever_coordinates_are_present():
     x = draw(4000, np.random.default_rng(2))
     whole, half = (np.quantile(TRUE.surprise(points), 0.99) for points in (x, np.where([1, 1, 0, 0], x, np.nan)))
     assert half == pytest.approx(whole, rel=0.2)
+
+
+@given(st.integers(0, 1000), st.integers(3, 6), st.sampled_from([0.05, 0.5]))
+def test_collinear_and_constant_coordinates_are_harmless(seed, levels, gaps):
+    rng = np.random.default_rng(seed)
+    marks = np.where(rng.random((300, 1)) < gaps, np.nan, np.eye(levels)[rng.integers(levels, size=300)])
+    x = np.column_stack([marks, draw(300, rng)[:, [0, 0, 1]], np.full(300, 1e12 / 3)])
+    found = GaussianMixture.fit(x, 2, rng, iterations=12)
+    nodes = found.nodes(x, np.zeros_like(x), normal_deviates(20, x.shape[1], rng))
+    assert_allclose(nodes[..., :levels].sum(2), 1, atol=0.05)

@@ -1,6 +1,6 @@
 import pytest
 
-from pzazz import Colors, Estimator, GPz, InputError
+from pzazz import Colors, Column, Estimator, GPz, InputError
 from pzazz.recipes import estimator_for
 
 
@@ -32,3 +32,8 @@ def test_a_config_table_nests_and_prints_as_python():
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         estimator_for("gpz", settings)
+
+
+def test_a_method_may_be_a_class_and_a_split_a_rule():
+    assert estimator_for(GPz, {"basis": 7}, None) == GPz(basis=7)
+    assert estimator_for("gpz", {}, Column("size", 0.5)) == estimator_for("gpz", {}, "size:0.5")

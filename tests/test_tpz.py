@@ -109,3 +109,8 @@ def test_a_gap_can_say_something_of_the_redshift():
 def test_too_many_trees_are_refused():
     with pytest.raises(InputError, match="at most 10,000"):
         TPZ(realizations=1000, trees=1000)
+
+
+def test_a_grid_of_two_bins_is_enough():
+    train = replace(TRAIN[:100], grid=Grid.reaching(0.01))
+    assert_allclose(TPZ(realizations=1, trees=3).fit(train).predict(train[:5]).mass.sum(1), 1, rtol=1e-5)

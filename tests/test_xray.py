@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose
 from scipy.stats import gaussian_kde
 
 import pzazz
-from pzazz import TPZ, AvailableBands, Catalog, Column, Flag, GPz, Grid, InputError, PDFs, Split, XrayLuminosity
+from pzazz import TPZ, AvailableBands, Catalog, Column, Flag, GPz, Grid, InputError, PDFs, Split
 from pzazz.gaussians import binned
 from pzazz.io.tables import write_table
+from pzazz.luminosity import XrayLuminosity
 from pzazz.simulation import as_columns
 from pzazz.strategies.contours import Contour
 
@@ -149,3 +150,24 @@ def test_a_cut_on_zconf_halves_the_outliers_of_real_agn(data):
     train, test = (data / f"suite/spiders/{part}.parquet" for part in ("train", "test"))
     outcomes = pzazz.evaluate(pzazz.fit(train, method="tpz").predict(test).table(), test)
     assert pzazz.score(outcomes[outcomes.z_conf > 0.6])["outliers"] < pzazz.score(outcomes)["outliers"] / 2
+
+
+def test_the_declared_unit_of_the_flux_is_used_unless_one_is_given(tmp_path):
+    model, table = pzazz.fit(relation(100, 1), method=SMALL), Table({f"mag_{b}": [21.0] for b in "ugri"})
+    table["FX"] = [1e-17]
+    in_cgs = model.predict(table, xray_flux="fx").estimates["log_lx"]
+    table["FX"].unit = "W/m2"
+    table.write(tmp_path / "x.fits")
+    assert_allclose(model.predict(tmp_path / "x.fits", xray_flux="fx").estimates["log_lx"], in_cgs + 3)
+    assert_allclose(model.predict(table, xray_flux="fx", xray_unit="erg/s/cm2").estimates["log_lx"], in_cgs)
+    pzazz.run(relation(100, 1), tmp_path / "x.fits", tmp_path, method=SMALL, xray_flux="fx", photon_index=1.8)
+    assert_allclose(Table.read(tmp_path / "redshifts.fits")["log_lx"], in_cgs + 3, atol=0.1)
+
+
+@pytest.mark.parametrize(("rule", "groups"), [("code", ["code=3", "code=6"]), ("code:4", ["code<4", "code>=4"])])
+def test_markers_in_a_split_column_are_gaps(rule, groups):
+    catalog = replace(relation(150, 1), columns={"code": np.resize([3, 6, -99], 150), "ra": np.zeros(150)})
+    table = as_columns(replace(catalog, columns={"ra": np.zeros(150), "dec": np.zeros(150)})) | catalog.columns
+    for source in table, catalog:
+        found = pzazz.fit(source, method=SMALL, split_by=rule).predict(source).estimates["group"]
+        assert found[:3].tolist() == [*groups, "pooled"]

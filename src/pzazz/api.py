@@ -11,7 +11,6 @@ from pzazz.evaluation import evaluate
 from pzazz.features import Colors, Features, LogFluxes, Magnitudes
 from pzazz.grid import Grid
 from pzazz.io.catalogs import read_catalog
-from pzazz.luminosity import XrayLuminosity
 from pzazz.metrics import Outcomes, score
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ, load
@@ -54,7 +53,6 @@ __all__ = [
     "Split",
     "State",
     "WeightedValidation",
-    "XrayLuminosity",
     "compare",
     "evaluate",
     "fit",

@@ -15,14 +15,16 @@ from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import grid_of
-from pzazz.folds import KnownSources, assign_folds
+from pzazz.folds import KnownSpectra, assign_folds
 from pzazz.io.outputs import PathLike, check_outputs, replacing
 from pzazz.io.tables import write_table
+from pzazz.labels import UnseenLabels, labels_of
 from pzazz.metrics import Outcomes, Quantity, bootstrap, score, score_by, without_nan
 from pzazz.parallel import blocks, parallel_map, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.photoz import CHUNK_ROWS
 from pzazz.progress import track
+from pzazz.recipes import Splits
 from pzazz.report import provenance_section, render
 from pzazz.report.comparison import comparison_section
 from pzazz.stored import Array
@@ -61,7 +63,7 @@ def compare(
     output: PathLike | None = None,
     best: bool = False,
     settings: Mapping[str, Any] | None = None,
-    split_by: str | Sequence[str] = (),
+    split_by: Splits = (),
     threads: int | None = None,
     device: str = "auto",
     **options: Any,
@@ -113,16 +115,20 @@ def _trials(training: Training) -> list[_Trial]:
         require(fold.max() > 0, "the training set is all one group, so it cannot be cross-validated.")
         return [_Trial(train[fold != k], train[fold == k], train[fold == k]) for k in range(fold.max() + 1)]
     test = Catalog.concatenate([training.layout.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
-    usable = test.measured.any(1) & ~KnownSources.of(train).holds(test)
+    usable = test.measured.any(1) & ~KnownSpectra(train).holds(test)
     require(
         usable.any(),
         f"{source.name}: no source has photometry and a redshift, and is new to the training set. "
-        "Name the redshift with --z, or leave this file out to cross-validate.",
+        "Name the redshift with --target-z, or leave this file out to cross-validate.",
     )
     if not usable.all():
         log.warning(
             "%s: left out %d sources that are in the training set or have no photometry.", source.name, np.sum(~usable)
         )
+    inputs = {name: train.column(name) for name in (*train.extras, *training.layout.reading.columns)}
+    unseen = UnseenLabels((name, labels_of(column)) for name, column in inputs.items() if column.dtype.kind == "U")
+    unseen.add(test[usable].columns)
+    unseen.warn(source.name)
     return [_Trial(train, training.target, test[usable].sample(_MOST_TESTED, training.rng("test")))]
 
 

@@ -8,6 +8,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from pzazz.catalog import AB_ZERO_POINT, POGSON, Catalog, State, magnitude_of
 from pzazz.errors import InputError, require, unknown
 from pzazz.folds import fingerprints, scramble
+from pzazz.labels import indicators, labels_of
 from pzazz.settings import Settings
 from pzazz.stored import Array, Stored
 
@@ -162,7 +163,7 @@ def _levels(name: str, column: Array) -> tuple[str, ...] | None:
     if column.dtype.kind in "biuf":
         require(np.isfinite(_encoded(name, column, None)).any(), f"the extra column {name!r} has no values.")
         return None
-    levels = tuple(sorted({str(value) for value in column} - {""}))
+    levels = labels_of(column)
     require(len(levels) <= MAX_LEVELS, f"the extra column {name!r} has {len(levels)} texts; the limit is {MAX_LEVELS}.")
     return levels
 
@@ -170,8 +171,8 @@ def _levels(name: str, column: Array) -> tuple[str, ...] | None:
 def _encoded(name: str, column: Array, levels: tuple[str, ...] | None) -> Array:
     """A number as it is; text as indicators, all missing for a value that training never showed."""
     if levels is not None:
-        indicators = np.asarray(column).astype(str)[:, None] == np.array(levels, str)
-        return np.where(indicators.any(1, keepdims=True), indicators, np.nan)
+        marks = indicators(column, levels)
+        return np.where(marks.any(1, keepdims=True), marks, np.nan)
     if column.dtype.kind not in "biuf":
         raise InputError(f"the extra column {name!r} held numbers in training but holds text here.")
     values = np.ma.filled(column.astype(float), np.nan)[:, None]

@@ -7,6 +7,9 @@ from scipy.sparse.csgraph import connected_components
 from pzazz.catalog import Catalog
 from pzazz.stored import Array, Stored
 
+_SAME_MAGNITUDE = 0.0101
+_LEAST_SHARED_BANDS = 3
+
 
 def fingerprints(catalog: Catalog) -> Array:
     """A 64-bit hash of each source's fluxes, at single precision."""
@@ -26,8 +29,51 @@ class KnownSources(Stored):
         return cls(np.unique(fingerprints(catalog)))
 
     def holds(self, catalog: Catalog) -> Array:
-        keys = fingerprints(catalog)
-        return self.keys.take(np.searchsorted(self.keys, keys), mode="clip") == keys
+        return _among(self.keys, fingerprints(catalog))
+
+
+class KnownSpectra:
+    """Recognises training sources in a catalogue with redshifts, even if their photometry was rounded or cut.
+
+    Beside equal fluxes, it takes an equal redshift with an equal id, or with magnitudes within 0.01 in shared bands.
+    Pairs are held as complex numbers, which sort by the real part and then the imaginary.
+    """
+
+    def __init__(self, train: Catalog) -> None:
+        self._fluxes, self._magnitudes = KnownSources.of(train), train.magnitude
+        z = train.z.astype(np.float32)
+        self._ids, numbers = np.unique(np.asarray(train.id, str), return_inverse=True)
+        self._named = np.unique(z + 1j * numbers)
+        keys = z + 1j * np.nan_to_num(self._magnitudes.T, nan=-1e3)
+        self._order = np.argsort(keys, axis=1)
+        self._keys = np.take_along_axis(keys, self._order, 1)
+
+    def holds(self, catalog: Catalog) -> Array:
+        """`catalog` has the training set's bands."""
+        found, rows = self._fluxes.holds(catalog), catalog.has_redshift
+        spectra = catalog[rows]
+        z, ids = spectra.z.astype(np.float32), np.asarray(spectra.id, str)
+        named = _among(self._ids, ids) & _among(self._named, z + 1j * np.searchsorted(self._ids, ids))
+        found[rows] |= named | self._alike(z, spectra.magnitude)
+        return found
+
+    def _alike(self, z: Array, magnitudes: Array) -> Array:
+        """Each band in turn offers the training sources that agree in it and in redshift; all bands then judge."""
+        found = np.zeros(len(z), bool)
+        least = np.minimum(np.isfinite(magnitudes).sum(1), _LEAST_SHARED_BANDS)
+        for keys, order, magnitude in zip(self._keys, self._order, magnitudes.T, strict=True):
+            rows = np.flatnonzero(np.isfinite(magnitude) & ~found)
+            at, end = (np.searchsorted(keys, z[rows] + 1j * (magnitude[rows] + s * _SAME_MAGNITUDE)) for s in (-1, 1))
+            while (left := (at < end) & ~found[rows]).any():
+                rows, at, end = rows[left], at[left], end[left]
+                apart = np.abs(magnitudes[rows] - self._magnitudes[order[at]])
+                found[rows] = ~(apart > _SAME_MAGNITUDE).any(1) & (np.isfinite(apart).sum(1) >= least[rows])
+                at += 1
+        return found
+
+
+def _among(ordered: Array, keys: Array) -> Array:
+    return ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
 
 
 def scramble(key: Array) -> Array:

@@ -1,5 +1,7 @@
 """X-ray luminosities from a flux and a redshift PDF."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +23,18 @@ class XrayLuminosity:
     column: str
     photon_index: float = 1.8
     unit: str = "erg/(s cm2)"
+
+    @classmethod
+    def of(
+        cls, column: str | None, unit: str | None, photon_index: float | None, declared: Mapping[str, str]
+    ) -> "XrayLuminosity | None":
+        """From the options, if they name a column. Without `unit`, the one `declared` for the column is taken."""
+        if not column:
+            require(unit is None and photon_index is None, "--xray-unit and --photon-index need --xray-flux COLUMN.")
+            return None
+        return cls(
+            column, cls.photon_index if photon_index is None else photon_index, unit or declared.get(column) or cls.unit
+        )
 
     def __post_init__(self) -> None:
         require(0 <= self.photon_index <= 5, f"the photon index must be from 0 to 5, not {self.photon_index}.")
@@ -52,12 +66,16 @@ class XrayLuminosity:
 
     @cached_property
     def _to_cgs(self) -> float:
-        from astropy.units import Unit
+        from astropy.units import Unit, UnitsWarning
 
         try:
-            return float(Unit(self.unit).to("erg/(s cm2)"))
+            with warnings.catch_warnings(action="ignore", category=UnitsWarning):  # at the two slashes of erg/s/cm2
+                return float(Unit(self.unit).to("erg/(s cm2)"))
         except ValueError as error:
-            raise InputError(f"{self.unit!r} is no unit of X-ray flux. Write one such as 'erg/(s cm2)'.") from error
+            raise InputError(
+                f"{self.unit!r}, the unit of {self.column!r}, is no unit of X-ray flux. "
+                "State one, as in --xray-unit 'erg/(s cm2)'."
+            ) from error
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:

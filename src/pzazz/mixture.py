@@ -12,6 +12,7 @@ from pzazz.stored import Array, Stored
 
 _BLOCK = 1024
 _PRIOR_WIDTH, _PRIOR_POINTS = 0.3, 0.01
+_LEAST_VARIANCE = 1e-6  # in any direction, as a share of the data's own: inputs may be collinear or constant
 _LN_2PI = np.log(2 * np.pi)
 
 
@@ -183,13 +184,15 @@ def _maximised(count: Array, first: Array, second: Array) -> tuple[GaussianMixtu
     scatter -= beta[:, None, None] * means[:, :, None] * means[:, None]
     log_det = digamma((nu[:, None] - np.arange(d)) / 2).sum(1) - d * np.log(nu / 2)
     penalty = digamma(alpha) - np.log(alpha) + (log_det - d / beta) / 2
-    return GaussianMixture(alpha / alpha.sum(), means, scatter / nu[:, None, None]), penalty
+    # Left alone, the asymmetry of rounding grows with every step that fills gaps.
+    covariances = (scatter + scatter.mT) / (2 * nu[:, None, None]) + _LEAST_VARIANCE * np.eye(d)
+    return GaussianMixture(alpha / alpha.sum(), means, covariances), penalty
 
 
 def _standardised(x: Array) -> tuple[Array, Array, Array]:
     masked = np.ma.masked_invalid(x)
     center, scale = masked.mean(0).filled(0), masked.std(0).filled(0)
-    scale = np.where(scale > 1e-9, scale, 1)
+    scale = np.where(scale > 1e-9 * np.maximum(np.abs(center), 1), scale, np.maximum(1e-6 * np.abs(center), 1))
     return (x - center) / scale, center, scale
 
 

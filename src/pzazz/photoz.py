@@ -14,16 +14,19 @@ from pzazz.coverage import Coverage
 from pzazz.device import using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import Model
+from pzazz.features import FeatureMap
 from pzazz.grid import Grid
 from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.models import read_model, write_model
 from pzazz.io.outputs import PathLike
 from pzazz.io.reading import BY_NAME, Reading
+from pzazz.labels import UnseenLabels
 from pzazz.luminosity import XrayLuminosity
 from pzazz.parallel import parallel_map, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
 from pzazz.stored import Array, Stored, walk
+from pzazz.strategies.partitions import ColumnPartition
 from pzazz.unit_check import TypicalPhotometry
 
 Derived = Callable[[Catalog, PDFs], dict[str, Array]]  # further columns that follow from the PDFs
@@ -43,10 +46,16 @@ class Layout(Stored):
         return self.typical.bands
 
     def open(
-        self, source: Any, reading: Reading = BY_NAME, *, allow_missing_bands: bool = False, check_units: bool = True
+        self,
+        source: Any,
+        reading: Reading = BY_NAME,
+        *,
+        allow_missing_bands: bool = False,
+        check_units: bool = True,
+        read_z: bool = True,
     ) -> CatalogSource:
         """A catalogue, read as the training file was, unless it lacks a band or is plainly in other units."""
-        opened = open_catalog(source, reading, like=self.reading)
+        opened = open_catalog(source, reading, like=replace(self.reading, weight=None), read_z=read_z)
         absent = [band for band in self.bands if band not in opened.bands]
         require(
             not absent or (allow_missing_bands and len(absent) < len(self.bands)),
@@ -90,22 +99,37 @@ class PhotoZ(Model):
         self,
         catalog: Any,
         *,
-        allow_missing_bands: bool = False,
         check_units: bool | None = None,
-        xray: XrayLuminosity | None = None,
         threads: int | None = None,
         device: str | None = None,
-        **reading: Any,
+        **options: Any,
     ) -> PDFs:
-        """The PDFs of a file, table or `Catalog`, in memory. `reading` takes the reading options of `pzazz.fit`.
+        """The PDFs of a file, table or `Catalog`, in memory. `options` are those of `open`.
 
         By default the units of a file are checked, and those of a table in memory are not.
         """
         check = isinstance(catalog, str | Path) if check_units is None else check_units
-        options = Reading.from_options(**reading, columns=xray and xray.column)
-        source = self.layout.open(catalog, options, allow_missing_bands=allow_missing_bands, check_units=check)
+        source, derived = self.open(catalog, check_units=check, **options)
         with using_threads(threads), using_device(device):
-            return PDFs.concatenate([pdfs for _, pdfs in self.stream(source, xray)])
+            return PDFs.concatenate([pdfs for _, pdfs in self.stream(source, derived)])
+
+    def open(
+        self,
+        catalog: Any,
+        *,
+        allow_missing_bands: bool = False,
+        check_units: bool = True,
+        xray_flux: str | None = None,
+        xray_unit: str | None = None,
+        photon_index: float | None = None,
+        **reading: Any,
+    ) -> tuple[CatalogSource, Derived | None]:
+        """What `stream` takes. `xray_flux` adds luminosities, and `reading` is the reading options of `pzazz.fit`."""
+        chosen = Reading.from_options(**reading, columns=xray_flux)
+        source = self.layout.open(
+            catalog, chosen, allow_missing_bands=allow_missing_bands, check_units=check_units, read_z=False
+        )
+        return source, XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
 
     def stream(self, source: CatalogSource, derived: Derived | None = None) -> Iterator[tuple[Catalog, PDFs]]:
         """Each chunk of an opened catalogue with its PDFs, in order."""
@@ -117,7 +141,17 @@ class PhotoZ(Model):
             return chunk, pdfs if derived is None else pdfs.with_diagnostics(**derived(chunk, pdfs))
 
         results = parallel_map(work, source.chunks(CHUNK_ROWS))
-        return track(results, "Predicting", source.rows, lambda result: len(result[0]))
+        unseen = UnseenLabels(self._labels())
+        for chunk, pdfs in track(results, "Predicting", source.rows, lambda result: len(result[0])):
+            unseen.add(chunk.columns)
+            yield chunk, pdfs
+        unseen.warn(source.name)
+
+    def _labels(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The values that training showed, in each column that names a class."""
+        for features in walk(self.core, FeatureMap):
+            yield from ((name, levels) for name, levels in features.extras.items() if levels is not None)
+        yield from ((split.column, split.values) for split in walk(self.core, ColumnPartition) if split.values)
 
     def finished(self, catalog: Catalog, pdfs: PDFs) -> PDFs:
         """A method's PDFs with the flags and columns that all methods share."""

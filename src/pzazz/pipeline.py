@@ -12,9 +12,8 @@ from pzazz import analysis
 from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import require
-from pzazz.folds import KnownSources
+from pzazz.folds import KnownSpectra
 from pzazz.io.outputs import PathLike, check_outputs, replacing
-from pzazz.io.reading import Reading
 from pzazz.io.recognition import find
 from pzazz.io.tables import open_table
 from pzazz.luminosity import XrayLuminosity
@@ -50,7 +49,9 @@ def run(
     target: Any,
     output: PathLike,
     *,
-    xray: XrayLuminosity | None = None,
+    xray_flux: str | None = None,
+    xray_unit: str | None = None,
+    photon_index: float | None = None,
     compare_with: str | None = None,
     threads: int | None = None,
     device: str = "auto",
@@ -58,18 +59,19 @@ def run(
 ) -> Run:
     """Write the model, the target's redshifts and PDFs, the validation scores and a report into the folder `output`.
 
-    `xray` adds luminosities, and `compare_with` names the target's column of another code's redshifts. The other
-    options are those of `pzazz.fit`. Files already there are replaced only when all the new ones are complete.
+    `xray_flux` names the target's column for luminosities, and `compare_with` that of another code's redshifts. The
+    other options are those of `pzazz.fit`. Files already there are replaced only when all the new ones are complete.
     """
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
     check_outputs(paths.values(), [train, target])
-    needed = Reading(columns=tuple(filter(None, [xray.column if xray else None, compare_with])))
+    needed = tuple(filter(None, [xray_flux, compare_with]))
     with using_threads(threads), using_device(device), ExitStack() as outputs:
         wanted = (compare_with,) if compare_with and _has_column(train, compare_with) else ()
-        training = Training.of(train, target, target_reading=needed, training_columns=wanted, **options)
+        training = Training.of(train, target, target_columns=needed, training_columns=wanted, **options)
         source, spectra = training.target_source, training.train
         assert source is not None
+        xray = XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
         model = training.finished(training.estimator.fit(spectra, training.target, training.rng("fit")))
         held = cross_validate(training.estimator, spectra, training.target, training.seed)
 
@@ -111,7 +113,7 @@ class _TargetRows:
     """Keeps what the tables need of the target's first million rows, and the outcomes of a million with redshifts."""
 
     def __init__(self, train: Catalog, compare_with: str | None) -> None:
-        self.trained, self.band, self.compare_with = KnownSources.of(train), train.reference_band, compare_with
+        self.trained, self.band, self.compare_with = KnownSpectra(train), train.reference_band, compare_with
         self.outcomes: list[Outcomes] = []
         self._parts: list[dict[str, Array]] = []
         self._rows = self._scored = 0

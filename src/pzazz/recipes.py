@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pzazz.errors import unknown
+from pzazz.errors import require, unknown
 from pzazz.estimators.base import Estimator
 from pzazz.estimators.gpz import GPz
 from pzazz.estimators.tpz import TPZ
@@ -11,11 +11,14 @@ from pzazz.features import Colors
 from pzazz.stored import walk
 from pzazz.strategies.contours import ColorContours
 from pzazz.strategies.logz import LogZ
-from pzazz.strategies.partitions import AvailableBands, Column
+from pzazz.strategies.partitions import AvailableBands, Column, Rule
 from pzazz.strategies.regions import MixtureRegions
 from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
 from pzazz.strategies.split import Split, split_by
+
+Method = str | Estimator | type[Estimator] | Mapping[str, Any]
+Splits = str | Rule | Sequence[str | Rule] | None
 
 
 def _divided(estimator: Estimator) -> Split:
@@ -39,9 +42,9 @@ RECIPES: dict[str, Callable[[], Estimator]] = {
 
 
 def estimator_for(
-    method: str | Estimator | Mapping[str, Any],
+    method: Method,
     settings: Mapping[str, Any],
-    split: str | Sequence[str] = (),
+    split: Splits = (),
     contours: bool = False,
 ) -> Estimator:
     """From a recipe's name, a config table or an estimator."""
@@ -49,10 +52,21 @@ def estimator_for(
         if method.lower() not in RECIPES:
             raise unknown("method", method, RECIPES)
         method = RECIPES[method.lower()]()
+    elif isinstance(method, type) and issubclass(method, Estimator):
+        method = method.from_table({})
     elif not isinstance(method, Estimator):
+        require(isinstance(method, Mapping), f"{method!r} is no method. Give a name such as 'gpz', or an estimator.")
         method = Estimator.from_table(method)
     if contours and not any(walk(method, ColorContours)):
         method = ColorContours(method)
-    for column in reversed([split] if isinstance(split, str) else split):
-        method = split_by(method, Column.parse(column))
+    for rule in reversed(split_rules(split)):
+        method = split_by(method, rule)
     return method.changed(settings)
+
+
+def split_rules(split: Splits) -> list[Rule]:
+    """From rules, and texts of the form COLUMN[:THRESHOLD]."""
+    listed: list[Any] = [] if split is None else list(split) if isinstance(split, list | tuple) else [split]
+    for rule in listed:
+        require(isinstance(rule, str | Rule), f"cannot split by {rule!r}. Give a column's name, or a rule.")
+    return [Column.parse(rule) if isinstance(rule, str) else rule for rule in listed]

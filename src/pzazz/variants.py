@@ -10,7 +10,7 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator
-from pzazz.recipes import estimator_for
+from pzazz.recipes import Method, estimator_for, split_rules
 from pzazz.selection import Condition
 from pzazz.settings import parse_value
 from pzazz.stored import walk
@@ -27,21 +27,22 @@ class Variant:
     rows: int | None = None  # drawn from it at random
 
     @classmethod
-    def of(cls, given: "str | Estimator | Mapping[str, Any]", shared: Mapping[str, Any], **wrapping: Any) -> "Variant":
+    def of(cls, given: Method, shared: Mapping[str, Any], **wrapping: Any) -> "Variant":
         """From METHOD:KEY=VALUE:..., a table with a `method`, or an estimator, with those of `shared` that it has."""
         if isinstance(given, str):
             method, *pairs = re.split(r":(?=[\w.-]+=)", given.strip())
             options = {key: parse_value(value.replace("+", ",")) for key, _, value in (p.partition("=") for p in pairs)}
             given = {"method": method, "label": given.strip(), **options}
-        elif isinstance(given, Estimator):
+        elif isinstance(given, Estimator | type):
             given = {"method": given}
         require(isinstance(given, Mapping) and "method" in given, f"{given!r} names no method to compare.")
         options = {key.replace("-", "_"): value for key, value in given.items()}
         bands, extras, split = (_names(options.pop(key, ())) for key in ("bands", "extra", "split_by"))
         method, label, subset, rows = (options.pop(key, None) for key in ("method", "label", "subset", "rows"))
         require(rows is None or (isinstance(rows, int) and rows > 0), f"rows must be a positive number, not {rows!r}.")
-        estimator = estimator_for(method, {}, (*_names(wrapping.get("split_by", ())), *split))
+        estimator = estimator_for(method, {}, (*split_rules(wrapping.get("split_by")), *split))
         estimator = estimator.changed({k: v for k, v in shared.items() if estimator.has(k)} | options)
+        given = {**given, "method": estimator_for(method, {})} if isinstance(method, type) else given
         label = label or ":".join(str(v) if k == "method" else f"{k}={v}" for k, v in given.items())
         return cls(str(label), estimator, bands, extras, subset and Condition.parse(str(subset)), rows)
 

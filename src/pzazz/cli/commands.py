@@ -47,7 +47,7 @@ def demo(output: str, **chosen: Any) -> None:
     """Simulate a survey, and run on it."""
     from pzazz import pipeline
 
-    train, target = _write_simulation(output, 6000, 10_000, ".fits", seed=chosen["seed"])
+    train, target = _write_simulation(output, 6000, 10_000, "simulated-{}.fits", seed=chosen["seed"])
     click.echo(
         f"Simulated a bright spectroscopic sample and a deeper target.\n$ pzazz run {train} {target} -o {output}"
     )
@@ -124,18 +124,8 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
 @options.matching
 @options.xray
 @options.running
-def predict(
-    model: str,
-    catalog: str,
-    output: str,
-    pdfs: str | None,
-    allow_missing_bands: bool,
-    check_units: bool,
-    xray: Any,
-    **reading: Any,
-) -> None:
+def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: Any) -> None:
     """Estimate a catalogue's redshifts with a saved model."""
-    from pzazz.io.reading import Reading
     from pzazz.io.tables import check_table_ending
     from pzazz.photoz import load
     from pzazz.survey import write_predictions
@@ -144,9 +134,8 @@ def predict(
     require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
     _check_outputs([output, pdfs], [model, catalog])
     loaded = load(model)
-    chosen = Reading.from_options(**reading, columns=xray and xray.column)
-    source = loaded.layout.open(catalog, chosen, allow_missing_bands=allow_missing_bands, check_units=check_units)
-    printing.tally(write_predictions(loaded, source, output, pdfs, derived=xray))
+    source, derived = loaded.open(catalog, **chosen)
+    printing.tally(write_predictions(loaded, source, output, pdfs, derived=derived))
     click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))
 
 
@@ -156,6 +145,12 @@ def predict(
 @click.option("--pdfs", metavar="FILE.hdf5", help="The estimates' PDFs, for the scores that need them.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the scores by redshift and so on.")
 @click.option("--report", metavar="FILE.html", help="Also write a report.")
+@click.option(
+    "--join",
+    type=click.Choice(["auto", "id", "position"]),
+    default="auto",
+    help="How rows are paired.  [default: by id if both files have one]",
+)
 @options.naming
 @options.running
 def evaluate(estimates: str, truth: str, pdfs: str | None, as_json: bool, report: str | None, **reading: Any) -> None:
@@ -217,20 +212,21 @@ def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
 @options.running
 def simulate(output: str, train_size: int, target_size: int, ending: str, no_shift: bool, **chosen: Any) -> None:
     """Simulate a spectroscopic sample and a deeper target."""
-    paths = _write_simulation(output, train_size, target_size, f".{ending}", shift=not no_shift, **chosen)
+    paths = _write_simulation(output, train_size, target_size, f"{{}}.{ending}", shift=not no_shift, **chosen)
     click.echo(f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}.")
 
 
 def _write_simulation(
-    folder: str, train: int, target: int, ending: str, fluxes: bool = False, **chosen: Any
+    folder: str, train: int, target: int, pattern: str, fluxes: bool = False, **chosen: Any
 ) -> list[Path]:
     from pzazz import simulation
+    from pzazz.io.outputs import replacing_own
     from pzazz.io.tables import write_table
 
-    paths = [Path(folder) / f"{name}{ending}" for name in ("train", "target")]
-    _check_outputs(paths, [])
-    for path, catalog in zip(paths, simulation.simulate(train, target, **chosen), strict=True):
-        write_table(path, simulation.as_columns(catalog, fluxes))
+    paths = [Path(folder) / pattern.format(name) for name in ("train", "target")]
+    with replacing_own(paths, Path(folder) / ".simulated.sha256") as temporaries:
+        for path, catalog in zip(temporaries, simulation.simulate(train, target, **chosen), strict=True):
+            write_table(path, simulation.as_columns(catalog, fluxes))
     return paths
 
 

@@ -70,6 +70,8 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
             require(isinstance(value, dict), "set must be a table, as in [set] basis = 100.")
             context.meta["set"] = value
             continue
+        if not isinstance(value, list | dict):
+            value = _as_typed(key, value, option)
         if option.multiple and isinstance(value, dict):  # band.g = ["GMAG", "GERR"]
             value = [f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}" for k, v in value.items()]
         elif option.multiple and not isinstance(value, list):
@@ -82,6 +84,15 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
     return defaults
 
 
+def _as_typed(key: str, value: Any, option: click.Option) -> Any:
+    """Judged as the same text would be on the command line, so that 1.7 is no seed."""
+    require(option.is_flag or not isinstance(value, bool), f"{key} takes a value, not true or false.")
+    try:
+        return option.type.convert(str(value), None, None)
+    except click.BadParameter as error:
+        raise InputError(f"{key}: {error.message}") from error
+
+
 naming = _together(
     click.option("--z", metavar="COLUMN", help="The spectroscopic redshift.  [default: z_spec]"),
     click.option("--id", metavar="COLUMN", help="The identifier.  [default: id, or the row number]"),
@@ -92,7 +103,20 @@ naming = _together(
         metavar="NAME=VALUE[,ERROR]",
         help="A band and its columns; repeat it.  [default: mag_X with magerr_X, or flux_X with fluxerr_X]",
     ),
-    click.option("--unit", metavar="UNIT", help="Of the photometry: ab, vega, ujy, njy, nanomaggy, ..."),
+    click.option(
+        "--unit",
+        multiple=True,
+        metavar="[BAND,...=]UNIT",
+        help="Of the photometry, or of some bands: ab, vega, ujy, njy, nanomaggy, ...; repeat it.",
+    ),
+)
+target_naming = _together(
+    click.option("--target-z", metavar="COLUMN", help="As --z, where the target differs."),
+    click.option("--target-id", metavar="COLUMN", help="As --id, where the target differs."),
+    click.option(
+        "--target-band", "target_bands", multiple=True, metavar="NAME=VALUE[,ERROR]", help="As --band, likewise."
+    ),
+    click.option("--target-unit", multiple=True, metavar="[BAND,...=]UNIT", help="As --unit, likewise."),
 )
 keeping = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output; repeat it.")
 reading = _together(
@@ -118,6 +142,7 @@ setting = click.option(
     "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
 )
 fitting = _together(
+    target_naming,
     setting,
     click.option("--split-by", multiple=True, metavar="COLUMN[:THRESHOLD]", help="Fit a model for each value of it."),
     click.option("--zmax", type=float, metavar="Z", help="Where the PDFs end.  [default: well past the training set]"),
@@ -128,8 +153,8 @@ fitting = _together(
 contours = click.option("--contours", is_flag=True, help="Say who is inside the training set's 90% colour contours.")
 xray = _together(
     click.option("--xray-flux", metavar="COLUMN", help="Add X-ray luminosities from this flux."),
-    click.option("--xray-unit", default="erg/(s cm2)", metavar="UNIT", show_default=True, help="Of that flux."),
-    click.option("--photon-index", default=1.8, metavar="GAMMA", show_default=True, help="For its K-correction."),
+    click.option("--xray-unit", metavar="UNIT", help="Of that flux.  [default: the file's, or erg/(s cm2)]"),
+    click.option("--photon-index", type=float, metavar="GAMMA", help="For its K-correction.  [default: 1.8]"),
 )
 configurable = click.option(
     "--config",
@@ -151,16 +176,12 @@ def running(command: Command) -> Command:
     @wraps(command)
     def run(*, threads: int | None, device: str, quiet: bool, **options: Any) -> None:
         from pzazz.device import using_device
-        from pzazz.luminosity import XrayLuminosity
         from pzazz.parallel import using_threads
         from pzazz.progress import showing_progress
 
         logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
         if "no_unit_check" in options:
             options["check_units"] = not options.pop("no_unit_check")
-        if "xray_flux" in options:
-            column, index, unit = (options.pop(name) for name in ("xray_flux", "photon_index", "xray_unit"))
-            options["xray"] = column and XrayLuminosity(column, index, unit)
         with using_threads(threads), using_device(device), ExitStack() as stack:
             if not quiet and sys.stderr.isatty():
                 stack.enter_context(showing_progress())

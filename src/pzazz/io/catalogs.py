@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pzazz.catalog import Catalog
+from pzazz.catalog import Catalog, is_redshift
 from pzazz.errors import InputError, require
 from pzazz.io.census import Census
 from pzazz.io.formats.base import CHUNK_ROWS, Columns, TableSource, reading_errors, spans, to_floats
@@ -25,15 +25,21 @@ def read_catalog(source: Any, **reading: Any) -> Catalog:
 
 
 def open_catalog(
-    source: Any, reading: Reading = BY_NAME, *, like: Reading | None = None, need_bands: bool = True
+    source: Any,
+    reading: Reading = BY_NAME,
+    *,
+    like: Reading | None = None,
+    need_bands: bool = True,
+    read_z: bool = True,
 ) -> "CatalogSource":
     """A path, an Astropy or Arrow table, a pandas frame, a dict of arrays or a Catalog.
 
     `like` is how a model's training file was read. It supplies what `reading` leaves unsaid.
+    Without `read_z`, a table's redshift column is left unread, whatever it holds.
     """
     if isinstance(source, Catalog):
         return _Cleaned(source, reading, like or BY_NAME)
-    return _Tabled(open_table(source), reading, like, need_bands)
+    return _Tabled(open_table(source), reading, like, need_bands, read_z)
 
 
 class CatalogSource(ABC):
@@ -42,6 +48,8 @@ class CatalogSource(ABC):
     name: str
     reading: Reading  # with nothing left unsaid
     rows: int | None  # None if only reading it all would tell
+    spellings: dict[str, str]  # the table's own name for each of `Catalog.columns`
+    units: dict[str, str]  # that the table declares for those
     _unit_origins: dict[str, str]
     _unused: list[str]
 
@@ -80,19 +88,29 @@ class CatalogSource(ABC):
             census.add(catalog, raw)
         return {"name": self.name, **census.summary(self._unit_origins), "unused": self._unused}
 
+    def _other(self, name: str, values: Array) -> Array:
+        """Numbers that a method uses become floats, with markers as gaps. Those only copied stay as they are."""
+        if values.dtype.kind not in "biuf" or name not in (*self.reading.extras, *self.reading.columns):
+            return values
+        values = to_floats(values, name)
+        return np.where(is_gap_marker(values), np.nan, values)
+
 
 class _Tabled(CatalogSource):
-    def __init__(self, table: TableSource, reading: Reading, like: Reading | None, need_bands: bool) -> None:
+    def __init__(
+        self, table: TableSource, reading: Reading, like: Reading | None, need_bands: bool, read_z: bool
+    ) -> None:
         self._table, self.name, self.rows = table, table.name, table.rows
         with reading_errors(self.name):
             self.reading, self._unit_origins = resolve(table.names, table.units, reading, like, need_bands)
-        found = self.reading
+        found = self.reading = self.reading if read_z else replace(self.reading, z=None)
         self._units = [parse_unit(str(band.unit), band.name) for band in found.bands]
         photometry = [column for band in found.bands for column in (band.value, band.error)]
         self._numbers = list(filter(None, [*photometry, found.z, found.weight]))
         others = filter(None, [*found.extras, *found.columns, *found.keep, found.group_by])
-        self._others = {name: str(find(name, table.names)) for name in others}
-        self._needed = [*self._numbers, *self._others.values(), *filter(None, [found.id])]
+        self.spellings = {name: str(find(name, table.names)) for name in others}
+        self.units = {name: table.units.get(column, "").strip() for name, column in self.spellings.items()}
+        self._needed = [*self._numbers, *self.spellings.values(), *filter(None, [found.id])]
         self._unused = [name for name in table.names if name not in self._needed]
         self._check_magnitudes()
 
@@ -122,26 +140,20 @@ class _Tabled(CatalogSource):
         for at, (band, unit) in enumerate(zip(reading.bands, self._units, strict=True)):
             errors = raw[band.error] if band.error else None
             flux[:, at], error[:, at], state[:, at] = measure(raw[band.value], errors, unit)
+        z = raw[reading.z] if reading.z else None
         return Catalog.from_fluxes(
             self.bands,
             flux,
             error,
             state=state,
             id=raw[reading.id] if reading.id else np.arange(start, start + rows),
-            z=raw[reading.z] if reading.z else None,
-            weight=_weights(raw[reading.weight], self, start) if reading.weight else None,
-            columns={name: self._other(name, raw[column]) for name, column in self._others.items()},
+            z=z,
+            weight=_weights(raw[reading.weight], z, self, start) if reading.weight else None,
+            columns={name: self._other(name, raw[column]) for name, column in self.spellings.items()},
             extras=reading.extras,
             keep=reading.keep,
             group_by=reading.group_by,
         )
-
-    def _other(self, name: str, values: Array) -> Array:
-        """Numbers that a method uses become floats. Those that are only copied or compared keep their type."""
-        if values.dtype.kind == "U" or name not in (*self.reading.extras, *self.reading.columns):
-            return values
-        values = to_floats(values, name)
-        return np.where(is_gap_marker(values), np.nan, values) if name in self.reading.extras else values
 
 
 class _Cleaned(CatalogSource):
@@ -164,7 +176,11 @@ class _Cleaned(CatalogSource):
             for name in *found.extras, *found.columns:
                 catalog.column(name)
         self.reading = replace(found, z="z_spec", id="id", bands=bands)
-        weight = _weights(catalog.column(found.weight) if found.weight else catalog.weight, self, 0)
+        weight = _weights(catalog.column(found.weight) if found.weight else catalog.weight, catalog.z, self, 0)
+        catalog = replace(
+            catalog, columns={name: self._other(name, values) for name, values in catalog.columns.items()}
+        )
+        self.spellings, self.units = {name: name for name in catalog.columns}, {}
         self._catalog = replace(catalog, weight=weight, extras=found.extras, keep=found.keep, group_by=found.group_by)
         self._unit_origins, self._unused = dict.fromkeys(catalog.bands, "file"), []
 
@@ -175,13 +191,14 @@ class _Cleaned(CatalogSource):
         return self._catalog
 
 
-def _weights(values: Array, source: CatalogSource, start: int) -> Array:
+def _weights(values: Array, z: Array | None, source: CatalogSource, start: int) -> Array:
+    """A row without a redshift trains nothing, so it needs no weight."""
     weights = to_floats(values, str(source.reading.weight))
     bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        row = bad.argmax()
+    if (refused := bad if z is None else bad & is_redshift(z)).any():
+        row = refused.argmax()
         raise InputError(
             f"{source.name}: the weight in row {start + row + 1} is {weights[row]}. "
             "Weights must be finite and not negative; give 0 to leave a row out."
         )
-    return weights
+    return np.where(bad, 0, weights)

@@ -1,8 +1,9 @@
 """Outputs that appear whole or not at all, and never over an input."""
 
+import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -26,6 +27,31 @@ def replacing(path: PathLike) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def replacing_own(paths: Sequence[Path], record: Path) -> Iterator[list[Path]]:
+    """As `replacing`, but only for files that are still as this wrote them. `record` holds their checksums."""
+    check_outputs([*paths, record])
+    lines = _real(record).read_text(encoding="utf-8", errors="replace").splitlines() if _real(record).exists() else []
+    for path in paths:
+        if _real(path).exists():
+            require(
+                (line := _checksum(path, path.name)) in lines,
+                f"{path}: pzazz did not write this file, or it has changed since. Move it, or choose another folder.",
+            )
+            lines.remove(line)
+    with ExitStack() as outputs:
+        temporaries = [outputs.enter_context(replacing(path)) for path in paths]
+        yield temporaries
+        lines += [_checksum(temporary, path.name) for temporary, path in zip(temporaries, paths, strict=True)]
+        outputs.enter_context(replacing(record)).write_text("\n".join([*lines, ""]), encoding="utf-8")
+
+
+def _checksum(path: Path, name: str) -> str:
+    """A line as sha256sum writes it."""
+    with _real(path).open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}"
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = ()) -> None:

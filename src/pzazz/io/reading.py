@@ -33,7 +33,7 @@ class Reading(Stored):
     z: str | None = None
     id: str | None = None
     bands: tuple[Band, ...] = ()
-    unit: str | None = None  # of the bands that state none of their own
+    unit: str | tuple[str, ...] | None = None  # UNIT or BAND,...=UNIT, for the bands that state none of their own
     extras: tuple[str, ...] = ()  # further features
     weight: str | None = None
     keep: tuple[str, ...] = ()  # copied to the output
@@ -46,12 +46,29 @@ class Reading(Stored):
         for name, value in options.items():
             if name not in cls.__dataclass_fields__:
                 raise unknown("option", name, cls.__dataclass_fields__)
-            if isinstance(value, Mapping):
+            if name == "unit" and value is not None:
+                listed = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
+                options[name] = tuple(map(str, listed)) if isinstance(listed, list | tuple) else str(listed)
+            elif isinstance(value, Mapping):
                 value = [Band(key, *([v] if isinstance(v, str) else v)) for key, v in value.items()]
             if isinstance(getattr(cls, name), tuple):
                 options[name] = (value,) if isinstance(value, str) else tuple(value or ())
         bands = tuple(Band.parse(band) if isinstance(band, str) else band for band in options.pop("bands", ()))
         return cls(bands=bands, **options)
+
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit given for each band, and under "" the one for the rest."""
+        found: dict[str, str] = {}
+        for text in [self.unit] if isinstance(self.unit, str) else self.unit or ():
+            bands, _, unit = (part.strip() for part in text.rpartition("="))
+            require(unit, f"cannot understand --unit {text!r}. Write UNIT or BAND,...=UNIT, as in W1,W2=vega.")
+            for band in map(str.strip, bands.split(",")):
+                require(
+                    found.setdefault(band, unit) == unit,
+                    f"--unit gives both {found[band]} and {unit}. Give each band one, as in --unit W1,W2=vega.",
+                )
+        return found
 
 
 BY_NAME = Reading()

@@ -40,14 +40,23 @@ def resolve(
     positions = [_first(usual, names) for usual in _POSITIONS]
     keep = _unique(positions, [_required(k, names) for k in reading.keep], [find(k, names) for k in known.keep])
 
-    bands, origins = [], {}
-    for band in _bands(names, units, reading, known, need_bands):
-        unit, origins[band.name] = _unit(band, units.get(band.value, "").strip(), reading.unit, known)
+    bands, origins, given = [], {}, reading.units
+    found = _bands(names, units, reading, known, need_bands)
+    for name in filter(None, given):
+        if not find(name, possible := [band.name for band in (*found, *known.bands)]):
+            raise unknown("band in --unit", name, possible)
+    for band in found:
+        option = _option(band.name, given, [other.name for other in found])
+        unit, origins[band.name] = _unit(band, units.get(band.value, "").strip(), option, known)
+        require(
+            origins[band.name] == "option" or option == given.get(""),
+            f"--unit {band.name}={option} does not fit the column {band.value}. Name another with --band.",
+        )
         parse_unit(unit, band.name)
         bands.append(replace(band, unit=unit))
     require(
-        not (reading.unit and bands) or "option" in origins.values(),
-        f"--unit {reading.unit} fits none of the bands, whose columns are {', '.join(b.value for b in bands)}. "
+        not (given.get("") and bands) or "option" in origins.values(),
+        f"--unit {given.get('')} fits none of the bands, whose columns are {', '.join(b.value for b in bands)}. "
         "Leave it out, or name other columns with --band.",
     )
     resolved = Reading(
@@ -92,6 +101,11 @@ def _unique(*groups: Iterable[str | None]) -> tuple[str, ...]:
     return tuple({name: None for group in groups for name in group if name})
 
 
+def _option(band: str, given: Mapping[str, str], bands: Sequence[str]) -> str | None:
+    """The unit that the options give to `band`, one of `bands`."""
+    return next((unit for name, unit in given.items() if find(name, bands) == band), given.get(""))
+
+
 def _bands(
     names: Sequence[str], units: Mapping[str, str], reading: Reading, known: Reading, need_bands: bool
 ) -> list[Band]:
@@ -101,15 +115,17 @@ def _bands(
     }
     require(len(given) == len(reading.bands), "two bands have one name. Give each --band its own.")
     if known.bands:
-        recognised = _recognise(names, units, reading.unit)
-        recalled = [given.pop(band.name, None) or _recall(band, known, names, recognised) for band in known.bands]
-        bands = [*filter(None, recalled), *given.values()]
+        for name in given.keys() - {band.name for band in known.bands}:
+            raise unknown("band of the model", name, (band.name for band in known.bands))
+        recognised = _recognise(names, units, reading.units)
+        recalled = [given.get(band.name) or _recall(band, known, names, recognised) for band in known.bands]
+        bands = list(filter(None, recalled))
     elif given:
         bands = list(given.values())
         if all(map(wavelength, given)):
             bands.sort(key=lambda band: band_order(band.name))
     else:
-        bands = sorted(_recognise(names, units, reading.unit).values(), key=lambda band: band_order(band.name))
+        bands = sorted(_recognise(names, units, reading.units).values(), key=lambda band: band_order(band.name))
     wanted = f"none of the model's bands ({', '.join(b.name for b in known.bands)})" if known.bands else "no bands"
     require(
         bands or not need_bands,
@@ -119,7 +135,7 @@ def _bands(
     return bands
 
 
-def _recognise(names: Sequence[str], units: Mapping[str, str], unit: str | None) -> dict[str, Band]:
+def _recognise(names: Sequence[str], units: Mapping[str, str], given: Mapping[str, str]) -> dict[str, Band]:
     """The bands in columns named mag_X or flux_X. Of the two, fluxes are taken only if their unit is known."""
     found: dict[str, dict[str, Band]] = {"mag": {}, "flux": {}}
     for name in names:
@@ -135,7 +151,8 @@ def _recognise(names: Sequence[str], units: Mapping[str, str], unit: str | None)
     fluxes = {
         name: band
         for name, band in found["flux"].items()
-        if name not in found["mag"] or (not is_magnitude(unit) if unit else units.get(band.value))
+        if name not in found["mag"]
+        or (not is_magnitude(unit) if (unit := _option(name, given, list(found["flux"]))) else units.get(band.value))
     }
     return found["mag"] | fluxes
 

@@ -43,7 +43,7 @@ def parse_unit(unit: str, band: str) -> Unit:
         require(
             part,
             f"no Vega offset is known for band {band!r}, only for {', '.join(_VEGA_OFFSETS).title()}. "
-            "Convert its magnitudes to AB.",
+            "Name the bands that are in Vega, as in --unit W1,W2=vega, or convert this one to AB.",
         )
         return Unit(True, offset=_VEGA_OFFSETS[str(part)])
     if is_magnitude(unit):

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pzazz.catalog import Catalog
 from pzazz.errors import InputError, require, unknown
+from pzazz.labels import indicators, labels_of
 from pzazz.settings import Settings
 from pzazz.stored import Array, Stored
 
@@ -50,7 +51,7 @@ class ColumnPartition(Partition):
     def memberships(self, catalog: Catalog) -> Array:
         column = catalog.column(self.column)
         if self.threshold is None:
-            return 1.0 * (_as_text(column)[:, None] == np.array(self.values, str))
+            return 1.0 * indicators(column, self.values)
         require(column.dtype.kind in "biuf", f"the column {self.column!r} holds text, so it takes no threshold.")
         numbers = np.ma.filled(column.astype(float), np.nan)
         return 1.0 * np.column_stack([numbers < self.threshold, numbers >= self.threshold])
@@ -77,7 +78,7 @@ class Column(Rule):
             return ColumnPartition(
                 (f"{name}<{self.threshold:g}", f"{name}>={self.threshold:g}"), name, self.threshold, ()
             )
-        values = tuple(sorted(set(_as_text(column).tolist()) - {""}))
+        values = labels_of(column)
         numeric = column.dtype.kind in "biuf"
         require(
             0 < len(values) <= (_MOST_CODES if numeric else MAX_GROUPS),
@@ -85,14 +86,6 @@ class Column(Rule):
             + (f"Give a threshold, as in --split-by {name}:0.5." if numeric else f"The limit is {MAX_GROUPS}."),
         )
         return ColumnPartition(tuple(f"{name}={value}" for value in values) if numeric else values, name, None, values)
-
-
-def _as_text(column: Array) -> Array:
-    """Empty in gaps, and alike for 3 and 3.0."""
-    if column.dtype.kind not in "biuf":
-        return np.strings.strip(np.asarray(column).astype(str))
-    values, index = np.unique(np.ma.filled(column.astype(float), np.nan), return_inverse=True)
-    return np.array(["" if np.isnan(value) else f"{value:.15g}" for value in values], str)[index]
 
 
 class BandPartition(Partition):

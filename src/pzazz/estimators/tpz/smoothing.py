@@ -22,7 +22,7 @@ class Smoothing(Stored):
     @classmethod
     def likeliest(cls, grid: Grid, coarse: Array | None, histograms: Array, bins: Array, weight: Array) -> "Smoothing":
         """The mixture under which held-out `histograms` give the true `bins` the most probability."""
-        widths = grid.step * 2.0 ** np.arange(0, np.log2(grid.bins / 2))
+        widths = grid.step * 2.0 ** np.arange(0, max(np.log2(grid.bins / 2), 1))
         kernels = (cls(grid, np.array([width]), np.ones(1), coarse).matrix for width in widths)
         likelihood = np.stack([np.vecdot(histograms, kernel.T[bins]) for kernel in kernels], 1)
         # One imaginary outlier, since a small sample may happen to hold none.

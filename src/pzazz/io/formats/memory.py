@@ -43,8 +43,14 @@ def _named_columns(table: Any) -> list[tuple[str, Any]]:
             f"a {type(table).__name__} is not a table. "
             "Give a path, an Astropy or Arrow table, a pandas frame or a dict of arrays."
         )
-    pairs = [(str(name), column) for name, column in table.items()]
+    pairs = [(str(name), _as_column(column)) for name, column in table.items()]
     if hasattr(table, "reset_index"):  # a frame's ids are often its index
         levels = [name for name in table.index.names if name and name not in table.columns]
         pairs += [(str(name), table.index.get_level_values(name).to_series()) for name in levels]
     return pairs
+
+
+def _as_column(values: Any) -> Any:
+    """A lone value is a column of one row."""
+    lone = values is None or np.isscalar(values) or getattr(values, "ndim", 1) == 0
+    return np.atleast_1d(values) if lone else values
