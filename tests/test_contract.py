@@ -16,7 +16,9 @@ from pzazz import Catalog, Flag, State
 from pzazz.recipes import RECIPES
 
 QUICK = {
-    "auto": {},
+    "auto": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3, "trees": 10, "use_errors": False},
+    "network": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3},
+    "gpz-gomes": {"basis": 5},
     "gpz": {},
     "gpz-gcsl": {"components": 3},
     "gpz-weighted-validation": {"components": 3},

@@ -6,6 +6,7 @@ from pzazz.comparison import compare
 from pzazz.errors import InputError
 from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.gpz import GPz
+from pzazz.estimators.network import Network
 from pzazz.estimators.tpz import TPZ
 from pzazz.evaluation import evaluate
 from pzazz.features import Colors, Features, LogFluxes, Magnitudes
@@ -17,24 +18,34 @@ from pzazz.photoz import PhotoZ, load
 from pzazz.pipeline import run
 from pzazz.populations import DensityRatio
 from pzazz.simulation import simulate
+from pzazz.strategies.adapt import Adapt
+from pzazz.strategies.calibrate import Calibrate
 from pzazz.strategies.contours import ColorContours
+from pzazz.strategies.debias import Debias
+from pzazz.strategies.extrapolate import Extrapolate
 from pzazz.strategies.logz import LogZ
 from pzazz.strategies.partitions import AvailableBands, Column
 from pzazz.strategies.regions import MixtureRegions
 from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
 from pzazz.strategies.split import Split
+from pzazz.strategies.stack import Stack
+from pzazz.tomography import nz
 from pzazz.training import fit
 
 __all__ = [
     "TPZ",
+    "Adapt",
     "AvailableBands",
+    "Calibrate",
     "Catalog",
     "ColorContours",
     "Colors",
     "Column",
+    "Debias",
     "DensityRatio",
     "Estimator",
+    "Extrapolate",
     "Features",
     "Flag",
     "GPz",
@@ -45,18 +56,21 @@ __all__ = [
     "Magnitudes",
     "MixtureRegions",
     "Model",
+    "Network",
     "Outcomes",
     "PDFs",
     "PhotoZ",
     "Resample",
     "Reweight",
     "Split",
+    "Stack",
     "State",
     "WeightedValidation",
     "compare",
     "evaluate",
     "fit",
     "load",
+    "nz",
     "read_catalog",
     "run",
     "score",

@@ -15,7 +15,8 @@ from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import grid_of
-from pzazz.folds import KnownSpectra, assign_folds
+from pzazz.estimators.crossfit import FOLDS
+from pzazz.folds import assign_folds
 from pzazz.io.outputs import PathLike, check_outputs, replacing
 from pzazz.io.tables import write_table
 from pzazz.labels import UnseenLabels, labels_of
@@ -24,12 +25,11 @@ from pzazz.parallel import blocks, parallel_map, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.photoz import CHUNK_ROWS
 from pzazz.progress import track
-from pzazz.recipes import Splits
+from pzazz.recipes import Splits, adapts
 from pzazz.report import provenance_section, render
 from pzazz.report.comparison import comparison_section
 from pzazz.stored import Array
 from pzazz.training import Training
-from pzazz.validation import FOLDS
 from pzazz.variants import Variant
 
 log = logging.getLogger("pzazz")
@@ -66,6 +66,7 @@ def compare(
     split_by: Splits = (),
     threads: int | None = None,
     device: str = "auto",
+    effort: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Score each method on `test` or, without one, by five-fold cross-validation; return what comparison.json holds.
@@ -74,22 +75,31 @@ def compare(
     options are those of `pzazz.fit`.
     """
     listed = methods.split(",") if isinstance(methods, str) else methods
-    variants = [Variant.of(method, settings or {}, split_by=split_by) for method in listed]
+    variants = [Variant.of(method, settings or {}, split_by=split_by, effort=effort) for method in listed]
     require(0 < len({v.label for v in variants}) == len(variants), "list one or more methods, each once.")
     for key, value in (settings or {}).items():
         if not any(variant.estimator.has(key) for variant in variants):
             variants[0].estimator.changed({key: value})  # raises, with the nearest name
     paths = {name: Path(output) / name for name in OUTPUTS if output is not None}
-    check_outputs(paths.values(), [train, test])
+    check_outputs(paths.values(), [train, test, options.get("calibrators")])
 
     with using_threads(threads), using_device(device):
         columns = tuple(name for variant in variants for name in variant.columns)
         own = tuple(variant.subset.column for variant in variants if variant.subset)
+        # Zero points that were asked for serve every method; by default they serve auto alone.
+        asked = bool(options.get("zero_points") or options.get("calibrators") is not None)
+        if not asked and any(adapts(variant.estimator) for variant in variants):
+            options["zero_points"] = "auto"
         training = Training.of(train, test, method="gpz", columns=columns, training_columns=own, **options)
+        for finding in training.findings:
+            log.info(finding)
         trials = _trials(training)
         for variant in variants:  # so that a mistake in the last does not wait for the others' fits
             variant.training_set(training.train, training.rng("rows"))
-        results = [_tried(variant, trials, training) for variant in track(variants, "Methods", len(variants))]
+        results = [
+            _tried(variant, trials, training, asked or adapts(variant.estimator))
+            for variant in track(variants, "Methods", len(variants))
+        ]
     if best:
         results += [_best(result) for result in results]
     found = _summary(results, grid_of(training.train).edges, "cross-validation" if test is None else "the test file")
@@ -115,7 +125,7 @@ def _trials(training: Training) -> list[_Trial]:
         require(fold.max() > 0, "the training set is all one group, so it cannot be cross-validated.")
         return [_Trial(train[fold != k], train[fold == k], train[fold == k]) for k in range(fold.max() + 1)]
     test = Catalog.concatenate([training.layout.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
-    usable = test.measured.any(1) & ~KnownSpectra(train).holds(test)
+    usable = test.measured.any(1) & ~training.seen().holds(test)
     require(
         usable.any(),
         f"{source.name}: no source has photometry and a redshift, and is new to the training set. "
@@ -129,12 +139,14 @@ def _trials(training: Training) -> list[_Trial]:
     unseen = UnseenLabels((name, labels_of(column)) for name, column in inputs.items() if column.dtype.kind == "U")
     unseen.add(test[usable].columns)
     unseen.warn(source.name)
-    return [_Trial(train, training.target, test[usable].sample(_MOST_TESTED, training.rng("test")))]
+    return [_Trial(train, training.raw_target, test[usable].sample(_MOST_TESTED, training.rng("test")))]
 
 
-def _tried(variant: Variant, trials: list[_Trial], training: Training) -> _Result:
+def _tried(variant: Variant, trials: list[_Trial], training: Training, correct: bool) -> _Result:
     parts, stacked, fitting, predicting = [], np.zeros(grid_of(training.train).bins), 0.0, 0.0
     for trial in trials:
+        if correct and trial.target is not None:
+            trial = _Trial(trial.train, *map(training.layout.corrected, (trial.target, trial.test)))
         start = time.perf_counter()
         try:
             train, target = variant.training_set(trial.train, training.rng("rows")), trial.target

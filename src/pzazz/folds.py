@@ -31,6 +31,10 @@ class KnownSources(Stored):
     def holds(self, catalog: Catalog) -> Array:
         return _among(self.keys, fingerprints(catalog))
 
+    def find(self, catalog: Catalog) -> Array:
+        """Each source's place in `keys`, or -1."""
+        return np.where(self.holds(catalog), np.searchsorted(self.keys, fingerprints(catalog)), -1)
+
 
 class KnownSpectra:
     """Recognises training sources in a catalogue with redshifts, even if their photometry was rounded or cut.

@@ -82,6 +82,15 @@ class GaussianMixture(Stored):
     def _entropy(self, x: Array, given: _Conditioned) -> Array:
         return self.weights @ given.log_volume + np.isfinite(x).sum(1) / 2
 
+    def slopes(self, x: Array) -> tuple[Array, Array, Array]:
+        """ln p(x), the memberships, and -d ln p / dx."""
+        found = []
+        for _, given in self._conditioned(x):
+            log_density, member = self._posterior(given)
+            found.append((log_density, member.T, np.einsum("kn,knd->nd", member, given.offset @ self.precisions)))
+        log_densities, members, pulls = map(np.concatenate, zip(*found, strict=True))
+        return log_densities, members, pulls
+
     def filled(self, x: Array) -> Array:
         """`x` with each gap at its conditional mean."""
         x, incomplete = x.copy(), np.flatnonzero(np.isnan(x).any(1))
@@ -106,7 +115,7 @@ class GaussianMixture(Stored):
             for rows, at, covariance in given.gaps:
                 source, each = incomplete[block][rows], np.arange(len(rows))
                 # Given the rest, a gap moves by -covariance x precision x their noise, and by its own scatter.
-                response = -covariance @ self._precisions[:, at] * sigma[source][:, None]
+                response = -covariance @ self.precisions[:, at] * sigma[source][:, None]
                 np.put_along_axis(response, at[None, :, None], np.linalg.cholesky(covariance), 3)
                 mean = np.take_along_axis(given.offset[:, rows] + self.means[:, None], at[None], 2)
                 drawn = mean[..., None] + response @ deviates.T  # (k, r, u, K)
@@ -116,7 +125,7 @@ class GaussianMixture(Stored):
         return points
 
     @cached_property
-    def _precisions(self) -> Array:
+    def precisions(self) -> Array:
         return np.linalg.inv(self.covariances)
 
     @cached_property
@@ -130,7 +139,7 @@ class GaussianMixture(Stored):
         """Works with precisions, so that u gaps cost one u x u inverse however many coordinates there are."""
         missing = np.isnan(x)
         offset = np.where(missing, 0, x - self.means[:, None])
-        pull = offset @ self._precisions
+        pull = offset @ self.precisions
         distance = np.einsum("knd,knd->kn", offset, pull)
         log_volume = np.repeat(self._log_volumes[:, None], len(x), 1)
         gaps, counts = [], missing.sum(1)
@@ -138,7 +147,7 @@ class GaussianMixture(Stored):
             rows = np.flatnonzero(counts == count)
             at = np.flatnonzero(missing[rows]).reshape(-1, count) % x.shape[1]
             _, first, pattern = np.unique(at.view(f"V{at.itemsize * count}")[:, 0], True, True)
-            precision = self._precisions[:, at[first, :, None], at[first, None, :]]
+            precision = self.precisions[:, at[first, :, None], at[first, None, :]]
             covariance = np.linalg.inv(precision)[:, pattern]
             pulled = pull[:, rows[:, None], at]
             shift = np.einsum("krab,krb->kra", covariance, pulled)

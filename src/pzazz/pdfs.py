@@ -92,6 +92,11 @@ class PDFs:
     def flagged(self, flag: int, where: Array | bool = True) -> "PDFs":
         return replace(self, flags=self.flags | (np.int32(flag) * where))
 
+    def density_at(self, z: Array) -> Array:
+        """Each source's probability density at its own entry of `z`; off the grid, that of the nearest bin."""
+        index = self.grid.index(z)
+        return self.mass[np.arange(len(self)), index] / np.diff(self.grid.edges)[index]
+
     def cdf(self, z: Array) -> Array:
         """Each source's probability below its own entry of `z`."""
         return probability_between(self.mass, self.grid.edges, np.full(len(self), -np.inf), np.array(z, float))

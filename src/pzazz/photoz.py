@@ -1,5 +1,6 @@
 """The model that users hold: a method's fit, with what it takes to read a catalogue and to flag its sources."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from pzazz.device import using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import Model
 from pzazz.features import FeatureMap
+from pzazz.folds import KnownSources
 from pzazz.grid import Grid
 from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.models import read_model, write_model
@@ -25,9 +27,13 @@ from pzazz.luminosity import XrayLuminosity
 from pzazz.parallel import parallel_map, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
+from pzazz.stars import StarClassifier
 from pzazz.stored import Array, Stored, walk
 from pzazz.strategies.partitions import ColumnPartition
 from pzazz.unit_check import TypicalPhotometry
+from pzazz.zero_points import corrected
+
+log = logging.getLogger("pzazz")
 
 Derived = Callable[[Catalog, PDFs], dict[str, Array]]  # further columns that follow from the PDFs
 
@@ -40,6 +46,8 @@ class Layout(Stored):
 
     reading: Reading  # of the training file
     typical: TypicalPhotometry
+    offsets: dict[str, float] | None = None  # zero points, to add to the magnitudes of all but training sources
+    known: KnownSources | None = None
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -63,14 +71,23 @@ class Layout(Stored):
             f"{', '.join(opened.bands)}. Name the columns with --band, or accept wider PDFs: --allow-missing-bands.",
         )
         # The first rows settle it unless they look wrong, as they may in a sorted file.
-        if check_units and self.typical.mismatch(self.conformed(next(opened.chunks(CHUNK_ROWS)))):
-            found = self.typical.mismatch(self.conformed(opened.sample(20_000, np.random.default_rng(0))))
+        if check_units and self._mismatch(next(opened.chunks(CHUNK_ROWS))):
+            found = self._mismatch(opened.sample(20_000, np.random.default_rng(0)))
             require(
                 found is None,
                 f"{opened.name}: {found}, so its units or zero points differ. "
                 "State them with --unit or, if the difference is real, pass --no-unit-check.",
             )
         return opened
+
+    def _mismatch(self, catalog: Catalog) -> str | None:
+        return self.typical.mismatch(self.corrected(self.conformed(catalog)))
+
+    def corrected(self, catalog: Catalog) -> Catalog:
+        """A conformed catalogue on the training set's zero points."""
+        if not self.offsets:
+            return catalog
+        return corrected(catalog, self.offsets, ~self.known.holds(catalog) if self.known else np.ones(len(catalog)))
 
     def conformed(self, catalog: Catalog) -> Catalog:
         """With the model's bands, in its order; those that the catalogue lacks are unobserved."""
@@ -94,6 +111,9 @@ class PhotoZ(Model):
     layout: Layout
     coverage: Coverage
     facts: dict[str, str]  # how it was made
+    findings: tuple[str, ...] = ()  # of zero points and stars
+    stars: StarClassifier | None = None
+    out_of_fold: Array | None = None  # z_phot for each of the layout's known sources
 
     def predict(
         self,
@@ -136,10 +156,14 @@ class PhotoZ(Model):
 
         def work(chunk: Catalog) -> tuple[Catalog, PDFs]:
             chunk = self.layout.conformed(chunk)
-            pdfs = self.finished(chunk, self.core.predict(chunk.without_redshifts()))
+            photometry = self.layout.corrected(chunk).without_redshifts()
+            pdfs = self._marked(chunk, self.finished(photometry, self.core.predict(photometry)))
             _ = pdfs.estimates  # computed here, on the worker's thread
             return chunk, pdfs if derived is None else pdfs.with_diagnostics(**derived(chunk, pdfs))
 
+        if self.layout.offsets:
+            added = ", ".join(f"{band} {offset:+.3f}" for band, offset in self.layout.offsets.items())
+            log.info("%s: adding the model's zero points to the magnitudes (%s).", source.name, added)
         results = parallel_map(work, source.chunks(CHUNK_ROWS))
         unseen = UnseenLabels(self._labels())
         for chunk, pdfs in track(results, "Predicting", source.rows, lambda result: len(result[0])):
@@ -158,6 +182,9 @@ class PhotoZ(Model):
         n_bands = catalog.measured.sum(1, dtype=np.int16)
         edge = pdfs.mass[:, -max(1, round(_EDGE_BINS * self.grid.bins)) :].sum(1) > _EDGE_MASS
         pdfs = pdfs.flagged(Flag.OUTSIDE_COVERAGE, self.coverage.outside(catalog)).flagged(Flag.AT_GRID_EDGE, edge)
+        if self.stars is not None:
+            p_star = self.stars(catalog)
+            pdfs = pdfs.flagged(Flag.STAR, p_star > 0.5).with_diagnostics(p_star=p_star)
         if (empty := n_bands == 0).any():
             blanked = {
                 name: np.where(empty, np.nan if column.dtype.kind == "f" else column.dtype.type(), column)
@@ -169,14 +196,23 @@ class PhotoZ(Model):
         kept = {f"input_{name}" if name.lower() in taken else name: catalog.columns[name] for name in catalog.keep}
         return replace(pdfs, source={"id": catalog.id, "n_bands": n_bands, **kept})
 
+    def _marked(self, catalog: Catalog, pdfs: PDFs) -> PDFs:
+        """A training source's own estimate is too good to be true, so give one from fits that never saw it."""
+        if self.out_of_fold is None or self.layout.known is None:
+            return pdfs
+        at = self.layout.known.find(catalog)
+        return pdfs.with_diagnostics(in_training=at >= 0, z_phot_oof=np.where(at >= 0, self.out_of_fold[at], np.nan))
+
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for model in walk(self.core, Model) for note in model.notes()))
+        found = (note for model in walk(self.core, Model) for note in model.notes())
+        return list(dict.fromkeys([*found, *self.findings]))
 
     def save(self, path: PathLike) -> None:
         write_model(path, self)
 
     def __repr__(self) -> str:
-        return f"PhotoZ({self.facts['Method']}; {', '.join(self.layout.bands)}; to z = {self.grid.zmax:.2f})"
+        method = self.facts["Method"].partition(" = ")[0]
+        return f"PhotoZ({method}; {', '.join(self.layout.bands)}; to z = {self.grid.zmax:.2f})"
 
 
 def load(path: PathLike) -> PhotoZ:

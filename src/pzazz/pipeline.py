@@ -12,7 +12,6 @@ from pzazz import analysis
 from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import require
-from pzazz.folds import KnownSpectra
 from pzazz.io.outputs import PathLike, check_outputs, replacing
 from pzazz.io.recognition import find
 from pzazz.io.tables import open_table
@@ -27,7 +26,7 @@ from pzazz.report.page import Section
 from pzazz.stored import Array
 from pzazz.survey import Tally, write_predictions
 from pzazz.training import Training
-from pzazz.validation import HeldOut, cross_validate
+from pzazz.validation import HeldOut
 
 OUTPUTS = ("model.pzazz", "redshifts.fits", "pdfs.hdf5", "validation.json", "report.html")
 _MOST_KEPT = 1_000_000
@@ -64,7 +63,7 @@ def run(
     """
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
-    check_outputs(paths.values(), [train, target])
+    check_outputs(paths.values(), [train, target, options.get("calibrators")])
     needed = tuple(filter(None, [xray_flux, compare_with]))
     with using_threads(threads), using_device(device), ExitStack() as outputs:
         wanted = (compare_with,) if compare_with and _has_column(train, compare_with) else ()
@@ -72,12 +71,12 @@ def run(
         source, spectra = training.target_source, training.train
         assert source is not None
         xray = XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
-        model = training.finished(training.estimator.fit(spectra, training.target, training.rng("fit")))
-        held = cross_validate(training.estimator, spectra, training.target, training.seed)
+        fitted = training.fit()
+        model, held = fitted.model, fitted.held_out()
 
         paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items()}
         model.save(paths["model.pzazz"])
-        kept = _TargetRows(spectra, compare_with)
+        kept = _TargetRows(training, compare_with)
         tally = write_predictions(model, source, paths["redshifts.fits"], paths["pdfs.hdf5"], [kept], xray)
 
         validated = Outcomes.of(held.pdfs, spectra[held.rows], band=kept.band)
@@ -112,8 +111,8 @@ def _has_column(source: Any, name: str) -> bool:
 class _TargetRows:
     """Keeps what the tables need of the target's first million rows, and the outcomes of a million with redshifts."""
 
-    def __init__(self, train: Catalog, compare_with: str | None) -> None:
-        self.trained, self.band, self.compare_with = KnownSpectra(train), train.reference_band, compare_with
+    def __init__(self, training: Training, compare_with: str | None) -> None:
+        self.trained, self.band, self.compare_with = training.seen(), training.train.reference_band, compare_with
         self.outcomes: list[Outcomes] = []
         self._parts: list[dict[str, Array]] = []
         self._rows = self._scored = 0

@@ -54,6 +54,7 @@ class Shift:
 
     weights: Array  # of the training sources: p_target / p_train
     separation: float  # the chance of telling a held-out target source from a training one; 0.5 if they are alike
+    separation_error: float = 0.0
 
 
 class DensityRatio(Settings):
@@ -88,7 +89,8 @@ class DensityRatio(Settings):
         spectra, others = (np.diff(np.logaddexp(found, floor), axis=0)[0] for found in (spectra, others))
         power, constant = _logistic(spectra[held[0]], others) if self.shrink else (1.0, 0.0)
         separation = np.searchsorted(np.sort(spectra[held[0]]), others).mean() / held[0].sum()
-        return Shift(np.exp(np.clip(power * spectra + constant, -20, np.log(self.cap))), float(separation))
+        error = np.sqrt((1 / held[0].sum() + 1 / held[1].sum()) / 12)
+        return Shift(np.exp(np.clip(power * spectra + constant, -20, np.log(self.cap))), float(separation), error)
 
 
 def _logistic(train: Array, target: Array) -> tuple[float, float]:

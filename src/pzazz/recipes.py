@@ -6,16 +6,22 @@ from typing import Any
 from pzazz.errors import require, unknown
 from pzazz.estimators.base import Estimator
 from pzazz.estimators.gpz import GPz
+from pzazz.estimators.network import Network
 from pzazz.estimators.tpz import TPZ
 from pzazz.features import Colors
 from pzazz.stored import walk
+from pzazz.strategies.adapt import Adapt
+from pzazz.strategies.calibrate import Calibrate
 from pzazz.strategies.contours import ColorContours
+from pzazz.strategies.debias import Debias
+from pzazz.strategies.extrapolate import Extrapolate
 from pzazz.strategies.logz import LogZ
 from pzazz.strategies.partitions import AvailableBands, Column, Rule
 from pzazz.strategies.regions import MixtureRegions
 from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
 from pzazz.strategies.split import Split, split_by
+from pzazz.strategies.stack import Stack
 
 Method = str | Estimator | type[Estimator] | Mapping[str, Any]
 Splits = str | Rule | Sequence[str | Rule] | None
@@ -26,7 +32,10 @@ def _divided(estimator: Estimator) -> Split:
 
 
 RECIPES: dict[str, Callable[[], Estimator]] = {
-    "auto": GPz,
+    "auto": lambda: Adapt(
+        Extrapolate(Calibrate(Stack((Network(), TPZ(realizations=1, trees=48, importance=False), GPz()))))
+    ),
+    "network": Network,
     "gpz": GPz,
     "tpz": TPZ,
     # Hatfield et al. 2020.
@@ -36,9 +45,22 @@ RECIPES: dict[str, Callable[[], Estimator]] = {
     "gpz-divide": lambda: _divided(GPz(basis=500)),
     "gpz-logz": lambda: LogZ(GPz()),
     "gpz-all": lambda: WeightedValidation(_divided(Resample(GPz(basis=500), point="mean"))),
+    "gpz-gomes": lambda: Debias(GPz()),
     # Mountrichas et al. 2017. --split-by adds the morphology.
     "xray-tpz": lambda: Split(ColorContours(TPZ(split_on="z", features=Colors(colors="all"))), (AvailableBands(),)),
 }
+
+
+EFFORTS: dict[str, dict[str, Any]] = {
+    "quick": {"members": (Network(),), "search": False, "length": 0.6},
+    "normal": {},
+    "thorough": {"repeats": 3, "trees": 128},
+}
+
+
+def adapts(estimator: Estimator) -> bool:
+    """Whether it is `auto`, or has that method's licence to correct the target."""
+    return any(walk(estimator, Adapt))
 
 
 def estimator_for(
@@ -46,6 +68,7 @@ def estimator_for(
     settings: Mapping[str, Any],
     split: Splits = (),
     contours: bool = False,
+    effort: str | None = None,
 ) -> Estimator:
     """From a recipe's name, a config table or an estimator."""
     if isinstance(method, str):
@@ -57,6 +80,11 @@ def estimator_for(
     elif not isinstance(method, Estimator):
         require(isinstance(method, Mapping), f"{method!r} is no method. Give a name such as 'gpz', or an estimator.")
         method = Estimator.from_table(method)
+    if effort is not None:
+        if effort not in EFFORTS:
+            raise unknown("effort", effort, EFFORTS)
+        require(any(walk(method, Network)), "--effort is for the methods auto and network. Use --set for this one.")
+        method = method.changed({key: value for key, value in EFFORTS[effort].items() if method.has(key)})
     if contours and not any(walk(method, ColorContours)):
         method = ColorContours(method)
     for rule in reversed(split_rules(split)):

@@ -34,13 +34,13 @@ class Condition(Stored):
         return cls(parts[0], parts[1], parts[2].strip("'\""))
 
     def holds(self, values: Array) -> Array:
-        """False in gaps."""
+        """False in gaps. Text is matched in any letter case."""
         if values.dtype.kind not in "biuf":
             require(
                 self.test in ("=", "==", "!="), f"{self.column!r} holds text, so it can only be tested by == or !=."
             )
-            text = np.strings.strip(np.asarray(values).astype(str))
-            return _TESTS[self.test](text, self.value) & (text != "")
+            text = np.strings.lower(np.strings.strip(np.asarray(values).astype(str)))
+            return _TESTS[self.test](text, self.value.lower()) & (text != "")
         spelled = {"true": "1", "false": "0"}.get(self.value.lower(), self.value)
         try:
             number = int(spelled) if spelled.lstrip("+-").isdigit() else float(spelled)

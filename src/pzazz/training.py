@@ -2,9 +2,10 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -16,19 +17,24 @@ from pzazz.catalog import Catalog
 from pzazz.coverage import Coverage
 from pzazz.device import using_device
 from pzazz.errors import InputError, require
-from pzazz.estimators.base import Estimator, Model, grid_of, prepared
+from pzazz.estimators.base import Estimator, Model, grid_of
+from pzazz.estimators.crossfit import CrossFitted, Folds
+from pzazz.folds import KnownSources, KnownSpectra, fingerprints
 from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.reading import Reading
-from pzazz.parallel import using_threads
+from pzazz.parallel import blocks, parallel_map, using_threads
 from pzazz.photoz import Layout, PhotoZ
-from pzazz.recipes import Method, Splits, estimator_for
-from pzazz.stored import walk
+from pzazz.recipes import Method, Splits, adapts, estimator_for
+from pzazz.spectra import star_condition, training_rows
+from pzazz.stars import LEAST_STARS, STELLAR, StarClassifier
+from pzazz.stored import Array, walk
 from pzazz.strategies.partitions import Column
 from pzazz.unit_check import TypicalPhotometry
+from pzazz.validation import HeldOut, cross_validate, out_of_fold
+from pzazz.zero_points import LEAST_CALIBRATORS, decide_offsets, measure_offsets, parse_offsets
 
 log = logging.getLogger("pzazz")
 
-MAX_BANDS = 200
 _TARGET_SAMPLE = 50_000
 _TARGET_OPTIONS = ("z", "id", "bands", "unit")
 
@@ -40,13 +46,18 @@ def fit(train: Any, target: Any = None, *, threads: int | None = None, device: s
 
     Reading options: `z`, `id`, `bands`, `unit`, `extras`, `weight`, `keep`, `group_by`. The target is read
     as `train` is, unless `target_z`, `target_id`, `target_bands` or `target_unit` says otherwise.
-    Fitting options: `method` (a name or an estimator), `split_by`, `contours`, `zmax`, `seed`,
-    `allow_missing_bands`, `check_units`.
+    Fitting options: `method` (a name or an estimator), `split_by`, `effort`, `contours`, `zmax`, `seed`,
+    `zero_points`, `calibrators`, `stars`, `allow_missing_bands`, `check_units`.
     Any other keyword is a setting of the method, as is each entry of `settings`: `fit(train, method="gpz", basis=100)`.
     """
     with using_threads(threads), using_device(device):
-        training = Training.of(train, target, score_target=False, **options)
-        return training.finished(training.estimator.fit(training.train, training.target, training.rng("fit")))
+        return Training.of(train, target, score_target=False, **options).fit().model
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: PhotoZ
+    held_out: Callable[[], HeldOut]  # PDFs of training sources that took no part in their own
 
 
 @dataclass(frozen=True)
@@ -55,11 +66,14 @@ class Training:
 
     estimator: Estimator
     train: Catalog
-    target: Catalog | None  # a sample, without redshifts
+    stars: Catalog
+    raw_target: Catalog | None  # a sample, without redshifts, before any zero points
+    calibrators: Catalog | None
     target_source: CatalogSource | None
     layout: Layout
     seed: int
     facts: dict[str, str]
+    findings: tuple[str, ...]
 
     @classmethod
     def of(
@@ -71,6 +85,10 @@ class Training:
         settings: Mapping[str, Any] | None = None,
         split_by: Splits = (),
         contours: bool = False,
+        effort: str | None = None,
+        zero_points: str | Mapping[str, float] | None = None,
+        calibrators: Any = None,
+        stars: str | None = None,
         zmax: float | None = None,
         seed: int = 0,
         allow_missing_bands: bool = False,
@@ -84,43 +102,83 @@ class Training:
         require(_is_a(seed, Integral) and seed >= 0, f"the seed must be a whole number from 0, not {seed!r}.")
         require(zmax is None or _is_a(zmax, Real), f"zmax must be a number, not {zmax!r}.")
         own = {name: value for name in _TARGET_OPTIONS if (value := others.pop(f"target_{name}", None))}
-        require(target is not None or not own, "the --target-* options describe a target, but none is given.")
+        require(
+            target is not None or calibrators is not None or not own,
+            "the --target-* options describe a target, but none is given.",
+        )
         reading = Reading.from_options(**{f.name: others.pop(f.name) for f in fields(Reading) if f.name in others})
-        estimator = estimator_for(method, {**(settings or {}), **others}, split_by, contours)
+        estimator = estimator_for(method, {**(settings or {}), **others}, split_by, contours, effort)
         reading = replace(reading, columns=(*reading.columns, *(rule.column for rule in walk(estimator, Column))))
+        starry = star_condition(train, stars)
+        training_columns += (starry.column,) if starry else ()
         source = open_catalog(train, replace(reading, columns=(*reading.columns, *training_columns)))
         remembered = replace(source.reading, columns=tuple(dict.fromkeys(reading.columns)))
         _check_inputs(source, remembered)
         rng = np.random.default_rng([seed, *b"read"])
-        catalog = _training_rows(source, zmax, rng)
-        layout = Layout(remembered, TypicalPhotometry.of(catalog))
-        opened = sample = None
-        if target is not None:
-            with _naming_target_options():
-                opened = layout.open(
-                    target,
-                    Reading.from_options(**own, columns=target_columns),
-                    allow_missing_bands=allow_missing_bands,
-                    check_units=check_units,
-                    read_z=score_target,
-                )
+        catalog, star_rows = training_rows(source, starry, stars is not None, zmax, rng)
+
+        mode = zero_points or ("auto" if calibrators is not None or adapts(estimator) else "off")
+        require(calibrators is None or mode in ("auto", "fit"), "--calibrators serve --zero-points auto or fit only.")
+        given = {} if mode in ("auto", "fit", "off") else parse_offsets(mode, catalog.bands)
+        layout = Layout(remembered, TypicalPhotometry.of(catalog), given, KnownSources.of(catalog))
+        opened = sample = spectra = None
+        checks = {"allow_missing_bands": allow_missing_bands, "check_units": check_units}
+        with _naming_target_options():
+            if target is not None:
+                chosen = Reading.from_options(**own, columns=target_columns)
+                opened = layout.open(target, chosen, **checks, read_z=score_target)
                 _check_inputs(opened, remembered)
                 sample = layout.conformed(opened.sample(_TARGET_SAMPLE, rng)).without_redshifts()
+            if calibrators is not None:
+                spectra = _calibrators(layout.open(calibrators, Reading.from_options(**own), **checks), layout)
+        measuring = mode in ("auto", "fit")
+        offsets, findings = _zero_points(str(mode), catalog, sample, spectra, rng) if measuring else (given, ())
         facts = {
-            "Method": str(estimator),
+            "Method": f"{method} = {estimator}" if isinstance(method, str) and adapts(estimator) else str(estimator),
             "Seed": str(seed),
             "Training set": f"{Path(source.name).name}, {len(catalog):,} sources",
             "pzazz": __version__,
         }
-        return cls(estimator, catalog, sample, opened, layout, seed, facts)
+        layout = replace(layout, offsets=offsets)
+        return cls(estimator, catalog, star_rows, sample, spectra, opened, layout, seed, facts, findings)
+
+    @cached_property
+    def target(self) -> Catalog | None:
+        return None if self.raw_target is None else self.layout.corrected(self.raw_target)
+
+    def seen(self) -> KnownSpectra:
+        """The sources whose redshifts the fit has read."""
+        parts = [self.train] if self.calibrators is None else [self.train, self.calibrators]
+        alike = len({part.id.dtype.kind for part in parts}) == 1
+        plain = [replace(part, columns={}, id=part.id if alike else part.id.astype(str)) for part in parts]
+        return KnownSpectra(Catalog.concatenate(plain))
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream for each step, so that no step's draws depend on which others run."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
-    def finished(self, core: Model) -> PhotoZ:
-        coverage = Coverage.fit(self.train, self.rng("coverage"))
-        model = PhotoZ(core, grid_of(self.train), self.layout, coverage, self.facts)
+    def fit(self) -> Fitted:
+        estimator, train, rng = self.estimator, self.train, self.rng("fit")
+        if not isinstance(estimator, CrossFitted):
+            model = self._finished(estimator.fit(train, self.target, rng), None)
+            return Fitted(model, lambda: cross_validate(estimator, train, self.target, self.seed))
+        folds = Folds.of(train, rng)
+        crossed = estimator.cross_fit(train, self.target, folds, rng)
+        core, rows = crossed.model(), np.unique(fingerprints(train), return_index=True)[1]
+        z_phot = parallel_map(lambda block: crossed.unseen(rows[block]).estimates["z_phot"], blocks(len(rows), 8192))
+        model = self._finished(core, np.concatenate(list(z_phot)).astype(np.float32))
+        return Fitted(model, lambda: out_of_fold(crossed, folds, self.seed))
+
+    def _finished(self, core: Model, z_phot: Array | None) -> PhotoZ:
+        coverage, stars, findings = Coverage.fit(self.train, self.rng("coverage")), None, self.findings
+        galaxies = self.train[self.train.z >= STELLAR]
+        if min(len(self.stars), len(galaxies)) >= LEAST_STARS and len(self.train.bands) > 1:
+            stars = StarClassifier.fit(self.stars, galaxies, self.rng("stars"))
+            outcome = "give p_star and flag 16" if stars else "have the colours of the other sources, so were not used"
+            findings += (f"The training file's {len(self.stars):,} stars, or sources at z = 0, {outcome}.",)
+        # Without a use for it, the model does not keep the list of its training sources.
+        layout = self.layout if z_phot is not None or self.layout.offsets else replace(self.layout, known=None)
+        model = PhotoZ(core, grid_of(self.train), layout, coverage, self.facts, findings, stars, z_phot)
         for note in model.notes():
             log.info(note)
         return model
@@ -147,25 +205,25 @@ def _naming_target_options() -> Iterator[None]:
         raise InputError(re.sub(r"(?<= )--(z|id|band|unit)\b", r"--target-\1", str(error))) from error
 
 
-def _training_rows(source: CatalogSource, zmax: float | None, rng: np.random.Generator) -> Catalog:
-    """The usable rows and bands. What is left out is counted in a message."""
-    name = source.name
-    require(source.reading.z, f"{name}: no column is named z_spec. Name the spectroscopic redshift with --z.")
-    require(len(source.bands) <= MAX_BANDS, f"{name}: found {len(source.bands)} bands; the limit is {MAX_BANDS}.")
-    catalog = source.read()
-    reasons = {
-        "no redshift above 0 and below 20": ~catalog.has_redshift,
-        "no measured band": catalog.has_redshift & ~catalog.measured.any(1),
-    }
-    for reason, rows in reasons.items():
-        if rows.any():
-            log.warning("%s: left out %s of %s rows, with %s.", name, f"{rows.sum():,}", f"{len(rows):,}", reason)
-    try:
-        catalog = prepared(replace(catalog, grid=None), rng, zmax)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    if empty := [band for band in catalog.bands if band not in catalog.measured_bands]:
-        log.warning("%s: no training source is measured in %s, which will not be used.", name, ", ".join(empty))
-    if beyond := np.count_nonzero(catalog.z > grid_of(catalog).zmax):
-        log.warning("%s: %s training redshifts lie above --zmax, where no PDF can reach.", name, f"{beyond:,}")
-    return catalog.with_bands(catalog.measured_bands)
+def _zero_points(
+    mode: str, train: Catalog, target: Catalog | None, calibrators: Catalog | None, rng: np.random.Generator
+) -> tuple[dict[str, float], tuple[str, ...]]:
+    """The offsets to apply under "auto" or "fit", and what to say of them."""
+    if calibrators is not None:
+        offsets, finding = decide_offsets(mode, measure_offsets(train, calibrators, True, rng), len(calibrators))
+        return offsets, (finding,)
+    require(mode == "auto" or target is not None, "--zero-points fit needs --target or --calibrators.")
+    if target is None or len(train.bands) < 2:
+        return {}, ()
+    others = target[~KnownSources.of(train).holds(target)]
+    offsets, finding = decide_offsets(mode, measure_offsets(train, others, False, rng), 0)
+    return offsets, (finding,)
+
+
+def _calibrators(source: CatalogSource, layout: Layout) -> Catalog:
+    catalog = Catalog.concatenate([layout.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
+    require(
+        len(catalog) >= LEAST_CALIBRATORS,
+        f"{source.name}: {len(catalog)} calibrators have a redshift; {LEAST_CALIBRATORS} are needed. Check --z.",
+    )
+    return catalog

@@ -7,13 +7,13 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import LEAST_TRAINING, Estimator, Model
+from pzazz.estimators.crossfit import CHOOSING, FOLDS, CrossFit, Folds
 from pzazz.folds import assign_folds
 from pzazz.parallel import parallel_map
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
 from pzazz.stored import Array
 
-FOLDS = 5
 ENOUGH_ROWS = 1500  # NMAD is then known to 3%
 _MOST_ROWS = 50_000
 
@@ -25,6 +25,16 @@ class HeldOut:
     how: str
     seed: int  # gives the same folds again
     folds: list[tuple[Array, Model]]  # the rows of each, and the model that never saw them
+
+
+def out_of_fold(crossed: CrossFit, folds: Folds, seed: int) -> HeldOut:
+    """From the fit itself, less the fold on which it chose its settings."""
+    rows = folds.judged[folds.fold[folds.judged] != CHOOSING]
+    how = (
+        f"{len(rows):,} training sources, each predicted by parts of the fit that never saw it. "
+        "The fold on which settings were chosen is left out."
+    )
+    return HeldOut(rows, crossed.unseen(rows), how, seed, [])
 
 
 def cross_validate(

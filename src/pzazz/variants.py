@@ -41,6 +41,8 @@ class Variant:
         method, label, subset, rows = (options.pop(key, None) for key in ("method", "label", "subset", "rows"))
         require(rows is None or (isinstance(rows, int) and rows > 0), f"rows must be a positive number, not {rows!r}.")
         estimator = estimator_for(method, {}, (*split_rules(wrapping.get("split_by")), *split))
+        if (effort := options.pop("effort", wrapping.get("effort") if estimator.has("search") else None)) is not None:
+            estimator = estimator_for(estimator, {}, effort=effort)
         estimator = estimator.changed({k: v for k, v in shared.items() if estimator.has(k)} | options)
         given = {**given, "method": estimator_for(method, {})} if isinstance(method, type) else given
         label = label or ":".join(str(v) if k == "method" else f"{k}={v}" for k, v in given.items())

@@ -41,6 +41,7 @@ def cli() -> None:
 @click.option("-o", "--output", default="pzazz-demo", metavar="DIR", help="Where to write.  [default: pzazz-demo]")
 @options.method
 @options.setting
+@options.effort
 @options.seeding
 @options.running
 def demo(output: str, **chosen: Any) -> None:
@@ -106,10 +107,10 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""
     from pzazz import training
 
-    _check_outputs([output], [train, target])
+    _check_outputs([output], [train, target, chosen["calibrators"]])
     model = training.fit(train, target, **chosen)
     model.save(output)
-    click.echo(f"Wrote {output}: {model.facts['Method']} on {model.facts['Training set']}.")
+    click.echo(f"Wrote {output}: {model.facts['Method'].partition(' = ')[0]} on {model.facts['Training set']}.")
 
 
 @cli.command()
@@ -199,6 +200,32 @@ def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
 
     printing.table(comparison_rows(comparison.compare(train, test, output=output, **chosen)))
     click.echo(f"Wrote {Path(output) / 'comparison.csv'}, comparison.json and report.html.")
+
+
+@cli.command()
+@click.argument("train")
+@click.argument("target")
+@click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
+@click.option(
+    "--bins",
+    default="5",
+    type=click.UNPROCESSED,
+    metavar="N|Z,Z,...",
+    help="Bins of equal count, or edges.  [default: 5]",
+)
+@options.reading
+@options.method
+@options.fitting
+@options.running
+def nz(train: str, target: str, output: str, **chosen: Any) -> None:
+    """Estimate n(z) in tomographic bins.
+
+    By stacked PDFs and by reweighted spectra, with errors on each bin's mean. Writes nz.csv, bins.csv and nz.json.
+    """
+    from pzazz import tomography
+
+    printing.tomography(tomography.nz(train, target, output, **chosen)["bins"])
+    click.echo(f"Wrote {Path(output) / 'nz.csv'}, bins.csv and nz.json.")
 
 
 @cli.command()

@@ -77,7 +77,9 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
         elif option.multiple and not isinstance(value, list):
             value = [value]
         require(
-            option.multiple or key in ("method", "methods") or not isinstance(value, list | dict),
+            option.multiple
+            or key in ("method", "methods", "zero-points", "zero_points", "bins")
+            or not isinstance(value, list | dict),
             f"{key} takes one value.",
         )
         defaults[str(option.name)] = value
@@ -135,16 +137,28 @@ method = click.option(
     type=click.UNPROCESSED,
     default="auto",
     metavar="NAME",
-    help="auto (the default), gpz, tpz, xray-tpz, gpz-gcsl, gpz-weighted-validation, gpz-resample, gpz-divide, "
-    "gpz-logz or gpz-all.",
+    help="auto (the default), network, gpz, tpz, xray-tpz, gpz-gcsl, gpz-weighted-validation, gpz-resample, gpz-divide, "
+    "gpz-logz, gpz-all or gpz-gomes.",
 )
 setting = click.option(
     "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
+)
+effort = click.option(
+    "--effort", type=click.Choice(["quick", "normal", "thorough"]), help="Trade time for accuracy in auto and network."
 )
 fitting = _together(
     target_naming,
     setting,
     click.option("--split-by", multiple=True, metavar="COLUMN[:THRESHOLD]", help="Fit a model for each value of it."),
+    effort,
+    click.option(
+        "--zero-points",
+        type=click.UNPROCESSED,
+        metavar="auto|fit|off|BAND=MAG,...",
+        help="What to add to the target's magnitudes.  [default: auto for the method auto, else off]",
+    ),
+    click.option("--calibrators", metavar="CATALOG", help="Sources with spectra, measured as the target is."),
+    click.option("--stars", metavar="CONDITION", help="The training file's stars, as in type==6.  [default: z = 0]"),
     click.option("--zmax", type=float, metavar="Z", help="Where the PDFs end.  [default: well past the training set]"),
     click.option("--group-by", metavar="COLUMN", help="Rows with one value here share a validation fold."),
     seeding,

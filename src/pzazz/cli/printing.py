@@ -62,6 +62,26 @@ def run(result: "Run", folder: str) -> None:
     click.echo(f"Wrote {Path(folder) / 'redshifts.fits'}. Start with {Path(folder) / 'report.html'}.")
 
 
+def tomography(bins: Sequence[Mapping[str, Any]]) -> None:
+    def mean(row: Mapping[str, Any], kind: str) -> str | None:
+        value, error = row[f"{kind}_mean"], row[f"{kind}_error"]
+        spread = "" if error is None else f" \N{PLUS-MINUS SIGN} {error:.3f}"
+        return None if value is None else f"{value:.3f}{spread}"
+
+    table(
+        [
+            {
+                "z_phot": f"{row['z_phot_low']:.2f} to {row['z_phot_high']:.2f}",
+                "Sources": row["sources"],
+                "Spectra": row["spectra"],
+                **{f"Mean z, {kind}": mean(row, kind) for kind in ("stacked", "neighbours", "cells")},
+                "Uncovered (%)": row["uncovered_fraction"] and round(100 * row["uncovered_fraction"], 1),
+            }
+            for row in bins
+        ]
+    )
+
+
 def description(found: Mapping[str, Any]) -> None:
     click.echo(f"{found['name']}: {found['rows']:,} rows\nId: {found['id'] or 'the row number'}")
     z = found["redshifts"]

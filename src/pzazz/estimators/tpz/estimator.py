@@ -8,7 +8,8 @@ import numpy as np
 
 from pzazz.catalog import Catalog
 from pzazz.errors import require
-from pzazz.estimators.base import Estimator, Model, grid_of, prepared
+from pzazz.estimators.base import Model, grid_of, prepared
+from pzazz.estimators.crossfit import CHOOSING, CrossFit, CrossFitted, Folds
 from pzazz.estimators.tpz.forest import Forest
 from pzazz.estimators.tpz.importance import Importance
 from pzazz.estimators.tpz.smoothing import Smoothing
@@ -42,11 +43,19 @@ class TPZModel(Model):
             histograms[rows] = self.forest.histograms(self.forest.leaves(versions), histograms.shape[1])
         return self.smoothed(histograms)
 
+    def left_out(self, train: Catalog, unseen: Array) -> PDFs:
+        """From the trees marked in `unseen`, trees by sources. A source that every tree saw gets a flat PDF."""
+        histograms = self.forest.histograms(
+            self.forest.leaves(self.features(train)[None]), self.smoothing.grid.bins, unseen
+        )
+        histograms[~np.any(unseen, 0)] = 1 / self.smoothing.grid.bins
+        return self.smoothed(histograms)
+
     def smoothed(self, histograms: Array) -> PDFs:
         return replace(PDFs.unflagged(self.smoothing.grid, histograms @ self.smoothing.matrix), summary=self.summary)
 
 
-class TPZ(Estimator):
+class TPZ(CrossFitted):
     """A random forest on copies of the photometry perturbed by its errors; a PDF is the redshifts in its leaves."""
 
     realizations: int = 8  # the first is the catalogue itself
@@ -75,8 +84,11 @@ class TPZ(Estimator):
             train = prepared(train, rng)
             model, unseen = self._grown(train, rng)
             rows = np.flatnonzero(np.any(unseen, 0))
-            leaves = model.forest.leaves(model.features(train[rows])[None])
-            return train[rows], model.smoothed(model.forest.histograms(leaves, grid_of(train).bins, unseen[:, rows]))
+            return train[rows], model.left_out(train[rows], unseen[:, rows])
+
+    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+        model, unseen = self._grown(replace(train, held_out=folds.fold == CHOOSING), rng)
+        return CrossFit(lambda: model, lambda rows: model.left_out(train[rows], unseen[:, rows]))
 
     def _grown(self, train: Catalog, rng: np.random.Generator) -> tuple[TPZModel, Array]:
         """The model, and which trees were grown without each source."""

@@ -1,0 +1,35 @@
+"""One magnitude for every source, in the band in which the training set was most plainly selected."""
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.features import FeatureMap, Features
+from pzazz.mixture import GaussianMixture
+from pzazz.stored import Array, Stored
+
+
+class Brightness(Stored):
+    features: FeatureMap
+    prior: GaussianMixture  # supplies the band where it is missing
+    band: int
+
+    @classmethod
+    def fit(cls, train: Catalog, rng: np.random.Generator) -> "Brightness":
+        """Of the bands that nearly all sources are detected in, the one whose counts end most abruptly."""
+        train = train.sample(10_000, rng)
+        features = Features(extras=False).fit(train)
+        magnitudes = features(train)
+        low, high, end = np.nanquantile(magnitudes, [0.25, 0.75, 0.99], axis=0)
+        detected = (train.with_bands(features.bands).flux > 3 * features.depth).mean(0)
+        tail = np.where(detected >= 0.95 * detected.max(), (end - high) / np.maximum(high - low, 1e-6), np.inf)
+        return cls(features, GaussianMixture.fit(magnitudes[:3000], 1, rng, iterations=8), int(tail.argmin()))
+
+    @property
+    def name(self) -> str:
+        return self.features.bands[self.band]
+
+    def __call__(self, catalog: Catalog) -> Array:
+        magnitudes = self.features.magnitudes(catalog)[0]
+        missing = np.isnan(magnitudes[:, self.band])
+        magnitudes[missing] = self.prior.filled(magnitudes[missing])
+        return magnitudes[:, self.band]

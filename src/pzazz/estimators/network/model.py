@@ -1,0 +1,59 @@
+"""Trained networks. One forward pass serves training in JAX, and prediction on either device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.device import current_device
+from pzazz.estimators.base import Model
+from pzazz.estimators.network.inputs import NetworkInputs
+from pzazz.gaussians import binned
+from pzazz.grid import Grid
+from pzazz.parallel import blocks
+from pzazz.pdfs import PDFs
+from pzazz.stored import Array
+
+Layers = Sequence[tuple[Array, Array]]  # each one's weights and biases
+
+LEAST_SIGMA = 0.004  # of a component, in standard deviations of the training labels
+
+
+def forward(xp: Any, layers: Layers, x: Array, kept: Array | None = None) -> tuple[Array, Array, Array]:
+    """The logit, mean and sigma of each Gaussian. In training, `kept` drops units and scales up the rest."""
+    for depth, (weights, biases) in enumerate(layers[:-1]):
+        x = x @ weights
+        x += biases
+        gate = xp.tanh(x)
+        gate += 1
+        x *= gate  # x (1 + tanh x) is the SiLU of 2x
+        x = x if kept is None else x * kept[depth]
+    logit, mean, log_sigma = xp.split(x @ layers[-1][0] + layers[-1][1], 3, 1)
+    return logit, mean, xp.exp(xp.minimum(log_sigma, 2.0)) + LEAST_SIGMA
+
+
+def _mixture(xp: Any, members: Sequence[Layers], x: Array) -> Array:
+    """The weights, means and sigmas of all the members' Gaussians."""
+    logit, mean, sigma = (xp.stack(part, 1) for part in zip(*(forward(xp, m, x) for m in members), strict=True))
+    weight = xp.exp(logit - logit.max(2, keepdims=True))
+    return xp.stack([weight / weight.sum(2, keepdims=True) / len(members), mean, sigma])
+
+
+class NetworkModel(Model):
+    grid: Grid
+    edges: Array  # the grid's, as standardised labels
+    inputs: NetworkInputs
+    members: tuple[tuple[tuple[Array, Array], ...], ...]
+    steps: int
+    dropout: float
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        return self.from_inputs(self.inputs(catalog))
+
+    def from_inputs(self, x: Array) -> PDFs:
+        device = current_device()
+        rows = blocks(len(x), device.block // (2 * len(self.members[0][0][1])))
+        found = np.concatenate([device.compile(_mixture)(self.members, x[block]) for block in rows], 1)
+        weight, mean, sigma = found.reshape(3, len(x), found.shape[2] * found.shape[3])
+        return PDFs.unflagged(self.grid, binned(self.edges, mean, sigma, weight))

@@ -1,0 +1,62 @@
+"""A training file, sorted into the sources to learn from, the stars, and those to leave out."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.errors import InputError, require
+from pzazz.estimators.base import grid_of, prepared
+from pzazz.io.catalogs import CatalogSource
+from pzazz.io.tables import open_table
+from pzazz.selection import Condition
+from pzazz.stars import STELLAR
+
+log = logging.getLogger("pzazz")
+
+MAX_BANDS = 200
+_CLASS_COLUMNS = ("class", "spec_class", "specclass", "class_best", "spectype", "spec_type")
+
+
+def star_condition(train: Any, given: str | None) -> Condition | None:
+    """As given or, by default, a text column with one of the usual names for a spectrum's class."""
+    if given is not None:
+        return Condition.parse(given)
+    names = train.columns if isinstance(train, Catalog) else open_table(train).names
+    return next((Condition(name, "==", "star") for name in names if name.lower() in _CLASS_COLUMNS), None)
+
+
+def training_rows(
+    source: CatalogSource, stars: Condition | None, strict: bool, zmax: float | None, rng: np.random.Generator
+) -> tuple[Catalog, Catalog]:
+    """The usable rows and bands, and the stars. What is left out is counted in a message.
+
+    Unless `strict`, a class column that holds numbers is passed over.
+    """
+    name = source.name
+    require(source.reading.z, f"{name}: no column is named z_spec. Name the spectroscopic redshift with --z.")
+    require(len(source.bands) <= MAX_BANDS, f"{name}: found {len(source.bands)} bands; the limit is {MAX_BANDS}.")
+    catalog = source.read()
+    seen, classed = catalog.measured.any(1), np.zeros(len(catalog), bool)
+    if stars is not None and (strict or catalog.column(stars.column).dtype.kind == "U"):
+        classed = stars.holds(catalog.column(stars.column))
+    reasons = {
+        "no redshift above 0 and below 20": ~catalog.has_redshift,
+        "the class of a star": catalog.has_redshift & classed,
+        "no measured band": catalog.has_redshift & ~classed & ~seen,
+    }
+    for reason, rows in reasons.items():
+        if rows.any():
+            log.warning("%s: left out %s of %s rows, with %s.", name, f"{rows.sum():,}", f"{len(rows):,}", reason)
+    try:
+        train = prepared(replace(catalog[~classed], grid=None), rng, zmax)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    if empty := [band for band in train.bands if band not in train.measured_bands]:
+        log.warning("%s: no training source is measured in %s, which will not be used.", name, ", ".join(empty))
+    if beyond := np.count_nonzero(train.z > grid_of(train).zmax):
+        log.warning("%s: %s training redshifts lie above --zmax, where no PDF can reach.", name, f"{beyond:,}")
+    starry = seen & (classed | (np.abs(catalog.z) < STELLAR))
+    return train.with_bands(train.measured_bands), catalog[starry].with_bands(train.measured_bands)

@@ -1,0 +1,71 @@
+"""Measuring how a target differs from the training set, and acting on it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.estimators.base import Estimator, Model
+from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.noise import NoiseModel
+from pzazz.pdfs import PDFs
+from pzazz.populations import LEAST_TARGET, DensityRatio
+
+_DISTINCT = 0.56  # a separation below this is no difference worth acting on
+
+
+class AdaptedModel(Model):
+    model: Model
+    findings: tuple[str, ...]
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        return self.model.predict(catalog)
+
+    def notes(self) -> list[str]:
+        return list(self.findings)
+
+
+class Adapt(CrossFitted):
+    """Weights the training rows toward the target by a power of the density ratio; all of it would cost sharpness."""
+
+    estimator: Estimator
+    ratio: DensityRatio = DensityRatio(components=8)
+    choosing: float = 0.5  # the power for choices, stacking and calibration
+    learning: float = 0.25  # the power for the fits themselves
+
+    def check(self) -> None:
+        self.at_least(choosing=0, learning=0)
+
+    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+        findings = []
+        if target is not None and len(target) >= LEAST_TARGET:
+            shift = self.ratio.measure(train, target, rng.spawn(1)[0])
+            if shift.separation > max(_DISTINCT, 0.5 + 3 * shift.separation_error):
+                findings.append(_difference(train, target, shift.separation, train.weighted(shift.weights)))
+                folds = replace(folds, weight=folds.weight * shift.weights**self.choosing)
+                weight = train.weight * shift.weights**self.learning
+                train = replace(train, weight=weight / weight.mean())
+            else:
+                findings.append("The target's photometry is like the training set's.")
+            if not NoiseModel.fit(train).describes(target):
+                findings.append(
+                    "The target's errors differ from the training set's, so errors are not used as features."
+                )
+        inner = cross_fit(self.estimator, train, target, folds, rng)
+        return CrossFit(lambda: AdaptedModel(inner.model(), tuple(findings)), inner.unseen)
+
+
+def _difference(train: Catalog, target: Catalog, separation: float, weighted: Catalog) -> str:
+    band = train.reference_band
+    ours, theirs = (np.ma.masked_invalid(c.with_bands([band]).magnitude).compressed() for c in (train, target))
+    text = f"The target differs from the training set: photometry tells them apart {separation:.0%} of the time."
+    if len(theirs):
+        fainter, beyond = np.median(theirs) - np.median(ours), np.mean(theirs > np.quantile(ours, 0.98))
+        text += (
+            f" It is {abs(fainter):.1f} mag {'fainter' if fainter > 0 else 'brighter'} in {band}, and {beyond:.0%} "
+            "of it is fainter than nearly all the spectra."
+        )
+    return (
+        f"{text} For this target, the {len(train):,} spectra are worth {weighted.effective_size:,.0f}. Training, "
+        "choices and calibration were weighted toward it; expect it to score worse than the validation."
+    )

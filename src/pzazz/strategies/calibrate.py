@@ -1,0 +1,117 @@
+"""Making PDFs honest, from the PIT of out-of-fold ones.
+
+If u is a source's CDF, the calibrated CDF is G(u), where G is the distribution of held-out sources' PIT. G is a mixture
+of Gaussians in probit(u), so it is smooth and reaches into the tails, and its shares vary with magnitude. It cannot
+create probability where there is none, so a broad floor is mixed in first.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from numba import njit
+from scipy.special import ndtr, ndtri
+
+from pzazz.brightness import Brightness
+from pzazz.catalog import Catalog
+from pzazz.estimators.base import Estimator, Model
+from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.gaussians import binned
+from pzazz.pdfs import PDFs
+from pzazz.stacking import best_shares
+from pzazz.stored import Array, Stored
+
+_MEANS, _SIGMAS = np.array(list(product([0, -0.3, 0.3], [1, 0.6, 0.8, 1.25, 1.7]))).T  # the first changes nothing
+_UNCHANGED = 60  # imaginary calibrated sources, which keep a small sample from fitting its noise
+_ALIKE = 400  # likewise, for each magnitude to be like the rest
+_CELLS, _TABLES = 1024, 41
+
+
+class Calibration(Stored):
+    floor: Array  # what is added to each bin, after the PDF is scaled down to make room
+    magnitudes: Array  # knots
+    shares: Array  # knots by Gaussians
+    means: Array
+    sigmas: Array
+
+    @classmethod
+    def fit(
+        cls, broad: Array, density: Array, pit: Array, magnitude: Array, weight: Array, vary: bool
+    ) -> "Calibration":
+        """`density` and `pit` have a column for the PDFs and one for the `broad` distribution."""
+        mixed = best_shares(density, weight, prior=1.0)
+        t = ndtri(np.clip(pit @ mixed, 1e-4, 1 - 1e-4))[:, None]
+        likelihood = np.exp((t**2 - ((t - _MEANS) / _SIGMAS) ** 2) / 2) / _SIGMAS
+        overall = best_shares(likelihood, weight, prior=_UNCHANGED * (np.arange(len(_MEANS)) == 0), iterations=100)
+        knots, shares = np.quantile(magnitude, [0.1, 0.5, 0.9]) + np.array([-1e-6, 0, 1e-6]), np.tile(overall, (3, 1))
+        for k, hat in enumerate(np.eye(3) if vary else ()):
+            near = weight * np.interp(magnitude, knots, hat)
+            shares[k] = best_shares(likelihood, near, prior=_ALIKE * overall, iterations=60)
+        return cls((mixed[1] * broad).astype(np.float32), knots, shares, _MEANS, _SIGMAS)
+
+    def __call__(self, pdfs: PDFs, magnitude: Array) -> PDFs:
+        table = np.rint(np.interp(magnitude, self.magnitudes, np.linspace(0, _TABLES - 1, len(self.magnitudes))))
+        return replace(pdfs, mass=_warped(pdfs.mass, self.floor, self._tables, table.astype(np.intp)))
+
+    @cached_property
+    def _tables(self) -> Array:
+        """G at even steps of u, for even steps between the knots."""
+        curves = ndtr((ndtri(np.linspace(0, 1, _CELLS + 1)) - self.means[:, None]) / self.sigmas[:, None])
+        at, knots = np.linspace(0, 1, _TABLES), np.linspace(0, 1, len(self.magnitudes))
+        return np.column_stack([np.interp(at, knots, column) for column in self.shares.T]) @ curves
+
+
+@njit(cache=True, nogil=True)
+def _warped(mass: Array, floor: Array, tables: Array, which: Array) -> Array:
+    out = np.empty(mass.shape, np.float32)
+    cells, kept = tables.shape[1] - 1, 1.0
+    for k in range(len(floor)):
+        kept -= floor[k]
+    for i in range(len(mass)):
+        table, u, previous = tables[which[i]], 0.0, 0.0
+        for k in range(len(floor)):
+            u += (kept * mass[i, k] + floor[k]) * cells
+            cell = np.uint32(u) if 0 <= u < cells else np.uint32(cells - 1)
+            current = table[cell] + (u - cell) * (table[cell + np.uint32(1)] - table[cell])
+            out[i, k], previous = current - previous, current
+    return out
+
+
+class CalibratedModel(Model):
+    model: Model
+    brightness: Brightness
+    calibration: Calibration
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        return self.calibration(self.model.predict(catalog), self.brightness(catalog))
+
+
+class Calibrate(CrossFitted):
+    """Reshapes PDFs so that held-out redshifts fall in their intervals, and their tails, as often as they should."""
+
+    estimator: Estimator
+    by_magnitude: bool = True
+
+    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+        brightness, inner = Brightness.fit(train, rng), cross_fit(self.estimator, train, target, folds, rng)
+        judged, pdfs = train[folds.judged], inner.unseen(folds.judged)
+        # The floor: the training set's n(z), smoothed, with a twentieth spread over the whole grid.
+        y, grid = np.log1p(judged.z), pdfs.grid
+        centers = np.quantile(y, np.linspace(0.01, 0.99, 50))[None]
+        wide = binned(np.log1p(grid.edges), centers, np.full(centers.shape, y.std() / 2 + grid.step), 0 * centers + 1)[
+            0
+        ]
+        broad, index = 0.95 * wide + 0.05 / grid.bins, grid.index(judged.z)
+        density = np.column_stack([pdfs.density_at(judged.z), (broad / np.diff(grid.edges))[index]])
+        pit = np.column_stack([pdfs.cdf(judged.z), np.cumsum(broad)[index] - broad[index] / 2])
+        magnitude, weight = brightness(judged), folds.weight[folds.judged]
+        fitted = folds.crossed(
+            lambda rows: Calibration.fit(
+                broad, density[rows], pit[rows], magnitude[rows], weight[rows], self.by_magnitude
+            )
+        )
+        return CrossFit(
+            lambda: CalibratedModel(inner.model(), brightness, fitted(None)),
+            lambda rows: folds.each(rows, lambda k, own: fitted(k)(inner.unseen(own), brightness(train[own]))),
+        )

@@ -1,0 +1,84 @@
+"""A weighted average of several methods' PDFs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.errors import require
+from pzazz.estimators.base import Estimator, Model
+from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.pdfs import PDFs, Summary
+from pzazz.pooling import pooled
+from pzazz.stacking import best_shares
+from pzazz.stored import Array
+
+_EARNS = 0.004  # the log likelihood a source that a member must add, to be worth its time
+_LEAST_TO_DROP = 100  # effective sources
+
+
+class StackModel(Model):
+    models: tuple[Model, ...]
+    shares: Array
+    names: tuple[str, ...]
+    dropped: tuple[str, ...]
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        return _stacked([model.predict(catalog) for model in self.models], self.shares)
+
+    def notes(self) -> list[str]:
+        shares = ", ".join(f"{share:.0%} {name}" for name, share in zip(self.names, self.shares, strict=True))
+        return [f"The PDFs are {shares}." + (f" {' and '.join(self.dropped)} added nothing." if self.dropped else "")]
+
+
+class Stack(CrossFitted):
+    """The shares are those that make the out-of-fold redshifts most likely. A member that earns nothing is dropped."""
+
+    members: tuple[Estimator, ...]
+
+    def check(self) -> None:
+        require(self.members, "Stack needs at least one member.")
+
+    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+        streams = rng.spawn(len(self.members))
+        fits = [cross_fit(m, train, target, folds, s) for m, s in zip(self.members, streams, strict=True)]
+
+        def likelihoods(rows: Array, members: list[int]) -> Array:
+            # The constant stands for the floor that calibration adds, so that no member is kept just for its tails.
+            return np.column_stack([fits[k].unseen(rows).density_at(train.z[rows]) for k in members]) + 0.003
+
+        everyone = list(range(len(fits)))
+        kept = _earners(likelihoods(folds.choosing, everyone), folds.weight[folds.choosing])
+        likelihood, weight = likelihoods(folds.judged, kept), folds.weight[folds.judged]
+        shares = folds.crossed(lambda rows: best_shares(likelihood[rows], weight[rows], prior=2.0))
+        names = [type(member).__name__ for member in self.members]
+
+        def model() -> Model:
+            used, dropped = tuple(names[k] for k in kept), tuple(names[k] for k in everyone if k not in kept)
+            return StackModel(tuple(fits[k].model() for k in kept), shares(None), used, dropped)
+
+        return CrossFit(
+            model,
+            lambda rows: folds.each(rows, lambda f, own: _stacked([fits[k].unseen(own) for k in kept], shares(f))),
+        )
+
+
+def _stacked(parts: list[PDFs], shares: Array) -> PDFs:
+    """Without the members' own columns, which describe only their share of the PDF."""
+    plain = (replace(pdfs, diagnostics={}, summary=Summary()) for pdfs in parts)
+    return pooled(((slice(None), pdfs, share) for pdfs, share in zip(plain, shares, strict=True)), len(parts[0]))
+
+
+def _earners(likelihood: Array, weight: Array) -> list[int]:
+    """The members left after dropping, one by one, those without which the stack is hardly worse."""
+
+    def score(members: list[int]) -> float:
+        return weight @ np.log(likelihood[:, members] @ best_shares(likelihood[:, members], weight)) / weight.sum()
+
+    kept = list(range(likelihood.shape[1]))
+    while len(kept) > 1 and weight.sum() ** 2 >= _LEAST_TO_DROP * (weight @ weight):
+        fewer = max(([k for k in kept if k != out] for out in kept), key=score)
+        if score(kept) - score(fewer) > _EARNS:
+            break
+        kept = fewer
+    return kept
