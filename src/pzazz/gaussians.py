@@ -1,5 +1,7 @@
 """Gaussian mixtures in redshift, turned into the probability in each bin."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from scipy.special import ndtr
@@ -7,6 +9,9 @@ from scipy.special import ndtr
 from pzazz.stored import Array
 
 _REACH = 5.5  # standard deviations; less than 1e-7 lies beyond
+_RUN = 32
+_MANY = 2.5  # bins in a standard deviation
+_NEGLIGIBLE = 1e-5  # of the heaviest component's weight
 _PER_SIGMA = 256
 _CDF = ndtr(np.arange(-_REACH * _PER_SIGMA, _REACH * _PER_SIGMA + 2) / _PER_SIGMA)
 
@@ -17,35 +22,92 @@ def binned(edges: Array, mean: Array, sigma: Array, weight: Array | None = None)
         np.ascontiguousarray(part if part.ndim == 2 else part[:, None], float)
         for part in (mean, sigma, np.ones(len(mean)) if weight is None else weight)
     )
-    return _binned(edges, mean, sigma, weight, _CDF)
+    centers, widths = (
+        np.pad(part, (0, -len(part) % _RUN)).astype(np.float32).reshape(-1, _RUN)
+        for part in ((edges[1:] + edges[:-1]) / 2, np.diff(edges))
+    )
+    return _binned(
+        edges, np.append(edges[:-1:_RUN], edges[-1]), centers, widths, widths.max(1), mean, sigma, weight, _CDF
+    )
 
 
-@njit(cache=True, nogil=True)
-def _binned(edges: Array, mean: Array, sigma: Array, weight: Array, cdf: Array) -> Array:
-    """Evaluates each Gaussian only where it has mass, by interpolating in a table of the normal CDF."""
-    bins = len(edges) - 1
-    mass = np.zeros((len(mean), bins), np.float32)
-    row = np.empty(bins)
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _binned(
+    edges: Array,
+    runs: Array,
+    centers: Array,
+    widths: Array,
+    widest: Array,
+    mean: Array,
+    sigma: Array,
+    weight: Array,
+    cdf: Array,
+) -> Array:
+    """Evaluates each Gaussian only where it has mass: by its density if it spans many bins, or else by its CDF.
+
+    `centers` and `widths` are in runs of bins, which start at `runs` and are each one vector operation.
+    """
+    bins, f = len(edges) - 1, np.float32
+    mass, row = np.empty((len(mean), bins), np.float32), np.empty(centers.size, np.float32)
     for i in range(len(mean)):
         row[:] = 0
-        total = 0.0
+        heaviest = weight[i].max()
         for c in range(mean.shape[1]):
-            low, scale = mean[i, c] - _REACH * sigma[i, c], _PER_SIGMA / sigma[i, c]
-            k, above = 0, bins  # bisect for the bin that holds `low`
-            while above - k > 1:
-                k, above = ((k + above) // 2, above) if edges[(k + above) // 2] <= low else (k, (k + above) // 2)
-            previous = first = _interpolated(cdf, (edges[k] - low) * scale)
-            while k < bins and previous < cdf[-2]:
-                current = _interpolated(cdf, (edges[k + 1] - low) * scale)
-                row[k] += weight[i, c] * (current - previous)
-                previous, k = current, k + 1
-            total += weight[i, c] * (previous - first)
-        if total > 0:
-            for k in range(bins):
-                mass[i, k] = row[k] * (1 / total)
-        else:  # wholly off the grid
+            share, mu, s = weight[i, c], mean[i, c], sigma[i, c]
+            low, high = mu - _REACH * s, mu + _REACH * s
+            if share < _NEGLIGIBLE * heaviest or not (edges[0] < high and low < edges[-1]):
+                continue
+            first, last = _bin_of(runs, low), _bin_of(runs, high)
+            if s > _MANY * max(widest[first], widest[last]):
+                inverse, height = f(1 / s), f(share / np.sqrt(2 * np.pi))
+                for run in range(np.uint64(first), np.uint64(last + 1)):
+                    for k in range(np.uint64(_RUN)):
+                        t, h = (centers[run, k] - f(mu)) * inverse, widths[run, k] * inverse
+                        row[run * np.uint64(_RUN) + k] += height * _midpoint(t * t, h)
+                continue
+            first = _bin_of(edges, low)
+            previous = _interpolated(cdf, (edges[first] - low) * (_PER_SIGMA / s))
+            for k in range(first, _bin_of(edges, high) + 1):
+                current = _interpolated(cdf, (edges[k + 1] - low) * (_PER_SIGMA / s))
+                row[k] += share * (current - previous)
+                previous = current
+        if not _normalised(row, mass[i]):  # wholly off the grid
             mass[i, bins - 1 if mean[i, 0] > edges[1] else 0] = 1
     return mass
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _midpoint(t2: Any, h: Any) -> Any:
+    """The integral of exp(-t^2 / 2) over a bin of width h, to order h^3. exp is a polynomial's 16th power."""
+    f = np.float32
+    t2 = t2 if t2 < f(45) else f(45)
+    x = t2 * f(-1 / 32)
+    e = f(1) + x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * (f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720))))))
+    e *= e
+    e *= e
+    e *= e
+    return h * e * e * (f(1) + (t2 - f(1)) * h * h * f(1 / 24))
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _normalised(row: Array, out: Array) -> bool:
+    total = 0.0
+    for k in range(len(row)):
+        total += row[k]
+    scale = np.float32(1 / total if total > 1e-30 else 0)
+    for k in range(len(out)):
+        out[k] = row[k] * scale
+    return total > 1e-30
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _bin_of(edges: Array, x: float) -> int:
+    """By bisection; the nearest bin for an x off the grid."""
+    k, span = 0, len(edges) - 1
+    while span > 1:
+        half = span // 2
+        k, span = k + half * (edges[np.uint32(k + half)] <= x), span - half
+    return k
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -8,11 +8,11 @@ from pzazz.stored import Array, Stored
 
 _KNOTS = 8
 _STRANGE = 3.5  # the root mean square of a source's residuals, in units of their scatter
-_OTHER_SURVEY = 0.25  # the median residual of ln error
+_OTHER_SURVEY = 0.25  # the mean residual of ln error
 
 
 class NoiseModel(Stored):
-    """The median ln error against magnitude, in the bands whose errors say more than their magnitudes do."""
+    """The mean ln error against magnitude, in the bands whose errors say more than their magnitudes do."""
 
     features: FeatureMap
     bands: Array
@@ -24,17 +24,17 @@ class NoiseModel(Stored):
     def fit(cls, train: Catalog) -> "NoiseModel":
         features = Features(extras=False).fit(train)
         magnitude, log_error = _measured(features, train)
-        bands, knots, medians, scatter = [], [], [], []
+        bands, knots, means, scatter = [], [], [], []
         for band, (m, e) in enumerate(zip(magnitude.T, log_error.T, strict=True)):
             m, e = m[np.isfinite(e)], e[np.isfinite(e)]
             if len(m) >= max(0.3 * len(train), 5 * _KNOTS):
                 bins = np.array_split(np.argsort(m), _KNOTS)
-                x, y = (np.array([np.median(values[rows]) for rows in bins]) for values in (m, e))
+                x, y = (np.array([np.mean(values[rows]) for rows in bins]) for values in (m, e))
                 bands.append(band)
                 knots.append(x)
-                medians.append(y)
+                means.append(y)
                 scatter.append(max(np.std(e - np.interp(m, x, y)), 0.05))
-        return cls(features, np.array(bands, int), np.array(knots), np.array(medians), np.array(scatter))
+        return cls(features, np.array(bands, int), np.array(knots), np.array(means), np.array(scatter))
 
     def residuals(self, catalog: Catalog) -> tuple[Array, Array]:
         """ln error less what is usual at that magnitude (NaN if unknown), and whether training spans that magnitude."""
@@ -56,7 +56,7 @@ class NoiseModel(Stored):
         residual, spanned = self.residuals(target)
         for values in (column[rows] for column, rows in zip(residual.T, spanned.T, strict=True)):
             known = values[np.isfinite(values)]
-            if len(values) >= 20 and (len(known) < len(values) / 2 or abs(np.median(known)) > _OTHER_SURVEY):
+            if len(values) >= 20 and (len(known) < len(values) / 2 or abs(np.mean(known)) > _OTHER_SURVEY):
                 return False
         return True
 

@@ -1,6 +1,7 @@
 """The options that commands share, and the config file that can give any of them."""
 
 import logging
+import os
 import sys
 import tomllib
 from collections.abc import Callable
@@ -137,15 +138,13 @@ method = click.option(
     type=click.UNPROCESSED,
     default="auto",
     metavar="NAME",
-    help="auto (the default), network, gpz, tpz, xray-tpz, gpz-gcsl, gpz-weighted-validation, gpz-resample, gpz-divide, "
-    "gpz-logz, gpz-all or gpz-gomes.",
+    help="auto (the default), network, gpz, tpz, xray-tpz, gpz-gcsl, gpz-weighted-validation, gpz-resample, "
+    "gpz-divide, gpz-logz, gpz-all or gpz-gomes.",
 )
 setting = click.option(
     "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
 )
-effort = click.option(
-    "--effort", type=click.Choice(["quick", "normal", "thorough"]), help="Trade time for accuracy in auto and network."
-)
+effort = click.option("--effort", type=click.Choice(["quick", "normal", "thorough"]), help="Trade time for accuracy.")
 fitting = _together(
     target_naming,
     setting,
@@ -193,6 +192,8 @@ def running(command: Command) -> Command:
         from pzazz.parallel import using_threads
         from pzazz.progress import showing_progress
 
+        if threads is not None:
+            os.environ["PJRT_NPROC"] = str(threads)  # the size of JAX's own pool, read when it starts
         logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
         if "no_unit_check" in options:
             options["check_units"] = not options.pop("no_unit_check")

@@ -45,8 +45,9 @@ class Estimator(Settings):
 def prepared(train: Catalog, rng: np.random.Generator, zmax: float | None = None) -> Catalog:
     """The usable rows, with weights that average 1, and a grid."""
     usable = train.has_redshift & (train.weight > 0) & train.measured.any(1)
+    least = LEAST_TRAINING if train.grid is None else LEAST_TRAINING // 2  # an inner fit may lack a fold
     require(
-        usable.sum() >= LEAST_TRAINING,
+        usable.sum() >= least,
         f"{usable.sum()} of {len(train)} sources have a redshift and photometry; a fit needs {LEAST_TRAINING}.",
     )
     train = train if usable.all() else train[usable]

@@ -2,7 +2,7 @@
 
 If u is a source's CDF, the calibrated CDF is G(u), where G is the distribution of held-out sources' PIT. G is a mixture
 of Gaussians in probit(u), so it is smooth and reaches into the tails, and its shares vary with magnitude. It cannot
-create probability where there is none, so a broad floor is mixed in first.
+create probability where there is none, so a broad floor is one more part of the mixture.
 """
 
 from dataclasses import replace
@@ -23,32 +23,34 @@ from pzazz.stacking import best_shares
 from pzazz.stored import Array, Stored
 
 _MEANS, _SIGMAS = np.array(list(product([0, -0.3, 0.3], [1, 0.6, 0.8, 1.25, 1.7]))).T  # the first changes nothing
-_UNCHANGED = 60  # imaginary calibrated sources, which keep a small sample from fitting its noise
-_ALIKE = 400  # likewise, for each magnitude to be like the rest
-_CELLS, _TABLES = 1024, 41
+_UNCHANGED = 40  # imaginary calibrated sources, which keep a small sample from fitting its noise
+_ALIKE = 100  # likewise, for each magnitude to be like the rest
+_CELLS, _TABLES = 2048, 41
+
+
+def _curves(means: Array, sigmas: Array) -> Array:
+    """Each Gaussian's G at even steps of u."""
+    return ndtr((ndtri(np.linspace(0, 1, _CELLS + 1)) - means[:, None]) / sigmas[:, None])
 
 
 class Calibration(Stored):
-    floor: Array  # what is added to each bin, after the PDF is scaled down to make room
+    floor: Array  # the probability in each bin
     magnitudes: Array  # knots
-    shares: Array  # knots by Gaussians
+    shares: Array  # knots by parts: the Gaussians, then the floor
     means: Array
     sigmas: Array
 
     @classmethod
-    def fit(
-        cls, broad: Array, density: Array, pit: Array, magnitude: Array, weight: Array, vary: bool
-    ) -> "Calibration":
-        """`density` and `pit` have a column for the PDFs and one for the `broad` distribution."""
-        mixed = best_shares(density, weight, prior=1.0)
-        t = ndtri(np.clip(pit @ mixed, 1e-4, 1 - 1e-4))[:, None]
-        likelihood = np.exp((t**2 - ((t - _MEANS) / _SIGMAS) ** 2) / 2) / _SIGMAS
-        overall = best_shares(likelihood, weight, prior=_UNCHANGED * (np.arange(len(_MEANS)) == 0), iterations=100)
+    def fit(cls, floor: Array, likelihood: Array, magnitude: Array, weight: Array, vary: bool) -> "Calibration":
+        """`likelihood` is each part's density at each source's true redshift."""
+        prior = np.zeros(likelihood.shape[1])
+        prior[[0, -1]] = _UNCHANGED, 0.5
+        overall = best_shares(likelihood, weight, prior, iterations=300)
         knots, shares = np.quantile(magnitude, [0.1, 0.5, 0.9]) + np.array([-1e-6, 0, 1e-6]), np.tile(overall, (3, 1))
         for k, hat in enumerate(np.eye(3) if vary else ()):
             near = weight * np.interp(magnitude, knots, hat)
-            shares[k] = best_shares(likelihood, near, prior=_ALIKE * overall, iterations=60)
-        return cls((mixed[1] * broad).astype(np.float32), knots, shares, _MEANS, _SIGMAS)
+            shares[k] = best_shares(likelihood[near > 0], near[near > 0], _ALIKE * overall, iterations=60)
+        return cls(floor.astype(np.float32), knots, shares, _MEANS, _SIGMAS)
 
     def __call__(self, pdfs: PDFs, magnitude: Array) -> PDFs:
         table = np.rint(np.interp(magnitude, self.magnitudes, np.linspace(0, _TABLES - 1, len(self.magnitudes))))
@@ -56,25 +58,25 @@ class Calibration(Stored):
 
     @cached_property
     def _tables(self) -> Array:
-        """G at even steps of u, for even steps between the knots."""
-        curves = ndtr((ndtri(np.linspace(0, 1, _CELLS + 1)) - self.means[:, None]) / self.sigmas[:, None])
+        """G for even steps between the knots. What it lacks of 1 at its end goes to the floor."""
         at, knots = np.linspace(0, 1, _TABLES), np.linspace(0, 1, len(self.magnitudes))
-        return np.column_stack([np.interp(at, knots, column) for column in self.shares.T]) @ curves
+        shares = np.column_stack([np.interp(at, knots, column) for column in self.shares.T[:-1]])
+        return shares @ _curves(self.means, self.sigmas)
 
 
 @njit(cache=True, nogil=True)
 def _warped(mass: Array, floor: Array, tables: Array, which: Array) -> Array:
-    out = np.empty(mass.shape, np.float32)
-    cells, kept = tables.shape[1] - 1, 1.0
-    for k in range(len(floor)):
-        kept -= floor[k]
+    out, cells = np.empty(mass.shape, np.float32), tables.shape[1] - 1
     for i in range(len(mass)):
-        table, u, previous = tables[which[i]], 0.0, 0.0
+        table, total = tables[which[i]], 0.0
         for k in range(len(floor)):
-            u += (kept * mass[i, k] + floor[k]) * cells
+            total += mass[i, k]
+        u, previous, scale, rest = 0.0, 0.0, cells / total, 1 - table[cells]
+        for k in range(len(floor)):
+            u += mass[i, k] * scale
             cell = np.uint32(u) if 0 <= u < cells else np.uint32(cells - 1)
             current = table[cell] + (u - cell) * (table[cell + np.uint32(1)] - table[cell])
-            out[i, k], previous = current - previous, current
+            out[i, k], previous = current - previous + rest * floor[k], current
     return out
 
 
@@ -102,14 +104,13 @@ class Calibrate(CrossFitted):
         wide = binned(np.log1p(grid.edges), centers, np.full(centers.shape, y.std() / 2 + grid.step), 0 * centers + 1)[
             0
         ]
-        broad, index = 0.95 * wide + 0.05 / grid.bins, grid.index(judged.z)
-        density = np.column_stack([pdfs.density_at(judged.z), (broad / np.diff(grid.edges))[index]])
-        pit = np.column_stack([pdfs.cdf(judged.z), np.cumsum(broad)[index] - broad[index] / 2])
+        floor = 0.95 * wide + 0.05 / grid.bins
+        cell = np.minimum(pdfs.cdf(judged.z) * _CELLS, _CELLS - 1).astype(int)
+        warped = pdfs.density_at(judged.z) * np.diff(_curves(_MEANS, _SIGMAS))[:, cell] * _CELLS
+        likelihood = np.column_stack([warped.T, (floor / np.diff(grid.edges))[grid.index(judged.z)]])
         magnitude, weight = brightness(judged), folds.weight[folds.judged]
         fitted = folds.crossed(
-            lambda rows: Calibration.fit(
-                broad, density[rows], pit[rows], magnitude[rows], weight[rows], self.by_magnitude
-            )
+            lambda rows: Calibration.fit(floor, likelihood[rows], magnitude[rows], weight[rows], self.by_magnitude)
         )
         return CrossFit(
             lambda: CalibratedModel(inner.model(), brightness, fitted(None)),

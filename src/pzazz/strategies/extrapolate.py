@@ -3,7 +3,8 @@
 Such a source is either a less luminous copy of the training sources that have its colours, which is what a learner
 assumes, or is as luminous as the faintest of them and further away. The training set's own trend of redshift with
 magnitude says how often faintness means distance. That share of the PDF goes, as a source leaves the training range, to
-the faintest tenth's redshift distribution, moved out to the source's magnitude.
+the faintest tenth's redshift distribution, moved out to the source's magnitude. The rest is tilted toward its
+own more distant solutions.
 """
 
 from dataclasses import replace
@@ -20,6 +21,7 @@ from pzazz.stored import Stored
 
 _CANDLE = 0.4  # d ln z / dm at fixed luminosity: 0.46 nearby, and less beyond z = 0.3
 _ONSET = 0.7  # magnitudes past the limit over which the share rises to 63% of its most
+_TILT = 2.0  # the learnt PDF is multiplied by (1+z) to this power, a magnitude, if all faintness is distance
 _MOST = 0.8  # the colours always keep a say
 
 
@@ -46,6 +48,8 @@ class FaintPrior(Stored):
         share, rows = self.share * -np.expm1(-beyond / _ONSET), np.flatnonzero(beyond)
         edges, mass = np.log(np.maximum(pdfs.grid.edges, 1e-12)), pdfs.mass.copy()
         further = binned(edges, self.log_z + _CANDLE * beyond[rows], np.full(len(rows), self.width))
+        tilted = mass[rows] * (1 + pdfs.grid.centers) ** (_TILT * self.share * np.minimum(beyond[rows, None], 3))
+        mass[rows] = tilted / tilted.sum(1, keepdims=True)
         mass[rows] += share[rows, None].astype(np.float32) * (further - mass[rows])
         return replace(pdfs, mass=mass).with_diagnostics(p_beyond=share)
 

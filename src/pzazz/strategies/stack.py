@@ -13,7 +13,9 @@ from pzazz.pooling import pooled
 from pzazz.stacking import best_shares
 from pzazz.stored import Array
 
-_EARNS = 0.004  # the log likelihood a source that a member must add, to be worth its time
+# The log likelihood a source that a member must add, to be worth its time. Out-of-fold PDFs come from one model of an
+# ensemble, so they overstate what a second method adds to the whole ensemble by about half of this.
+_EARNS = 0.02
 _LEAST_TO_DROP = 100  # effective sources
 
 
@@ -65,7 +67,9 @@ class Stack(CrossFitted):
 
 def _stacked(parts: list[PDFs], shares: Array) -> PDFs:
     """Without the members' own columns, which describe only their share of the PDF."""
-    plain = (replace(pdfs, diagnostics={}, summary=Summary()) for pdfs in parts)
+    plain = [replace(pdfs, diagnostics={}, summary=Summary()) for pdfs in parts]
+    if len(plain) == 1:
+        return plain[0]
     return pooled(((slice(None), pdfs, share) for pdfs, share in zip(plain, shares, strict=True)), len(parts[0]))
 
 

@@ -1,5 +1,6 @@
 """The networks' settings, and how the rest are chosen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -10,7 +11,7 @@ from pzazz.errors import require
 from pzazz.estimators.base import grid_of
 from pzazz.estimators.crossfit import CHOOSING, CrossFit, CrossFitted, Folds
 from pzazz.estimators.network.inputs import NetworkInputs
-from pzazz.estimators.network.model import NetworkModel
+from pzazz.estimators.network.model import NetworkModel, widened
 from pzazz.estimators.network.training import Examples, Schedule, initial_layers, trained
 from pzazz.features import Features
 from pzazz.parallel import blocks, parallel_map
@@ -18,8 +19,10 @@ from pzazz.progress import track
 from pzazz.stored import Array
 
 # From more regularisation to less: the share of the usual number of steps, and the dropout.
-_LADDER = {-2: (0.4, 0.3), -1: (0.7, 0.22), 0: (1.15, 0.15), 1: (1.3, 0.07), 2: (1.8, 0.02)}
-_LARGE = 40_000  # training sources
+_LADDER = {-2: (0.5, 0.32), -1: (0.9, 0.26), 0: (1.15, 0.18), 1: (1.3, 0.1), 2: (1.8, 0.03)}
+_WIDENINGS = (1.0, 1.15, 1.35, 1.6)
+_TIED = 0.03  # log likelihood a source
+_SMALL, _LARGE = 3000, 40_000  # training sources
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Network(CrossFitted):
     width: int | None = None  # 128, or 256 for a large training set
     depth: int = 3
     gaussians: int = 12
-    repeats: int = 1  # networks for each fold
+    repeats: int | None = None  # networks for each fold: 1, or 2 for a small training set, where they differ most
     steps: int | None = None  # with dropout, chosen on one fold unless set
     dropout: float | None = None
     use_errors: bool | None = (
@@ -47,7 +50,7 @@ class Network(CrossFitted):
     def check(self) -> None:
         self.at_least(width=2, depth=1, gaussians=1, repeats=1, steps=1, dropout=0, length=0.01)
         require((self.dropout or 0) < 1, f"dropout must be below 1, not {self.dropout}.")
-        sizes = (self.width or 0) <= 2048 and max(self.depth, self.repeats) <= 16 and self.gaussians <= 100
+        sizes = (self.width or 0) <= 2048 and max(self.depth, self.repeats or 0) <= 16 and self.gaussians <= 100
         require(sizes, "the limits are a width of 2048, a depth of 16, 16 repeats and 100 gaussians.")
 
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
@@ -63,51 +66,34 @@ class Network(CrossFitted):
         x = self._examples(inputs, train, target, rng)
         examples, seed = Examples(x, y, train.weight), int(rng.integers(2**63))
         plain = x.shape[1] - inputs.error_inputs
-        width = self.width or (128 if n < _LARGE else 256)
+        width, repeats = self.width or (128 if n < _LARGE else 256), self.repeats or (2 if n < _SMALL else 1)
 
         @cache
-        def member(choice: _Choice, fold: int, repeat: int = 0) -> tuple[tuple[Array, Array], ...]:
+        def member(choice: _Choice, fold: int, repeat: int) -> tuple[tuple[Array, Array], ...]:
             stream, rows = np.random.default_rng([seed, fold, repeat]), np.flatnonzero(folds.fold != fold)
             start = initial_layers([x.shape[1], *[width] * self.depth, 3 * self.gaussians], y[rows], stream)
-            used = x.shape[1] if choice.errors else plain  # the others are zeroed, so that the shapes stay the same
-            own = replace(examples, x=x * (np.arange(x.shape[1]) < used)) if used < x.shape[1] else examples
+            used = np.arange(x.shape[1]) < (x.shape[1] if choice.errors else plain)  # zeroed, to keep the shapes
+            own = examples if used.all() else replace(examples, x=x * used)
             (first, biases), *rest = trained(start, own, rows, self._schedule(n, choice.rung), stream)
-            return (first[:used], biases), *rest
+            return (first * used[:, None], biases), *rest
 
-        def model(choice: _Choice, *members: tuple[tuple[Array, Array], ...]) -> NetworkModel:
-            schedule, seen = self._schedule(n, choice.rung), inputs if choice.errors else inputs.without_errors()
-            return NetworkModel(grid, edges, seen, members, schedule.steps, schedule.dropout)
-
-        @cache
         def log_likelihood(choice: _Choice) -> Array:
-            rows = train[folds.choosing]
-            return np.log(model(choice, member(choice, CHOOSING)).predict(rows).density_at(rows.z) + 0.01)
+            """At the network's best width: averaging and calibration mend overconfidence, but not a poor fit."""
+            rows, alone = train[folds.choosing], member(choice, CHOOSING, 0)
+            models = (NetworkModel(grid, edges, inputs, (widened(alone, by),), ()) for by in _WIDENINGS)
+            found = [np.log(model.predict(rows).density_at(rows.z) + 0.01) for model in models]
+            return max(found, key=lambda values: folds.weight[folds.choosing] @ values)
 
-        def best(current: _Choice, *others: _Choice) -> _Choice:
-            """`current`, unless another is better by half a standard error."""
-            held, *rivals = parallel_map(log_likelihood, (current, *others))
-            weight = folds.weight[folds.choosing] / folds.weight[folds.choosing].sum()
-            gains = [
-                weight @ (r - held) - 0.5 * np.linalg.norm(weight * (r - held - weight @ (r - held))) for r in rivals
-            ]
-            return others[int(np.argmax(gains))] if max(gains) > 0 else current
-
-        choice = _Choice(bool(self.use_errors and inputs.noise))
-        if self.search and None in (self.steps, self.dropout):
-            choice = best(choice, replace(choice, rung=-1), replace(choice, rung=1))
-            if choice.rung:
-                choice = best(choice, replace(choice, rung=2 * choice.rung))
-        if self.use_errors is None and inputs.noise:
-            choice = best(choice, replace(choice, errors=True))
-
-        jobs = [(fold, repeat) for fold in range(folds.count) for repeat in range(self.repeats)]
-        fits = parallel_map(lambda job: member(choice, *job) if job[1] else member(choice, job[0]), jobs)
-        members = list(track(fits, "Networks", len(jobs)))
-        by_fold = [model(choice, *members[k * self.repeats :][: self.repeats]) for k in range(folds.count)]
-        return CrossFit(
-            lambda: model(choice, *members),
-            lambda rows: folds.each(rows, lambda k, own: by_fold[k].predict(train[own])),
-        )
+        errors = (False,) if inputs.noise is None else (False, True) if self.use_errors is None else (True,)
+        climb = self.search and None in (self.steps, self.dropout)
+        best = _search(log_likelihood, errors, climb, folds.weight[folds.choosing])
+        jobs = [(best[(k + r) % len(best)], k, r) for k in range(folds.count) for r in range(repeats)]
+        members = tuple(track(parallel_map(lambda job: member(*job), jobs), "Networks", len(jobs)))
+        schedules = [(self._schedule(n, choice.rung), choice.errors) for choice, _, _ in jobs]
+        recipes = tuple((schedule.steps, schedule.dropout, errors) for schedule, errors in schedules)
+        model = NetworkModel(grid, edges, inputs, members, recipes)
+        by_fold = [replace(model, members=members[k * repeats :][:repeats]) for k in range(folds.count)]
+        return CrossFit(lambda: model, lambda rows: folds.each(rows, lambda k, own: by_fold[k].predict(train[own])))
 
     def _schedule(self, sources: int, rung: int) -> Schedule:
         share, dropout = _LADDER[rung]
@@ -120,3 +106,30 @@ class Network(CrossFitted):
         parts, copies = blocks(len(train), 20_000), int(np.clip(40_000 // len(train), 1, 16))
         clean = [inputs(train[rows]) for rows in parts]
         return np.vstack(clean + [inputs.with_gaps(train[rows], target, rng) for _ in range(copies) for rows in parts])
+
+
+def _search(
+    log_likelihood: Callable[[_Choice], Array], errors: tuple[bool, ...], climb: bool, weight: Array
+) -> list[_Choice]:
+    """The best choice on the held-out fold and, if it is nearly as good, the next: an ensemble gains by variety.
+
+    A choice must beat the usual one by half a standard error, so that a small fold does not choose by its noise.
+    """
+    usual, weight = _Choice(errors[0]), weight / weight.sum()
+    found: dict[_Choice, Array] = {}
+
+    def ranked(*choices: _Choice) -> dict[_Choice, float]:
+        found.update(zip(choices, parallel_map(log_likelihood, choices), strict=True))
+        gains = {choice: values - found[usual] for choice, values in found.items()}
+        scores = {c: weight @ g - np.linalg.norm(weight * (g - weight @ g)) / 2 for c, g in gains.items()}
+        return dict(sorted(scores.items(), key=lambda entry: -entry[1]))
+
+    # Errors are more to overfit, so they are not tried with less regularisation.
+    trials = [_Choice(e, rung) for e in errors for rung in ((0, -1, 1)[: 3 - (e > errors[0])] if climb else (0,))]
+    if len(trials) == 1:
+        return trials
+    scores = ranked(*trials)
+    first = next(iter(scores))
+    if scores[first] > scores[replace(first, rung=0)] + _TIED:  # clearly better than the middle rung, so go on
+        scores = ranked(replace(first, rung=2 * first.rung))
+    return [choice for choice, score in list(scores.items())[:2] if score > max(scores.values()) - _TIED]

@@ -28,9 +28,15 @@ def forward(xp: Any, layers: Layers, x: Array, kept: Array | None = None) -> tup
         gate = xp.tanh(x)
         gate += 1
         x *= gate  # x (1 + tanh x) is the SiLU of 2x
-        x = x if kept is None else x * kept[depth]
+        x = x if kept is None or depth >= len(kept) else x * kept[depth]
     logit, mean, log_sigma = xp.split(x @ layers[-1][0] + layers[-1][1], 3, 1)
     return logit, mean, xp.exp(xp.minimum(log_sigma, 2.0)) + LEAST_SIGMA
+
+
+def widened(layers: Layers, factor: float) -> tuple[tuple[Array, Array], ...]:
+    """With every Gaussian's sigma multiplied by `factor`."""
+    weights, biases = layers[-1]
+    return *layers[:-1], (weights, biases + np.repeat(np.float32([0, 0, np.log(factor)]), len(biases) // 3))
 
 
 def _mixture(xp: Any, members: Sequence[Layers], x: Array) -> Array:
@@ -45,14 +51,10 @@ class NetworkModel(Model):
     edges: Array  # the grid's, as standardised labels
     inputs: NetworkInputs
     members: tuple[tuple[tuple[Array, Array], ...], ...]
-    steps: int
-    dropout: float
+    recipes: tuple[tuple[int, float, bool], ...]  # each member's steps and dropout, and whether it sees the errors
 
     def predict(self, catalog: Catalog) -> PDFs:
-        return self.from_inputs(self.inputs(catalog))
-
-    def from_inputs(self, x: Array) -> PDFs:
-        device = current_device()
+        x, device = self.inputs(catalog), current_device()
         rows = blocks(len(x), device.block // (2 * len(self.members[0][0][1])))
         found = np.concatenate([device.compile(_mixture)(self.members, x[block]) for block in rows], 1)
         weight, mean, sigma = found.reshape(3, len(x), found.shape[2] * found.shape[3])

@@ -51,7 +51,8 @@ def trained(layers: Layers, examples: Examples, rows: Array, schedule: Schedule,
     turns = rng.permutation(np.searchsorted(shares, (np.arange(np.prod(shape)) + 0.5) * shares[-1] / np.prod(shape)))
     done = ((np.arange(calls * _STEPS_A_CALL) + 0.5) / (calls * _STEPS_A_CALL)).reshape(shape[:2])
     rates = (schedule.rate * np.minimum(done / 0.05, (1 - done) / 0.95)).astype(np.float32)
-    masks = rng.random((len(layers) - 1, _MASK_ROWS + batch, len(layers[0][1])), np.float32) >= schedule.dropout
+    # Not in the last hidden layer, where it would blur the Gaussians' means.
+    masks = rng.random((max(1, len(layers) - 2), _MASK_ROWS + batch, len(layers[0][1])), np.float32) >= schedule.dropout
     with jax.default_device(None if current_device().jax else jax.devices("cpu")[0]):
         state, masks = (layers, optimiser.init(layers)), jax.device_put(masks)
         for drawn, rate in zip(rows[turns].reshape(shape), rates, strict=True):

@@ -1,0 +1,53 @@
+"""The default method's speed beside FlexZBoost's, its zero points, and a fit to 10^6 sources."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from common import PZAZZ, files, rail, repeated, rows_per_second, scored, show, timed
+
+import pzazz
+
+
+def speed():
+    rows = []
+    for name in ("deep2", "sdss_qso", "s82x"):
+        train, test = files(name)
+        with tempfile.TemporaryDirectory() as folder:
+            run = timed(*PZAZZ, "run", train, test, "-o", folder, "--quiet").seconds
+            rate = rows_per_second(f"{folder}/model.pzazz", repeated(test, 10**6, folder), 10**6)
+        peer = rail("FlexZBoost", train, test, 5000)
+        fits = {"whole run (s)": run, "its fit (s)": peer["fit_seconds"], "fit ratio": peer["fit_seconds"] / run}
+        rates = {"rows/s": round(rate), "its rows/s": peer["rows_per_second"], "ratio": rate / peer["rows_per_second"]}
+        rows.append({"set": name} | fits | rates)
+    show(rows)
+
+
+def zero_points():
+    cases = {
+        name: tuple(map(pzazz.read_catalog, files(name))) for name in ("sdss_mgs", "deep2_shift", "jwst", "cosmos_xmm")
+    }
+    cases["simulated"] = pzazz.simulate(6000, 6000)
+    cases["simulated, g +0.1 and z -0.05"] = pzazz.simulate(6000, 6000, zero_points={"g": 0.1, "z": -0.05})
+    rows = []
+    for name, (train, test) in cases.items():
+        models = {mode: pzazz.fit(train, test, zero_points=mode, effort="quick") for mode in ("off", "auto", "fit")}
+        found = {mode: scored(model.predict(test), test.z) for mode, model in models.items()}
+        cells = {mode: f"{scores['nmad']:.4f} / {scores['nll']:.2f}" for mode, scores in found.items()}
+        rows.append({"set (NMAD / NLL)": name, **cells, "auto corrects": bool(models["auto"].layout.offsets)})
+    show(rows)
+
+
+def large():
+    with tempfile.TemporaryDirectory() as folder:
+        timed(*PZAZZ, "simulate", "-o", folder, "--train-size", 10**6, "--target-size", 20_000, "--no-shift")
+        run = timed(*PZAZZ, "run", f"{folder}/train.parquet", f"{folder}/target.parquet", "-o", folder, cores=2)
+        size = (Path(folder) / "model.pzazz").stat().st_size / 1e6
+    print(f"10^6 simulated spectra: {run.seconds:.0f} s on two cores, {run.peak_gb:.1f} GB, a model of {size:.0f} MB")
+    print(run.output)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", default=["speed", "zero_points", "large"])
+for part in parser.parse_args().parts:
+    globals()[part]()
