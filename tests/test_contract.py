@@ -6,6 +6,8 @@ from functools import cache
 
 import numpy as np
 import pytest
+from astropy.table import Table
+from astropy.units import nJy
 from helpers import BANDS, covered, relation
 from hypothesis import given
 from hypothesis import strategies as st
@@ -157,3 +159,51 @@ def test_a_band_never_missing_in_training_gives_wider_calibrated_pdfs(method):
     wider = model.predict(without, allow_missing_bands=True)
     assert np.median(wider.estimates["z_std"]) > np.median(pdfs.estimates["z_std"])
     assert 0.55 < covered(wider, TARGET.z) < 0.85
+
+
+def test_a_deep_upper_limit_says_faint_and_a_shallow_one_says_nothing(method):
+    def pdf(state, flux):
+        source = one_source([21, 21, 21, 21])
+        source.flux[0, 0], source.error[0, 0], source.state[0, 0] = flux, flux / 5, state
+        return fitted(method)[0].predict(source)
+
+    deep, shallow, unobserved = pdf(State.UPPER_LIMIT, 8), pdf(State.UPPER_LIMIT, 1e4), pdf(State.UNOBSERVED, np.nan)
+    assert deep.estimates["z_mean"][0] > unobserved.estimates["z_mean"][0] + 0.05  # red in u - g is far
+    assert shallow.estimates["z_mean"][0] == pytest.approx(unobserved.estimates["z_mean"][0], abs=0.05)
+
+
+def table_of(catalog):
+    columns = {"id": catalog.id}
+    for band, magnitude in zip(catalog.bands, catalog.magnitude.T, strict=True):
+        columns |= {f"mag_{band}": magnitude.copy(), f"magerr_{band}": np.full(len(catalog), 0.002)}
+    return columns
+
+
+def test_no_marker_is_ever_a_magnitude(method):
+    table = table_of(TARGET[[1] * 9])
+    table["mag_u"] = np.ma.array([np.nan, -99, -9999, 0.0, np.inf, -np.inf, 21, 99, 99.99], mask=np.arange(9) == 6)
+    pdfs = fitted(method)[0].predict(table)
+    assert_allclose(pdfs.mass[:7], pdfs.mass[[0] * 7], atol=1e-5)
+    assert_allclose(pdfs.mass[7], pdfs.mass[8], atol=1e-5)
+    assert set(pdfs.estimates["n_bands"]) == {3}
+
+
+def test_column_order_a_photo_z_column_and_declared_units_change_nothing(method):
+    model, table = fitted(method)[0], table_of(TARGET[:20])
+    expected = model.predict(table)
+    assert_same(model.predict({"z_phot": TARGET.z[:20], "mag_abs_r": -TARGET.z[:20]} | dict(reversed(table.items()))), expected)
+    fluxes = Table({"id": TARGET.id[:20]})
+    for b, band in enumerate(BANDS):
+        fluxes[f"flux_{band}"], fluxes[f"fluxerr_{band}"] = (1e3 * v[:20, b] * nJy for v in (TARGET.flux, TARGET.error))
+    assert_allclose(model.predict(fluxes).mass, expected.mass, atol=1e-4)
+
+
+@pytest.mark.parametrize("ids", [[2**62 + 1] * 3, ["020086348", "Ω Cen", "020086348"]])
+def test_ids_come_back_as_they_went_in(method, ids):
+    assert fitted(method)[0].predict(table_of(TARGET[:3]) | {"id": np.array(ids)}).table()["id"].tolist() == ids
+
+
+def test_another_grid_gives_the_same_estimates(method):
+    found = fit(method, zmax=1.9).predict(TARGET).estimates
+    for name in ("z_phot", "z_lo68", "z_hi68"):
+        assert abs(np.median(found[name] - fitted(method)[1].estimates[name])) < 0.008

@@ -60,10 +60,14 @@ def test_what_is_learnt_is_not_recomputed():
 
 
 @pytest.mark.parametrize("features", [Features(), Magnitudes(), LogFluxes()])
-def test_only_an_unobserved_band_is_missing(features):
+def test_an_unobserved_band_is_missing_and_an_upper_limit_is_a_bound(features):
     states = [[State.MEASURED, State.UNDETECTED, State.UPPER_LIMIT, State.UNOBSERVED]]
     source = Catalog.from_fluxes(BANDS, [[-3, np.nan, 2, np.nan]], [[0.1, np.nan, 1, np.nan]], state=states)
-    assert np.isnan(features.fit(TRAIN)(source)).tolist() == [[False, False, False, True]]
+    fitted = features.fit(TRAIN)
+    assert np.isnan(fitted(source)).tolist() == [[False, False, True, True]]
+    bright, half, faint = (fitted(Catalog.from_fluxes(BANDS, [[flux] * 4])) for flux in (50, 1, 0.2))
+    assert_allclose(fitted.bounded(bright, source), np.where([0, 0, 1, 0], half, bright))
+    assert_allclose(fitted.bounded(faint, source), faint)
 
 
 def test_negative_fluxes_are_redrawn_from_the_positive_tail_keyed_to_the_source():

@@ -39,6 +39,7 @@ def rewritten(path, change):
         (lambda document: json.dumps(document | {"version": 99}), "Upgrade pzazz"),
         (lambda document: json.dumps(document).replace("GPzModel", "Later"), "Upgrade pzazz"),
         (lambda document: json.dumps(document | {"model": 3}), "not a model"),
+        (lambda document: json.dumps(document | {"model": json.loads("[" * 200 + "]" * 200)}), "at most 100 deep"),
         (lambda _: "[" * 100_000, "damaged"),
     ],
 )

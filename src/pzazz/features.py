@@ -108,8 +108,10 @@ class FeatureMap(Stored):
         return features
 
     def inputs(self, catalog: Catalog) -> tuple[Array, Array]:
-        """The inputs (NaN where missing) and their standard deviations (0 where unknown)."""
+        """The inputs and their standard deviations (0 where unknown). An upper limit is missing, but see `bounded`."""
         magnitude, sigma = self.magnitudes(catalog)
+        limits = catalog.with_bands(self.bands).state == State.UPPER_LIMIT
+        magnitude[limits] = sigma[limits] = np.nan
         columns = [magnitude, np.log(np.clip(sigma[:, [self.bands.index(b) for b in self.with_errors]], 1e-4, 10))]
         for name, levels in self.extras.items():
             columns.append(_encoded(name, catalog.column(name), levels))
@@ -117,6 +119,17 @@ class FeatureMap(Stored):
         noise = np.zeros_like(values)
         noise[:, : len(self.bands)] = np.minimum(np.nan_to_num(sigma), 2.0)
         return values, noise
+
+    def bounded(self, filled: Array, catalog: Catalog) -> Array:
+        """Inputs (..., sources, inputs) whose gaps were filled, made no brighter than half of any upper limit.
+
+        So a deep limit acts as a faint measurement, and a shallow one as no measurement.
+        """
+        rows, bands = np.nonzero(catalog.with_bands(self.bands).state == State.UPPER_LIMIT)
+        if len(rows):
+            fainter, filled = np.minimum if self.scale == "log_flux" else np.maximum, filled.copy()
+            filled[..., rows, bands] = fainter(filled[..., rows, bands], self.magnitudes(catalog)[0][rows, bands])
+        return filled
 
     def magnitudes(self, catalog: Catalog) -> tuple[Array, Array]:
         """Each band on this map's scale, and its error (NaN where unknown)."""

@@ -38,19 +38,20 @@ class FilledFeatures(Stored):
         values, sigma = self.features.inputs(catalog)
         if rng is not None:
             values = values + sigma * rng.standard_normal(values.shape)
-        return self._featured(self.prior.filled(values)[None], values)[0]
+        return self._featured(self.prior.filled(values)[None], values, catalog)[0]
 
     def versions(self, catalog: Catalog) -> Iterator[tuple[Array, Array]]:
         """Rows, and their features (versions, rows, features): one version, or many for a gap that training lacked."""
         values = self.features.inputs(catalog)[0]
         strange = np.delete(np.isnan(values) & self.features.matrix.any(1), self.indicated, 1).any(1)
         usual = values[~strange]
-        yield np.flatnonzero(~strange), self._featured(self.prior.filled(usual)[None], usual)
+        yield np.flatnonzero(~strange), self._featured(self.prior.filled(usual)[None], usual, catalog[~strange])
         if strange.any():
             nodes = self.prior.nodes(values[strange], np.zeros_like(values[strange]), self.deviates)
-            yield np.flatnonzero(strange), self._featured(nodes, values[strange])
+            yield np.flatnonzero(strange), self._featured(nodes, values[strange], catalog[strange])
 
-    def _featured(self, points: Array, values: Array) -> Array:
+    def _featured(self, points: Array, values: Array, catalog: Catalog) -> Array:
+        points = self.features.bounded(points, catalog)
         marks = np.broadcast_to(np.isnan(values[:, self.indicated]), (*points.shape[:2], len(self.indicated)))
         return np.concatenate([np.clip(points @ self.features.matrix, -1e30, 1e30), marks], 2)
 

@@ -78,7 +78,8 @@ def estimator_for(
     elif isinstance(method, type) and issubclass(method, Estimator):
         method = method.from_table({})
     elif not isinstance(method, Estimator):
-        require(isinstance(method, Mapping), f"{method!r} is no method. Give a name such as 'gpz', or an estimator.")
+        kind = type(method).__name__
+        require(isinstance(method, Mapping), f"a {kind} is no method. Give a name such as 'gpz', or an estimator.")
         method = Estimator.from_table(method)
     if effort is not None:
         if effort not in EFFORTS:

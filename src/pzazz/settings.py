@@ -11,6 +11,8 @@ from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hin
 from pzazz.errors import InputError, require, unknown
 from pzazz.stored import Stored, walk
 
+MAX_NESTING = 20
+
 
 class Settings(Stored):
     """Fields are checked against their annotations. Lists become tuples, and tables become nested settings."""
@@ -57,6 +59,7 @@ class Settings(Stored):
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
         """Settings from a config table, whose `name` is the class: this one by default."""
+        require(_depth(table) <= MAX_NESTING, f"settings may be nested at most {MAX_NESTING} deep.")
         kinds = {name.lower(): kind for name, kind in Stored.classes.items() if issubclass(kind, cls)}
         values = dict(table)
         name = str(values.pop("name", cls.__name__))
@@ -75,6 +78,14 @@ class Settings(Stored):
         """The Python expression for these settings, less the defaults."""
         said = [f"{f.name}={_text(getattr(self, f.name))}" for f in fields(self) if getattr(self, f.name) != f.default]
         return f"{type(self).__name__}({', '.join(said)})"
+
+
+def _depth(value: Any) -> int:
+    """Of tables and lists, counted without recursion."""
+    level, depth = [value], 0
+    while level := [v for v in level if isinstance(v, Mapping | list | tuple)]:
+        level, depth = [item for v in level for item in (v.values() if isinstance(v, Mapping) else v)], depth + 1
+    return depth
 
 
 def parse_value(text: str) -> Any:

@@ -11,6 +11,7 @@ from pzazz.errors import InputError, require
 from pzazz.estimators.base import grid_of, prepared
 from pzazz.io.catalogs import CatalogSource
 from pzazz.io.tables import open_table
+from pzazz.repeats import merged_repeats
 from pzazz.selection import Condition
 from pzazz.stars import STELLAR
 
@@ -50,8 +51,9 @@ def training_rows(
     for reason, rows in reasons.items():
         if rows.any():
             log.warning("%s: left out %s of %s rows, with %s.", name, f"{rows.sum():,}", f"{len(rows):,}", reason)
+    usable = catalog.has_redshift & ~classed & seen & (catalog.weight > 0)
     try:
-        train = prepared(replace(catalog[~classed], grid=None), rng, zmax)
+        train = prepared(replace(merged_repeats(catalog[usable], name), grid=None), rng, zmax)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     if empty := [band for band in train.bands if band not in train.measured_bands]:

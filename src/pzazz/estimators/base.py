@@ -48,7 +48,7 @@ def prepared(train: Catalog, rng: np.random.Generator, zmax: float | None = None
     least = LEAST_TRAINING if train.grid is None else LEAST_TRAINING // 2  # an inner fit may lack a fold
     require(
         usable.sum() >= least,
-        f"{usable.sum()} of {len(train)} sources have a redshift and photometry; a fit needs {LEAST_TRAINING}.",
+        f"{usable.sum()} sources have a redshift, photometry and a weight; a fit needs {LEAST_TRAINING}.",
     )
     train = train if usable.all() else train[usable]
     return replace(train, weight=train.weight / train.weight.mean(), grid=train.grid or _chosen_grid(train, rng, zmax))

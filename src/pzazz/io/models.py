@@ -17,6 +17,7 @@ from pzazz.stored import Array, Stored
 FORMAT_VERSION = 1
 MAX_BYTES = 8 * 2**30
 MAX_DOCUMENT_BYTES = 256 * 2**20
+MAX_NESTING = 100
 _DOCUMENT = "model.json"
 
 
@@ -75,19 +76,20 @@ def _read(archive: zipfile.ZipFile) -> Any:
         with archive.open(name) as file:
             pools[name] = np.lib.format.read_array(file, allow_pickle=False)
 
-    def decoded(value: Any) -> Any:
+    def decoded(value: Any, depth: int = 0) -> Any:
+        require(depth <= MAX_NESTING, f"a model may be nested at most {MAX_NESTING} deep.")
         if isinstance(value, list):
-            return tuple(map(decoded, value))
+            return tuple(decoded(item, depth + 1) for item in value)
         if not isinstance(value, dict):
             return value
         if "array" in value:
             start, shape = value["start"], value["shape"]
             return pools[f"{value['array']}.npy"][start : start + prod(shape)].reshape(shape)
         if "table" in value:
-            return {key: decoded(item) for key, item in value["table"].items()}
+            return {key: decoded(item, depth + 1) for key, item in value["table"].items()}
         kind = Stored.classes.get(value["class"])
         if kind is None or not set(value["fields"]) <= set(kind.__dataclass_fields__):
             raise InputError(newer)
-        return kind(**{name: decoded(item) for name, item in value["fields"].items()})
+        return kind(**{name: decoded(item, depth + 1) for name, item in value["fields"].items()})
 
     return decoded(document["model"])

@@ -51,7 +51,7 @@ class GPz(Estimator):
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> GPzModel:
         inputs = GPzInputs.fit(self.features, train, rng, whiten=self.whiten, input_noise=self.input_noise)
         values, sigma, uncertain = inputs.read(train)
-        x = inputs.nodes(values, sigma)[0]
+        x = inputs.nodes(train, values, sigma)[0]
         n, d = x.shape
         basis = Basis(self.covariance or ("VC" if d <= 24 else "VD"), self.basis or default_basis(n), d)
 
@@ -76,7 +76,8 @@ class GPz(Estimator):
                 for at in filter(len, (rows[block] for block in blocks(len(rows), size))):
                     points = x[None, at]
                     if count > 1:
-                        points = inputs.nodes(values[at], sigma[at], normal_deviates(count, values.shape[1], rng))
+                        rule = normal_deviates(count, values.shape[1], rng)
+                        points = inputs.nodes(train[at], values[at], sigma[at], rule)
                     parts.append((points.astype(np.float32), y[at], omega[at]))
             return Sample(basis, parts, self.joint, device)
 

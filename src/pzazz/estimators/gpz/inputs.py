@@ -40,7 +40,8 @@ class GPzInputs(Stored):
         sigma = sigma * self.input_noise
         return values, sigma, (np.isnan(values) | (sigma > 0)) @ self.whitening.any(1)
 
-    def nodes(self, values: Array, sigma: Array, deviates: Array | None = None) -> Array:
+    def nodes(self, catalog: Catalog, values: Array, sigma: Array, deviates: Array | None = None) -> Array:
         """(nodes, sources, dimensions); without deviates, the one node at each source's mean."""
         points = self.prior.filled(values)[None] if deviates is None else self.prior.nodes(values, sigma, deviates)
+        points = self.features.bounded(points, catalog)
         return np.clip((points - self.center) @ self.whitening, -_FARTHEST, _FARTHEST)

@@ -61,10 +61,11 @@ class GPzModel(Model):
             rows = np.flatnonzero(chosen)
             step = max(1, device.block // (len(self.weights) * (1 if deviates is None else len(deviates))))
             for batch in blocks(len(rows), 32 * step) if len(rows) else ():
-                nodes = self.inputs.nodes(values[rows[batch]], sigma[rows[batch]], deviates)
+                at = rows[batch]
+                nodes = self.inputs.nodes(catalog[at], values[at], sigma[at], deviates)
                 for block in blocks(nodes.shape[1], step):
                     monomials = basis.monomials(nodes[:, block])
-                    found[:, rows[batch][block]] = device.compile(_moments)(monomials, self.log_noise, *shared)
+                    found[:, at[block]] = device.compile(_moments)(monomials, self.log_noise, *shared)
         return found
 
 

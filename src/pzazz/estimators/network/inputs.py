@@ -40,7 +40,8 @@ class NetworkInputs(Stored):
         """Sources by inputs, the errors last. `hidden` marks further gaps among the feature map's inputs."""
         values = self.features.inputs(catalog)[0]
         values = values if hidden is None else np.where(hidden, np.nan, values)
-        parts: list[Any] = [_bent(self.prior.filled(values) @ self.matrix - self.center), np.isnan(values)]
+        filled = self.features.bounded(self.prior.filled(values), catalog)
+        parts: list[Any] = [_bent(filled @ self.matrix - self.center), np.isnan(values)]
         if self.noise is not None:
             scaled = np.where(np.isnan(values[:, self.noise.bands]), np.nan, self.noise.scaled(catalog))
             parts += [_bent(np.nan_to_num(scaled)), np.isfinite(scaled).any(1, keepdims=True)]

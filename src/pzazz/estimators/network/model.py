@@ -36,7 +36,7 @@ def forward(xp: Any, layers: Layers, x: Array, kept: Array | None = None) -> tup
 def widened(layers: Layers, factor: float) -> tuple[tuple[Array, Array], ...]:
     """With every Gaussian's sigma multiplied by `factor`."""
     weights, biases = layers[-1]
-    return *layers[:-1], (weights, biases + np.repeat(np.float32([0, 0, np.log(factor)]), len(biases) // 3))
+    return *layers[:-1], (weights, biases + np.repeat(np.array([0, 0, np.log(factor)], np.float32), len(biases) // 3))
 
 
 def _mixture(xp: Any, members: Sequence[Layers], x: Array) -> Array:
