@@ -8,6 +8,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from pzazz.errors import InputError, require
+from pzazz.io.formats.paths import locate, named_paths, parquet_files
 
 PathLike = str | os.PathLike[str]
 
@@ -56,10 +57,21 @@ def _checksum(path: Path, name: str) -> str:
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = ()) -> None:
     """Refuse, before any work, outputs that clash or cannot be written. What is not a path is ignored."""
-    taken = {_identity(path): f"the input {path}" for path in inputs if isinstance(path, str | os.PathLike)}
+    places = [place for source in inputs for name in named_paths(source) for place in locate(name)]
+    found = [place.path for place in places]
+    folders = [path for path in found if path.is_dir()]
+    found += [file for folder in folders for file in parquet_files(folder)]  # they may be links to elsewhere
+    taken = {_identity(path): f"the input {path}" for path in found}
+    patterns = {place.pattern for place in places if place.pattern}
     for path in filter(None, outputs):
         file = _identity(path)
         require(file not in taken, f"{path}: this output would overwrite {taken.get(file)}. Choose another name.")
+        for folder in folders:
+            inside = _real(path).is_relative_to(_real(folder))
+            require(not inside, f"{path}: this output would land inside the input {folder}. Choose another place.")
+        for pattern in patterns:
+            joins = _real(path).match(str(_real(pattern)))
+            require(not joins, f"{path}: this output would become part of the input {pattern}. Choose another name.")
         taken[file] = f"the output {path}"
         try:
             _check_writable(path)

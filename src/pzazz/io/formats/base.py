@@ -3,15 +3,21 @@
 A column is a NumPy array of floats (NaN in gaps), of text ("" in gaps), or of integers or booleans (masked in gaps).
 """
 
+import gzip
+import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pzazz.errors import InputError, require, unknown
+from pzazz.io.formats.arrow import from_arrow, to_arrow
 from pzazz.stored import Array
 
 Columns = dict[str, Array]
@@ -19,7 +25,8 @@ Descriptions = Mapping[str, str]
 WriteBatch = Callable[[pa.RecordBatch], None]
 
 CHUNK_ROWS = 65_536
-_NO_NUMBER = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "--", "-", "\\n")
+_CATALOGUE_NAMES = ("photometry", "catalog", "catalogue", "ldac_objects")
+NO_NUMBER = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "--", "-", "\\n")
 
 
 class TableSource(ABC):
@@ -29,6 +36,27 @@ class TableSource(ABC):
     names: list[str]
     units: Mapping[str, str] = {}
     rows: int | None = None
+    _elements: Mapping[str, tuple[str, int, int]] = {}  # NAME[2] is (NAME, 2, the vector's length)
+
+    def _declare(self, columns: Iterable[tuple[str, Sequence[int]]], units: Mapping[str, str]) -> None:
+        """Set `names` and `units` from each stored column's shape in one row. Vectors give NAME[0], NAME[1], ..."""
+        self.names, elements = [], {}
+        for name, shape in columns:
+            length = int(np.prod(shape)) if shape else 0
+            own = {f"{name}[{at}]": (name, at, length) for at in range(length)}
+            self.names += own or [name]
+            elements |= own
+        self._elements = elements
+        self.units = {name: units[self._stored(name)] for name in self.names if self._stored(name) in units}
+
+    def _stored(self, name: str) -> str:
+        return self._elements[name][0] if name in self._elements else name
+
+    def _pick(self, raw: Mapping[str, Any], name: str) -> Array:
+        if name not in self._elements:
+            return to_numpy(raw[name], name)
+        vector, at, length = self._elements[name]
+        return to_numpy(_element(raw[vector], vector, at, length), name)
 
     @abstractmethod
     def _chunks(
@@ -41,18 +69,57 @@ class TableSource(ABC):
     ) -> Iterator[Columns]:
         """The columns `names`, `size` rows at a time; those in `numbers` as float64."""
         names = list(dict.fromkeys(names))
-        masks = {name: f"{name}.mask" for name in names if f"{name}.mask" in self.names}  # as Astropy stores them
+        masks = {name: re.sub(r"(\[\d+\])?$", r".mask\1", name, count=1) for name in names}  # as Astropy stores them
+        masks = {name: mask for name, mask in masks.items() if mask in self.names}
         with reading_errors(self.name):
             require(size > 0, f"a chunk needs at least one row, not {size}.")
             for name in names:
                 if name not in self.names:
                     raise unknown("column", name, self.names)
                 require(self.names.count(name) == 1, f"several columns are named {name!r}. Rename all but one.")
-            for raw in self._chunks(list(dict.fromkeys([*names, *masks.values()])), size, numbers, id):
-                chunk = {name: to_numpy(raw[name], name) for name in names}
+            stored = list(dict.fromkeys(map(self._stored, [*names, *masks.values()])))
+            for raw in self._chunks(stored, size, numbers, id):
+                chunk = {name: self._pick(raw, name) for name in names}
                 for name, mask in masks.items():
-                    chunk[name] = to_numpy(np.ma.array(chunk[name], mask=to_numpy(raw[mask], mask)), name)
+                    chunk[name] = to_numpy(np.ma.array(chunk[name], mask=self._pick(raw, mask)), name)
                 yield chunk | {name: to_floats(chunk[name], name) for name in numbers}
+
+
+def _element(vectors: Any, name: str, at: int, length: int) -> Any:
+    if not isinstance(vectors, pa.Array | pa.ChunkedArray):
+        return vectors.reshape(len(vectors), length)[:, at]
+    import pyarrow.compute as pc
+
+    lengths = from_arrow(pc.list_value_length(vectors))
+    require(np.ma.filled(lengths == length, True).all(), _several_values(name))
+    return pc.list_element(vectors, to_arrow(np.array([at]))[0])
+
+
+def open_bytes(path: Path) -> BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def pick_table(tables: Sequence[tuple[str | None, int]], choice: str | None, numbers: Sequence[int] = ()) -> int:
+    """The index, among a file's tables (name, rows), of the one chosen by name or number, or else the catalogue.
+
+    The catalogue is the only table with a usual name, or the only one with more than one row.
+    """
+    require(tables, "it holds no table. Give a catalogue, not an image.")
+    names = [(name or "").strip("/") for name, _ in tables]
+    lowered, labels = [name.lower() for name in names], list(map(str, numbers or range(1, len(tables) + 1)))
+    if choice is None:
+        found = [at for at, name in enumerate(lowered) if name in _CATALOGUE_NAMES]
+        found = found or [at for at, (_, rows) in enumerate(tables) if rows > 1] or list(range(len(tables)))
+    else:
+        found = [at for at, name in enumerate(lowered) if name == choice.lower().strip("/")]
+        found = found or [at for at, label in enumerate(labels) if label == choice]
+    options = [
+        f"[{name if name and lowered.count(name.lower()) == 1 else label}] ({rows:,} rows)"
+        for name, label, (_, rows) in zip(names[:20], labels, tables, strict=False)
+    ]
+    cause = "it holds several tables" if found else f"it holds no table [{choice}]"
+    require(len(found) == 1, f"{cause}. Add one of these to the file's name: {', '.join(options)}.")
+    return found[0]
 
 
 @contextmanager
@@ -62,7 +129,7 @@ def reading_errors(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    except (OSError, EOFError, ValueError, pa.ArrowException) as error:
+    except (OSError, EOFError, ValueError, zlib.error, pa.ArrowException) as error:
         cause = "".join(filter(str.isprintable, str(error)[:200])).rstrip(".")
         raise InputError(
             f"{name}: cannot read the table ({cause}). Check that it is whole and in the format that its ending names."
@@ -76,9 +143,9 @@ def spans(rows: int, size: int) -> Iterator[slice]:
 
 def rechunk(batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: int) -> Iterator[dict[str, pa.ChunkedArray]]:
     """The same rows, `size` at a time."""
-    held = schema.empty_table()
+    held = pa.Table.from_batches([], schema)
     for batch in batches:
-        held = pa.concat_tables([held, pa.table(batch)])
+        held = pa.concat_tables([held, pa.Table.from_batches([batch])])
         while len(held) > size:
             yield {name: held[name][:size] for name in schema.names}
             held = held[size:]
@@ -91,6 +158,8 @@ def to_numpy(column: Any, name: str) -> Array:
         return _from_arrow(column, name)
     values, gaps = np.asarray(getattr(column, "unmasked", column)), np.ma.getmask(column)
     require(values.ndim == 1, _several_values(name))
+    if values.dtype.kind == "S":
+        values = _decoded(values)
     if values.dtype.kind not in "fiubU":
         mask = gaps if np.any(gaps) else None
         return _from_arrow(pa.array(np.ascontiguousarray(values), mask=mask, from_pandas=True), name)
@@ -102,17 +171,23 @@ def to_numpy(column: Any, name: str) -> Array:
     return np.where(gaps, "" if values.dtype.kind == "U" else np.nan, values)
 
 
+def _decoded(values: Array) -> Array:
+    """Bytes that are not UTF-8 are spelt out, as in \\xe9, so that different names stay different."""
+    codes = np.ascontiguousarray(values).view(np.uint8)
+    if codes.max(initial=0) < 128:  # ASCII codes are Unicode's
+        return codes.astype(np.uint32).view(f"U{values.itemsize}")
+    return np.strings.decode(values, "utf-8", "backslashreplace")
+
+
 def _from_arrow(column: pa.Array | pa.ChunkedArray, name: str) -> Array:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     require(not pa.types.is_nested(column.type), _several_values(name))
     if pa.types.is_floating(column.type):
-        return np.asarray(column)
+        return np.ma.filled(from_arrow(column), np.nan)
     if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
-        if not column.null_count:
-            return np.asarray(column)
-        return np.ma.array(np.asarray(column.fill_null(pa.scalar(0).cast(column.type))), mask=column.is_null())
-    return np.asarray(to_text(column, name).fill_null("")).astype(str)
+        return from_arrow(column)
+    return np.array([text or "" for text in to_text(column, name).to_pylist()], str)
 
 
 def _several_values(name: str) -> str:
@@ -128,7 +203,7 @@ def to_text(column: pa.Array | pa.ChunkedArray, name: str) -> pa.Array | pa.Chun
 
 def to_floats(column: Array, name: str) -> Array:
     if column.dtype.kind == "U":
-        return np.asarray(parse_floats(pa.array(column, pa.string()), name))
+        return _from_arrow(parse_floats(to_arrow(column), name), name)
     return np.ma.filled(column.astype(float, copy=False), np.nan)
 
 
@@ -141,7 +216,8 @@ def parse_floats(text: pa.Array, name: str) -> pa.Array:
     except pa.ArrowInvalid:
         text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
     try:
-        return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(_NO_NUMBER)), None, text).cast(pa.float64())
+        gaps = pc.is_in(pc.utf8_lower(text), to_arrow(np.array(NO_NUMBER)))
+        return pc.if_else(gaps, pa.nulls(len(text), pa.string()), text).cast(pa.float64())
     except pa.ArrowInvalid as error:
         raise InputError(
             f"column {name!r} should hold numbers ({error}). Write them as in 1234.5, and leave gaps empty."
@@ -149,10 +225,9 @@ def parse_floats(text: pa.Array, name: str) -> pa.Array:
 
 
 def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
-    arrays = {name: to_numpy(column, name) for name, column in columns.items()}
-    # Arrow splits long text arrays, and a batch needs each column in one piece.
-    table = pa.table({name: pa.array(column) for name, column in arrays.items()})
-    return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
+    return pa.RecordBatch.from_arrays(
+        [to_arrow(to_numpy(column, name)) for name, column in columns.items()], list(columns)
+    )
 
 
 def join(pieces: Sequence[Array]) -> Array:

@@ -1,22 +1,30 @@
-"""CSV. It stores no types, so a column's type is settled from the whole file and not chunk by chunk."""
+"""Delimited text. It stores no types, so a column's type is settled from the whole file and not chunk by chunk."""
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from pzazz.errors import InputError, require
-from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, parse_floats, rechunk, to_text
+from pzazz.io.formats.arrow import to_arrow, whole
+from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, open_bytes, parse_floats, rechunk, to_text
+from pzazz.io.formats.layout import FORMULA, find_layout
 
-# A spreadsheet runs text that starts like a formula, unless an apostrophe comes first.
-_FORMULA = r"('*[=+\-@\t\r])"
-_INTEGER = r"^(0|-?[1-9]\d*)$"
+_BLOCK_BYTES = 2**20
+_QUOTED = rb'"(?<![^\s,;|]")[^"]*"(?:"[^"]*")*'
+_COMMENT = re.compile(_QUOTED + rb"|(?<![^\r\n])[ \t]*#(?!N/A)[^\r\n]*")
+_BLANK_ROW = re.compile(_QUOTED + rb"|(?<![^\r\n])[ \t,;|\x1a]+(?![^\r\n])")
+_RECORD = re.compile(rb"(?:#[^\r\n]*|(?:" + _QUOTED + rb'|"|[^"\r\n]+)*)(?:\r\n?|\n|$)')
+_FIELD = re.compile(rb'(?:"[^"]*")+|\S+')
 _CODE = r"^(0\d+|-?\d{16,})$"  # digits that a float would damage
 _SUMMARY_ROW = r"(?i)^\s*(grand total|totals?|sum|average)\W*$"
 _TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
@@ -26,50 +34,80 @@ class CsvTable(TableSource):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._types: dict[tuple[str, bool], pa.DataType] = {}
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            self._skip, header = next(((n, line) for n, line in enumerate(file, 1) if line.strip()), (0, ""))
-            self._empty = not any(line.strip() for line in file)
-        require(header, "the file is empty. Its first line should name the columns.")
-        require("\0" not in header, "it is not UTF-8 text. Save it as CSV in UTF-8.")
-        self._delimiter = max(",;\t|", key=header.count)
-        names = next(csv.reader([header.lstrip("# ")], delimiter=self._delimiter, skipinitialspace=True), [])
-        self.names = [re.sub(f"^'{_FORMULA}", r"\1", name.strip()) for name in names]
+        with open_bytes(path) as file:
+            lines = _RECORD.findall(file.read(2**18) + file.readline())
+        text = [line.removeprefix(BOM_UTF8).decode(errors="replace") for line in lines]
+        self._layout = find_layout(text)
+        self.names, self._start = self._layout.names, sum(map(len, lines[: self._layout.skip]))
 
-    def _text(self, names: Sequence[str], has_id: bool) -> Iterator[dict[str, pa.Array]]:
-        """The columns as text, null where empty."""
-        if self._empty:
-            return
-        places = [str(place) for place in range(len(self.names))]
-        try:
-            with arrow_csv.open_csv(
-                self._path,
-                arrow_csv.ReadOptions(column_names=places, skip_rows=self._skip, use_threads=False),
-                arrow_csv.ParseOptions(
-                    delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(places, pa.binary()), null_values=[""], strings_can_be_null=True
-                ),
-            ) as batches:
-                for batch in batches:
-                    # Without ids, a row of bare commas may be a source that has no photometry.
-                    if has_id and all(column.null_count for column in batch.columns):
-                        batch = batch.filter(pc.is_valid(pc.coalesce(*batch.columns)))
-                    yield {name: to_text(batch[self.names.index(name)], name) for name in names}
-        except pa.ArrowInvalid as error:
-            cause = "".join(filter(str.isprintable, str(error)[:150]))
-            raise InputError(
-                f"{cause}. The first line should name the columns, and every other line give a value for each."
-            ) from error
+    def _blocks(self) -> Iterator[bytes]:
+        """Whole rows, without comments, and with one delimiter between fields."""
+        with open_bytes(self._path) as file:
+            file.seek(self._start)
+            while block := file.read(_BLOCK_BYTES) + file.readline():
+                if b'"' in block and block.count(b'"') % 2:  # a quoted value runs on to a later line
+                    block += b"".join(_to_closing_quote(file))
+                if b"#" in block:
+                    block = _COMMENT.sub(self._without_comment, block)
+                yield _single_spaced(block) if self._layout.delimiter == " " else block
+
+    def _without_comment(self, match: re.Match[bytes]) -> bytes:
+        text, delimiter = match[0].decode(errors="replace"), self._layout.delimiter
+        require(
+            delimiter == " " or not re.match(r"#\d", text) or text.count(delimiter) != len(self.names) - 1,
+            f"the line {text[:40]!r} may be a comment or a row. Delete it, or put its first value in quotes.",
+        )
+        return match[0] if text[0] == '"' else b""
+
+    def _parse(self, block: bytes, types: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
+        places = {name: str(self.names.index(name)) for name in types}
+        table = arrow_csv.read_csv(
+            pa.py_buffer(block or b"\n"),
+            arrow_csv.ReadOptions(
+                column_names=list(map(str, range(len(self.names)))), use_threads=False, block_size=len(block) + 1
+            ),
+            arrow_csv.ParseOptions(delimiter=self._layout.delimiter, newlines_in_values=True),
+            arrow_csv.ConvertOptions(
+                column_types={places[name]: kind for name, kind in types.items()},
+                include_columns=list(places.values()),
+                null_values=[""],
+                strings_can_be_null=True,
+                decimal_point=self._layout.decimal,
+            ),
+        )
+        return {name: whole(table[place]) for name, place in places.items()}
+
+    def _columns(self, types: Mapping[str, pa.DataType], has_id: bool) -> Iterator[dict[str, pa.Array]]:
+        """Each block's columns, null where empty: in `types` if it is clean, and otherwise as text."""
+
+        def without_blank(match: re.Match[bytes]) -> bytes:
+            # Without ids, a row of bare commas may be a source that has no photometry.
+            full = match[0].count(self._layout.delimiter.encode()) == len(self.names) - 1 > 0
+            return match[0] if match[0][:1] == b'"' or (full and not has_id) else b""
+
+        for block in self._blocks():
+            columns = None
+            with suppress(pa.ArrowInvalid):
+                columns = self._parse(block, types)
+            if columns is None or all(column.null_count for column in columns.values()):
+                try:
+                    raw = self._parse(_BLANK_ROW.sub(without_blank, block), dict.fromkeys(types, pa.binary()))
+                except pa.ArrowInvalid as error:
+                    cause = "".join(filter(str.isprintable, re.sub(r"Row #\d+: ", "", str(error))[:150]))
+                    raise InputError(
+                        f"{cause}. Every line below the header should give a value for each column."
+                    ) from error
+                columns = {name: to_text(column, name) for name, column in raw.items()}
+            yield columns
 
     def _settle(self, names: Sequence[str], id: str | None) -> None:
         """Find, in one pass, the narrowest type that keeps every value of each column."""
         fitting = {name: list(_TYPES) for name in names if (name, name == id) not in self._types}
         if id in fitting:
             fitting[id] = [pa.int64(), pa.uint64(), pa.string()]
-        for text in self._text(list(fitting), False) if fitting else ():
+        for text in self._columns(dict.fromkeys(fitting, pa.string()), False) if fitting else ():
             for name, types in fitting.items():
-                types[:] = _fitting(text[name], types)
+                types[:] = _fitting(text[name], types, self._layout.decimal)
                 if name == id and types == [pa.string()]:
                     summed = text[name].filter(pc.match_substring_regex(text[name], _SUMMARY_ROW)).to_pylist()
                     require(not summed, f"the row {summed[:1]} is a spreadsheet's summary, not a source. Delete it.")
@@ -81,40 +119,57 @@ class CsvTable(TableSource):
         self._settle([name for name in names if name not in numbers], id)
         schema = pa.schema({name: pa.float64() if name in numbers else self._types[name, name == id] for name in names})
         batches = (
-            pa.record_batch([_convert(text[field.name], field.type, field.name) for field in schema], schema=schema)
-            for text in self._text(names, id is not None)
+            pa.RecordBatch.from_arrays(
+                [_convert(columns[f.name], f.type, f.name, self._layout.decimal) for f in schema], schema=schema
+            )
+            for columns in self._columns(dict(zip(names, schema.types, strict=True)), id is not None)
         )
         return rechunk(batches, schema, size)
 
 
-def _skip_blank(row: Any) -> str:
-    return "error" if row.text.strip(" \t,;\x1a") else "skip"
+def _to_closing_quote(lines: Iterator[bytes]) -> Iterator[bytes]:
+    for line in islice(lines, 1000):
+        yield line
+        if line.count(b'"') % 2:
+            return
 
 
-def _fitting(text: pa.Array, types: list[pa.DataType]) -> list[pa.DataType]:
+def _single_spaced(block: bytes) -> bytes:
+    split = _FIELD.findall if b'"' in block else bytes.split
+    return b"\n".join(map(b" ".join, map(split, block.splitlines())))
+
+
+def _fitting(text: pa.Array, types: list[pa.DataType], decimal: str) -> list[pa.DataType]:
     """Those of `types` that hold all of `text` without loss."""
-    if types == [pa.string()]:
+    if types == [pa.string()] or text.null_count == len(text):
         return types
-    text = pc.utf8_trim_whitespace(text)
-    ruled_out = []
-    if pa.types.is_integer(types[0]) and not pc.all(pc.match_substring_regex(text, _INTEGER), min_count=0).as_py():
-        ruled_out += [pa.int64(), pa.uint64()]
-    if pa.float64() in types and pc.any(pc.match_substring_regex(text, _CODE)).as_py():
-        ruled_out.append(pa.float64())
-    for kind in types[:-1]:
+    text = pc.ascii_trim_whitespace(text)
+
+    def fits(kind: pa.DataType) -> bool:
+        if kind == pa.float64() and pc.any(pc.match_substring_regex(text, _CODE)).as_py():
+            return False
         try:
-            if kind not in ruled_out:
-                _convert(text, kind, "")
+            values = _convert(text, kind, "", decimal)
         except (pa.ArrowInvalid, InputError):
-            ruled_out.append(kind)
-    return [kind for kind in types if kind not in ruled_out]
+            return False
+        return not pa.types.is_integer(kind) or values.cast(pa.string()).equals(text)  # not 007 or 0x7
+
+    return [*filter(fits, types[:-1]), pa.string()]
 
 
-def _convert(text: pa.Array, kind: pa.DataType, name: str) -> pa.Array:
-    if kind == pa.float64():
-        return parse_floats(text, name)
-    text = pc.utf8_trim(text, " ") if kind == pa.string() else pc.utf8_trim_whitespace(text)
-    return pc.replace_substring_regex(text, f"^'{_FORMULA}", r"\1") if kind == pa.string() else text.cast(kind)
+def _convert(column: pa.Array, kind: pa.DataType, name: str, decimal: str) -> pa.Array:
+    if column.type != pa.string():
+        return column
+    if kind == pa.string():
+        return pc.replace_substring_regex(pc.utf8_trim(column, " "), f"^'{FORMULA}", r"\1")
+    if kind != pa.float64():
+        return pc.ascii_trim_whitespace(column).cast(kind)
+    if odd := column.filter(pc.match_substring(column, "," if decimal == "." else "."))[:1].to_pylist():
+        raise InputError(
+            f"column {name!r} holds {odd[0]!r}, which may have a decimal mark or a thousands separator. "
+            "Write every number as in 1234.5."
+        )
+    return parse_floats(column if decimal == "." else pc.replace_substring(column, ",", "."), name)
 
 
 read = CsvTable
@@ -123,10 +178,10 @@ read = CsvTable
 @contextmanager
 def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
     def guarded(column: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(column, f"^{_FORMULA}", r"'\1") if column.type == pa.string() else column
+        return pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1") if column.type == pa.string() else column
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(guarded(pa.array(schema.names)).to_pylist())
+        csv.writer(file, lineterminator="\n").writerow(guarded(to_arrow(np.array(schema.names))).to_pylist())
     with appending(path) as append:
         yield lambda batch: append(pa.record_batch(list(map(guarded, batch.columns)), schema=schema))
 

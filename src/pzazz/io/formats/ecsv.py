@@ -1,4 +1,4 @@
-"""ECSV: Astropy's header over comma-separated rows."""
+"""Writing ECSV: Astropy's header over comma-separated rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +10,6 @@ from astropy.table import Table
 
 from pzazz.io.formats.base import Descriptions, WriteBatch, to_numpy
 from pzazz.io.formats.csv import appending
-from pzazz.io.formats.memory import MemoryTable
-
-
-def read(path: Path) -> MemoryTable:
-    return MemoryTable(Table.read(path, format="ascii.ecsv", encoding="utf-8"), str(path))
 
 
 @contextmanager
@@ -22,7 +17,7 @@ def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterato
     def spelt(column: pa.Array) -> pa.Array:
         return pc.if_else(column, "True", "False") if column.type == pa.bool_() else column
 
-    empty = Table({field.name: to_numpy(pa.array([], field.type), field.name) for field in schema})
+    empty = Table({field.name: to_numpy(pa.nulls(0, field.type), field.name) for field in schema})
     for column in empty.itercols():
         column.description = descriptions.get(column.name)
     with path.open("w", encoding="utf-8", newline="") as file:

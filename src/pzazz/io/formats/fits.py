@@ -10,7 +10,7 @@ import pyarrow as pa
 from astropy.io import fits
 
 from pzazz.errors import InputError, require
-from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, spans
+from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, open_bytes, pick_table, spans
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.stored import Array
 
@@ -18,46 +18,64 @@ BLOCK = 2880
 
 
 class FitsTable(TableSource):
-    """The first table in the file."""
-
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, choice: str | None = None) -> None:
         self._path = path
-        with self._table() as hdu:
-            self.names, self.rows = hdu.columns.names, hdu.header["NAXIS2"]
-            self.units = {column.name: column.unit for column in hdu.columns if column.unit}
+        with _header_errors(), fits.open(path, memmap=False) as hdus:
+            numbers = [at for at, hdu in enumerate(hdus) if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
+            tables = [(hdus[at].name, hdus[at].header["NAXIS2"]) for at in numbers]
+            hdu = hdus[numbers[pick_table(tables, choice, numbers)]]
+            self._kind, self._header, self._start = type(hdu), hdu.header.copy(), hdu.fileinfo()["datLoc"]
+            self.rows, self._layout = hdu.header["NAXIS2"], hdu.columns.dtype.newbyteorder(">")
+            self._columns = {column.name: column for column in hdu.columns}
+        units = {name: column.unit for name, column in self._columns.items() if column.unit}
+        self._declare([(name, self._shape(name)) for name in self._columns], units)
 
-    @contextmanager
-    def _table(self) -> Iterator[Any]:
-        with fits.open(self._path, memmap=False) as hdus:
-            hdu = next((hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)), None)
-            require(hdu is not None, "it holds no table. Give a FITS catalogue, not an image.")
-            try:
-                yield hdu
-            except fits.VerifyError as error:
-                raise InputError(f"its header is damaged ({error}). Save the table again.") from error
+    def _shape(self, name: str) -> tuple[int, ...]:
+        form = self._columns[name].format
+        return () if form.format in "PQ" else (form.repeat,) if form.format == "X" else self._layout[name].shape
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
-        with self._table() as hdu:
-            header, file = hdu.header.copy(), hdu.fileinfo()["file"]
-            file.seek(hdu.fileinfo()["datLoc"])
+        # Astropy decodes what is not stored as it is meant: scaled numbers, logicals, bits and ASCII tables.
+        coded = [name for name in names if self._kind is fits.TableHDU or not _is_plain(self._columns[name])]
+        header = self._header.copy()
+        with _header_errors(), open_bytes(self._path) as file:
+            file.seek(self._start)
             for rows in spans(header["NAXIS2"], size):
                 header["NAXIS2"], header["PCOUNT"] = rows.stop - rows.start, 0
                 length = header["NAXIS1"] * header["NAXIS2"]
                 data = file.read(length)
                 require(len(data) == length, "the file ends before its last row. Copy or download it again.")
-                part = type(hdu).fromstring(header.tostring().encode() + data + bytes(-length % BLOCK), uint=True)
-                yield {name: _column(part, name) for name in names}
+                if coded:
+                    part = self._kind.fromstring(header.tostring().encode() + data + bytes(-length % BLOCK), uint=True)
+                stored = part.data.view(np.ndarray) if coded else np.frombuffer(data, self._layout)
+                yield {
+                    name: _column(self._columns[name], stored[name], part.data if name in coded else stored)
+                    for name in names
+                }
 
 
-def _column(hdu: Any, name: str) -> Array:
-    column, stored = hdu.columns[name], hdu.data.view(np.ndarray)[name]
-    if "A" in column.format:
+@contextmanager
+def _header_errors() -> Iterator[None]:
+    try:
+        yield
+    except (fits.VerifyError, KeyError) as error:
+        raise InputError(f"its header is damaged ({error}). Save the table again.") from error
+
+
+def _is_plain(column: fits.Column) -> bool:
+    return column.format.format in "ABIJKED" and column.bscale in (None, 1) and column.bzero in (None, 0)
+
+
+def _column(column: fits.Column, stored: Array, decoded: Any) -> Array:
+    if column.format.format == "A":
         return np.strings.rstrip(stored, b" ")
-    require("P" not in column.format and "Q" not in column.format, f"column {name!r} holds arrays. Leave it out.")
-    values = hdu.data[name]
+    require(column.format.format not in "PQ", f"column {column.name!r} holds arrays of any length. Leave it out.")
+    values = decoded[column.name]
     if stored.dtype.kind in "iu" and isinstance(column.null, int):
         return np.ma.array(values, mask=stored == column.null)
-    return np.ma.array(values, mask=stored == 0) if values.dtype == bool else values
+    if stored.dtype.kind == "S" and values.dtype.kind in "iuf":  # an ASCII table
+        return np.ma.array(values, mask=np.isin(np.strings.strip(stored), [b"", str(column.null).strip().encode()]))
+    return np.ma.array(values, mask=stored == 0) if column.format.format == "L" else values
 
 
 read = FitsTable

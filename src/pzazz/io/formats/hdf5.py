@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pzazz.errors import require
-from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, astropy_units, spans
+from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, astropy_units, pick_table, spans
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.stored import Array
 
@@ -18,20 +18,21 @@ _ASTROPY_HEADER = ".__table_column_meta__"
 
 
 class Hdf5Table(TableSource):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, choice: str | None = None) -> None:
         self._path = path
         with h5py.File(path) as file:
-            table = _find_table(file)
+            table = _find_table(file, choice)
             self._place = table.name
             if isinstance(table, h5py.Dataset):
-                self.names, lengths = list(table.dtype.names), {len(table)}
-                if table.name + _ASTROPY_HEADER in file:
-                    self.units = astropy_units(line.decode() for line in file[table.name + _ASTROPY_HEADER])
+                shapes, lengths = [(name, table.dtype[name].shape) for name in table.dtype.names], {len(table)}
+                header = file.get(table.name + _ASTROPY_HEADER)
+                units = astropy_units(line.decode() for line in header[()]) if header else {}
             else:
                 columns = _columns(table)
-                self.names, lengths = list(columns), set(map(len, columns.values()))
-                units = {name: c.attrs.get("unit", c.attrs.get("units", "")) for name, c in columns.items()}
-                self.units = {name: u.decode() if isinstance(u, bytes) else str(u) for name, u in units.items()}
+                shapes, lengths = [(name, c.shape[1:]) for name, c in columns.items()], set(map(len, columns.values()))
+                given = {name: c.attrs.get("unit", c.attrs.get("units", "")) for name, c in columns.items()}
+                units = {name: u.decode() if isinstance(u, bytes) else str(u) for name, u in given.items()}
+        self._declare(shapes, units)
         require(len(lengths) == 1, f"the datasets in {self._place} differ in length. Save the catalogue alone.")
         self.rows: int = lengths.pop()
 
@@ -55,15 +56,12 @@ def _columns(group: h5py.Group) -> dict[str, h5py.Dataset]:
     return {name: d for name, d in datasets.items() if d.ndim and not d.dtype.names and _ASTROPY_HEADER not in name}
 
 
-def _find_table(file: h5py.File) -> h5py.Group | h5py.Dataset:
-    if isinstance(file.get("photometry"), h5py.Group) and _columns(file["photometry"]):
-        return file["photometry"]
+def _find_table(file: h5py.File, choice: str | None) -> h5py.Group | h5py.Dataset:
     items = [file]
     file.visititems(lambda _, item: items.append(item))
     tables = [item for item in items if (_columns(item) if isinstance(item, h5py.Group) else item.dtype.names)]
-    found = ", ".join(table.name for table in tables[:10]) or "none"
-    require(len(tables) == 1, f"expected one table, found {found}. Put the columns in a group named 'photometry'.")
-    return tables[0]
+    rows = [max(map(len, _columns(t).values())) if isinstance(t, h5py.Group) else t.size for t in tables]
+    return tables[pick_table([(table.name, count) for table, count in zip(tables, rows, strict=True)], choice)]
 
 
 read = Hdf5Table

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pzazz.errors import InputError, require
 from pzazz.io.formats.base import TableSource, spans, to_numpy
-from pzazz.io.formats.parquet import arrow_units
+from pzazz.io.formats.parquet import arrow_shape, arrow_units
 
 
 class MemoryTable(TableSource):
@@ -16,23 +16,34 @@ class MemoryTable(TableSource):
         self.name = name
         if isinstance(table, pa.Table | pa.RecordBatch):
             pairs = list(zip(table.column_names, table.columns, strict=True))
-            self.units = arrow_units(table.schema)
+            units = arrow_units(table.schema)
         else:
             pairs = _named_columns(table)
-            self.units = {key: str(column.unit) for key, column in pairs if getattr(column, "unit", None) is not None}
-        self.names = [key for key, _ in pairs]
+            units = {key: str(column.unit) for key, column in pairs if getattr(column, "unit", None) is not None}
+        self._declare([(key, _shape(column)) for key, column in pairs], units)
         self._columns = dict(pairs)
         lengths = {len(column) for _, column in pairs}
         require(len(lengths) <= 1, f"its columns have different lengths, {sorted(lengths)}. Give each one value a row.")
         self.rows: int = max(lengths, default=0)
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
+        vectors = {vector for vector, _, _ in self._elements.values()}
         columns = {}
         for name in names:
             column = self._columns[name]
-            columns[name] = to_numpy(pa.array(column) if hasattr(column, "reset_index") else column, name)
+            column = pa.array(column) if hasattr(column, "reset_index") else column
+            columns[name] = column if name in vectors else to_numpy(column, name)
         for rows in spans(self.rows, size):
-            yield {name: column[rows].copy() for name, column in columns.items()}
+            yield {
+                name: column[rows].copy() if isinstance(column, np.ndarray) else column[rows]
+                for name, column in columns.items()
+            }
+
+
+def _shape(column: Any) -> tuple[int, ...]:
+    if hasattr(column, "reset_index") and len(column) and isinstance(column.iloc[0], list | np.ndarray):
+        column = pa.array(column.iloc[:100])
+    return arrow_shape(column) if isinstance(column, pa.Array | pa.ChunkedArray) else getattr(column, "shape", ())[1:]
 
 
 def _named_columns(table: Any) -> list[tuple[str, Any]]:

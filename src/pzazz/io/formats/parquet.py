@@ -1,10 +1,12 @@
 """Parquet."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -12,17 +14,38 @@ from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, astropy
 
 
 class ParquetTable(TableSource):
-    def __init__(self, path: Path) -> None:
+    """`partition` holds the columns that a folder's layout gives, as in field=3/part.parquet."""
+
+    def __init__(self, path: Path, partition: Mapping[str, str] | None = None) -> None:
         self._path = path
         with pq.ParquetFile(path) as file:
             self._schema, self.rows = file.schema_arrow, file.metadata.num_rows
-        self.names, self.units = self._schema.names, arrow_units(self._schema)
+        self._partition = {key: text for key, text in (partition or {}).items() if key not in self._schema.names}
+        lists = [field.name for field in self._schema if _is_list(field.type)]
+        first = next(self._chunks(lists, 100)) if lists else {}
+        shapes = [(name, arrow_shape(first[name]) if name in first else ()) for name in self._schema.names]
+        self._declare([*shapes, *((key, ()) for key in self._partition)], arrow_units(self._schema))
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
-        schema = pa.schema([self._schema.field(name) for name in names])
+        stored = [name for name in names if name not in self._partition] or self._schema.names[:1]
+        constants = {key: int(v) if re.fullmatch(r"0|-?[1-9]\d*", v) else v for key, v in self._partition.items()}
+        schema = pa.schema([self._schema.field(name) for name in stored])
         with pq.ParquetFile(self._path, pre_buffer=False, buffer_size=2**20) as file:
-            batches = file.iter_batches(min(size, max(self.rows or 0, 1)), columns=names, use_threads=False)
-            yield from rechunk((batch.select(names) for batch in batches), schema, size)
+            batches = file.iter_batches(min(size, max(self.rows or 0, 1)), columns=stored, use_threads=False)
+            for chunk in rechunk((batch.select(stored) for batch in batches), schema, size):
+                yield chunk | {key: np.full(len(chunk[stored[0]]), constants[key]) for key in names if key in constants}
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def arrow_shape(column: pa.Array | pa.ChunkedArray) -> tuple[int, ...]:
+    """The shape of one row. Lists count as vectors if the first ones are equally long; reading checks the rest."""
+    if isinstance(column.type, pa.FixedSizeListType):
+        return (column.type.list_size,)
+    lengths = {len(row) for row in column[:100].to_pylist() if row is not None} if _is_list(column.type) else set()
+    return tuple(lengths) if len(lengths) == 1 else ()
 
 
 def arrow_units(schema: pa.Schema) -> dict[str, str]:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pzazz.io.formats.arrow import from_arrow, numpy_type
 from pzazz.io.formats.base import Columns
 
 
@@ -17,7 +18,7 @@ class Spool:
     def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
         self._file, self._stream = file, pa.ipc.new_stream(file, schema)
         self.rows = 0
-        self.dtypes = {f.name: np.dtype("S1" if f.type == pa.string() else f.type.to_pandas_dtype()) for f in schema}
+        self.dtypes = {f.name: np.dtype("S1" if f.type == pa.string() else numpy_type(f.type)) for f in schema}
         self.nulls: dict[str, int] = {}  # what stands for a gap in the integer columns that have any
 
     def write(self, batch: pa.RecordBatch) -> None:
@@ -38,10 +39,10 @@ class Spool:
         for batch in pa.ipc.open_stream(self._file):
             chunk = {}
             for name, dtype in self.dtypes.items():
-                column = batch[name].cast(pa.binary() if dtype.kind == "S" else pa.from_numpy_dtype(dtype))
-                if name in self.nulls:
-                    column = column.fill_null(pa.scalar(self.nulls[name], column.type))
-                chunk[name] = np.asarray(column).astype(dtype, copy=False)
+                if dtype.kind == "S":
+                    chunk[name] = np.array(batch[name].cast(pa.binary()).to_pylist(), dtype)
+                else:
+                    chunk[name] = np.ma.filled(from_arrow(batch[name]).astype(dtype, copy=False), self.nulls.get(name))
             yield chunk
 
 

@@ -8,8 +8,8 @@ from xml.sax.saxutils import escape, quoteattr
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pzazz.errors import InputError
-from pzazz.io.formats.base import Descriptions, WriteBatch
+from pzazz.errors import require
+from pzazz.io.formats.base import Descriptions, WriteBatch, pick_table
 from pzazz.io.formats.memory import MemoryTable
 
 # Anything else is text, unsigned 64-bit integers included.
@@ -23,14 +23,13 @@ _DATATYPES = {
 }
 
 
-def read(path: Path) -> MemoryTable:
-    from astropy.io.votable import parse_single_table
+def read(path: Path, choice: str | None = None) -> MemoryTable:
+    from astropy.io.votable import parse
 
-    try:
-        table = parse_single_table(path, verify="ignore")
-    except IndexError as error:
-        raise InputError("it holds no table. Check the query that made it.") from error
-    return MemoryTable(table.to_table(use_names_over_ids=True), str(path))
+    tables = list(parse(path, verify="ignore").iter_tables())
+    require(tables, "it holds no table. Check the query that made it.")
+    chosen = pick_table([(table.name, len(table.array)) for table in tables], choice)
+    return MemoryTable(tables[chosen].to_table(use_names_over_ids=True), str(path))
 
 
 @contextmanager
