@@ -28,6 +28,8 @@ from pzazz.strategies.partitions import AvailableBands, Column
 from pzazz.strategies.regions import MixtureRegions
 from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
+from pzazz.estimators.templates import Templates
+from pzazz.strategies.combine import Combine, Hierarchical
 from pzazz.strategies.split import Split
 from pzazz.strategies.stack import Stack
 from pzazz.tomography import nz
@@ -38,6 +40,9 @@ __all__ = [
     "Adapt",
     "AvailableBands",
     "Calibrate",
+    "Templates",
+    "Combine",
+    "Hierarchical",
     "Catalog",
     "ColorContours",
     "Colors",

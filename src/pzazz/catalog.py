@@ -45,6 +45,7 @@ class Catalog:
     extras: tuple[str, ...] = ()  # the columns that are features
     keep: tuple[str, ...] = ()  # the columns that are copied to the output
     group_by: str | None = None  # the column whose equal values must share a fold
+    filters: dict[str, str] = field(default_factory=dict)  # each band's curve, by name or path, where it is known
     # What the outermost fit hands down to the estimators inside it.
     grid: Grid | None = None
     label: Literal["z", "log z"] = "z"

@@ -20,6 +20,8 @@ from pzazz.strategies.partitions import AvailableBands, Column, Rule
 from pzazz.strategies.regions import MixtureRegions
 from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
+from pzazz.estimators.templates import Templates
+from pzazz.strategies.combine import Combine, Hierarchical
 from pzazz.strategies.split import Split, split_by
 from pzazz.strategies.stack import Stack
 
@@ -36,6 +38,7 @@ RECIPES: dict[str, Callable[[], Estimator]] = {
         Extrapolate(Calibrate(Stack((Network(), TPZ(realizations=1, trees=48, importance=False), GPz()))))
     ),
     "network": Network,
+    "templates": Templates,
     "gpz": GPz,
     "tpz": TPZ,
     # Hatfield et al. 2020.
@@ -46,6 +49,8 @@ RECIPES: dict[str, Callable[[], Estimator]] = {
     "gpz-logz": lambda: LogZ(GPz()),
     "gpz-all": lambda: WeightedValidation(_divided(Resample(GPz(basis=500), point="mean"))),
     "gpz-gomes": lambda: Debias(GPz()),
+    "combined": lambda: Combine(RECIPES["gpz-all"](), Templates()),
+    "hierarchical": lambda: Hierarchical((Templates(), GPz())),  # Duncan et al. 2018
     # Mountrichas et al. 2017. --split-by adds the morphology.
     "xray-tpz": lambda: Split(ColorContours(TPZ(split_on="z", features=Colors(colors="all"))), (AvailableBands(),)),
 }

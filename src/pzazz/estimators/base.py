@@ -1,6 +1,7 @@
 """What every estimator and model does."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pzazz.grid import MAX_BINS, MAX_STEP, Grid
 from pzazz.parallel import using_threads
 from pzazz.pdfs import PDFs
 from pzazz.settings import Settings
-from pzazz.stored import Stored
+from pzazz.stored import Stored, walk
 
 LEAST_TRAINING = 10
 
@@ -31,19 +32,27 @@ class Model(Stored):
 class Estimator(Settings):
     """A method and its settings. A new one implements `_fit`."""
 
+    needs_spectra: ClassVar[bool] = True
+    reach: ClassVar[float] = 0.0  # the least redshift at which the grid should end, if there are filter curves
+
     def fit(self, train: Catalog, target: Catalog | None = None, rng: np.random.Generator | int = 0) -> Model:
         """Learn from the rows of `train` that have a redshift, a weight and photometry."""
         rng = np.random.default_rng(rng)
         with using_threads():
-            return self._fit(prepared(train, rng), None if target is None else target.without_redshifts(), rng)
+            return self._fit(prepared(train, rng, estimator=self), None if target is None else target.without_redshifts(), rng)
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
         """`train` is prepared, and `target` has no redshifts."""
         raise InputError(f"{type(self).__name__} is not a method. Name one, such as GPz.")
 
 
-def prepared(train: Catalog, rng: np.random.Generator, zmax: float | None = None) -> Catalog:
-    """The usable rows, with weights that average 1, and a grid."""
+def prepared(train: Catalog, rng: np.random.Generator, zmax: float | None = None, estimator: Estimator | None = None) -> Catalog:
+    """The usable rows, with weights that average 1, and a grid that suits the estimator."""
+    require(zmax is None or 0 < zmax <= 100, f"zmax must be above 0 and at most 100, not {zmax}.")
+    reach = max((part.reach for part in walk(estimator, Estimator)), default=0.0) * bool(train.filters)
+    if estimator is not None and not estimator.needs_spectra and not train.has_redshift.any():
+        require(train.measured.any(), "no source has any photometry.")
+        return replace(train[train.measured.any(1)], grid=train.grid or Grid.reaching(zmax or estimator.reach))
     usable = train.has_redshift & (train.weight > 0) & train.measured.any(1)
     least = LEAST_TRAINING if train.grid is None else LEAST_TRAINING // 2  # an inner fit may lack a fold
     require(
@@ -51,6 +60,7 @@ def prepared(train: Catalog, rng: np.random.Generator, zmax: float | None = None
         f"{usable.sum()} sources have a redshift, photometry and a weight; a fit needs {LEAST_TRAINING}.",
     )
     train = train if usable.all() else train[usable]
+    zmax = zmax or max(1.5 * (1 + train.z.max()) - 1, reach)
     return replace(train, weight=train.weight / train.weight.mean(), grid=train.grid or _chosen_grid(train, rng, zmax))
 
 
@@ -59,13 +69,11 @@ def grid_of(train: Catalog) -> Grid:
     return train.grid
 
 
-def _chosen_grid(train: Catalog, rng: np.random.Generator, zmax: float | None) -> Grid:
-    """Reaches half as far again as the training set in 1 + z, in steps of at most a quarter of a first scatter.
+def _chosen_grid(train: Catalog, rng: np.random.Generator, zmax: float) -> Grid:
+    """In steps of at most a quarter of a first scatter.
 
     That scatter is of the nearest neighbours' median redshift. Good methods reach about three quarters of it.
     """
-    require(zmax is None or 0 < zmax <= 100, f"zmax must be above 0 and at most 100, not {zmax}.")
-    zmax = zmax or 1.5 * (1 + train.z.max()) - 1
     pool = train.sample(10_000, rng)
     x = np.ma.masked_invalid(Features(magnitudes="mean", colors="adjacent", extras=False).fit(pool)(pool))
     x[:, 0] *= 0.2  # brightness says less than a colour

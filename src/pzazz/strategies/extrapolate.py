@@ -5,6 +5,8 @@ assumes, or is as luminous as the faintest of them and further away. The trainin
 magnitude says how often faintness means distance. That share of the PDF goes, as a source leaves the training range, to
 the faintest tenth's redshift distribution, moved out to the source's magnitude. The rest is tilted toward its
 own more distant solutions.
+
+Given filter curves, a template fit knows better, since it knows what distant galaxies look like.
 """
 
 from dataclasses import replace
@@ -17,11 +19,19 @@ from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.gaussians import binned
 from pzazz.pdfs import PDFs
-from pzazz.stored import Stored
+from collections.abc import Callable
+from pzazz.coverage import Coverage
+from pzazz.estimators.templates import Templates
+from pzazz.stacking import best_shares, earners
+from pzazz.stored import Array, Stored
+from pzazz.strategies.calibrate import Calibrate
 
 _CANDLE = 0.4  # d ln z / dm at fixed luminosity: 0.46 nearby, and less beyond z = 0.3
 _ONSET = 0.7  # magnitudes past the limit over which the share rises to 63% of its most
 _TILT = 2.0  # the learnt PDF is multiplied by (1+z) to this power, a magnitude, if all faintness is distance
+_LEAST_FILTERS = 3
+_HOPELESS = 1.5  # log likelihood a source, below the learnt method's
+_UNCOVERED, _MOST_TEMPLATES = 0.6, 0.8
 _MOST = 0.8  # the colours always keep a say
 
 
@@ -54,21 +64,78 @@ class FaintPrior(Stored):
         return replace(pdfs, mass=mass).with_diagnostics(p_beyond=share)
 
 
+class Handover(Stored):
+    """The share of a PDF that templates get: `least` for all, and more as a source leaves the training set."""
+
+    brightness: Brightness
+    coverage: Coverage
+    start: float  # the magnitude that 90% of the training set is brighter than
+    least: float
+
+    def __call__(self, pdfs: PDFs, catalog: Catalog, fitted: Callable[[Array], PDFs]) -> PDFs:
+        """`fitted` gives the templates' PDFs of some rows."""
+        away = -np.expm1(-np.maximum(self.brightness(catalog) - self.start, 0) / _ONSET)
+        away = np.maximum(away, _UNCOVERED * self.coverage.outside(catalog))
+        share = self.least + max(_MOST_TEMPLATES - self.least, 0) * away
+        rows, mass = np.flatnonzero(share), pdfs.mass.copy()
+        if len(rows):
+            mass[rows] += share[rows, None].astype(np.float32) * (fitted(rows).mass - mass[rows])
+        return replace(pdfs, mass=mass).with_diagnostics(p_templates=share)
+
+
 class ExtrapolatedModel(Model):
     model: Model
     prior: FaintPrior
+    templates: Model | None = None
+    handover: Handover | None = None
+    findings: tuple[str, ...] = ()
 
     def predict(self, catalog: Catalog) -> PDFs:
-        return self.prior(self.model.predict(catalog), catalog)
+        pdfs, templates = self.prior(self.model.predict(catalog), catalog), self.templates
+        if templates is None or self.handover is None:
+            return pdfs
+        return self.handover(pdfs, catalog, lambda rows: templates.predict(catalog[rows]))
+
+    def notes(self) -> list[str]:
+        return list(self.findings)
 
 
 class Extrapolate(CrossFitted):
-    """Gives sources fainter than the training set a chance of lying further away than any like them in it."""
+    """For sources beyond the training set: a chance of lying further away and, given filter curves, a template fit."""
 
     estimator: Estimator
+    templates: Estimator = Calibrate(Templates())
+    use_templates: bool = True
 
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
         prior, inner = FaintPrior.fit(train, rng), cross_fit(self.estimator, train, target, folds, rng)
+
+        def learnt(rows: Array) -> PDFs:
+            return prior(inner.unseen(rows), train[rows])
+
+        if not self.use_templates or len(set(train.filters) & set(train.bands)) < _LEAST_FILTERS:
+            return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior), learnt)
+        physics, z = cross_fit(self.templates, train, target, folds, rng), train.z[folds.judged]
+        likelihood = np.column_stack([fit.unseen(folds.judged).density_at(z) for fit in (inner, physics)]) + 0.003
+        weight = folds.weight[folds.judged]
+        if np.average(np.log(likelihood[:, 0] / likelihood[:, 1]), weights=weight) > _HOPELESS:
+            findings = ("Templates fit these spectra too poorly to be used. Check the filter curves.",)
+            return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=findings), learnt)
+        coverage, start = Coverage.fit(train, rng), float(np.quantile(prior.brightness(train[folds.judged]), 0.9))
+
+        def handed(rows: Array) -> Handover:
+            kept = earners(likelihood[rows], weight[rows])
+            least = best_shares(likelihood[rows], weight[rows], prior=2.0)[1] if 1 in kept else 0.0
+            return Handover(prior.brightness, coverage, start, float(least))
+
+        handover = folds.crossed(handed)
+        finding = (
+            f"Templates then give {handover(None).least:.0%} of each PDF, and more for sources outside the training "
+            f"set's colours or fainter than {prior.brightness.name} = {start:.1f}."
+        )
         return CrossFit(
-            lambda: ExtrapolatedModel(inner.model(), prior), lambda rows: prior(inner.unseen(rows), train[rows])
+            lambda: ExtrapolatedModel(inner.model(), prior, physics.model(), handover(None), (finding,)),
+            lambda rows: folds.each(
+                rows, lambda k, own: handover(k)(learnt(own), train[own], lambda some: physics.unseen(own[some]))
+            ),
         )

@@ -10,13 +10,9 @@ from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.pdfs import PDFs, Summary
 from pzazz.pooling import pooled
-from pzazz.stacking import best_shares
+from pzazz.stacking import best_shares, earners
 from pzazz.stored import Array
 
-# The log likelihood a source that a member must add, to be worth its time. Out-of-fold PDFs come from one model of an
-# ensemble, so they overstate what a second method adds to the whole ensemble by about half of this.
-_EARNS = 0.02
-_LEAST_TO_DROP = 100  # effective sources
 
 
 class StackModel(Model):
@@ -50,7 +46,7 @@ class Stack(CrossFitted):
             return np.column_stack([fits[k].unseen(rows).density_at(train.z[rows]) for k in members]) + 0.003
 
         everyone = list(range(len(fits)))
-        kept = _earners(likelihoods(folds.choosing, everyone), folds.weight[folds.choosing])
+        kept = earners(likelihoods(folds.choosing, everyone), folds.weight[folds.choosing])
         likelihood, weight = likelihoods(folds.judged, kept), folds.weight[folds.judged]
         shares = folds.crossed(lambda rows: best_shares(likelihood[rows], weight[rows], prior=2.0))
         names = [type(member).__name__ for member in self.members]
@@ -73,16 +69,3 @@ def _stacked(parts: list[PDFs], shares: Array) -> PDFs:
     return pooled(((slice(None), pdfs, share) for pdfs, share in zip(plain, shares, strict=True)), len(parts[0]))
 
 
-def _earners(likelihood: Array, weight: Array) -> list[int]:
-    """The members left after dropping, one by one, those without which the stack is hardly worse."""
-
-    def score(members: list[int]) -> float:
-        return weight @ np.log(likelihood[:, members] @ best_shares(likelihood[:, members], weight)) / weight.sum()
-
-    kept = list(range(likelihood.shape[1]))
-    while len(kept) > 1 and weight.sum() ** 2 >= _LEAST_TO_DROP * (weight @ weight):
-        fewer = max(([k for k in kept if k != out] for out in kept), key=score)
-        if score(kept) - score(fewer) > _EARNS:
-            break
-        kept = fewer
-    return kept
