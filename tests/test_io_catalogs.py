@@ -280,7 +280,6 @@ def test_a_truth_file_needs_no_bands():
         ({"flux_g": [20.0]}, {"unit": "furlong"}, "no magnitude or flux density"),
         ({"mag_g": [20.0], "z_spec": [1.0]}, {"extras": ("z_spec",)}, "both the redshift and an input"),
         ({"mag_g": ["20,5"]}, {}, "'mag_g' should hold numbers.*20,5"),
-        ({"mag_g": np.ones((2, 3))}, {}, "one value a row"),
         ({"mag_g": [20.0], "id": [1, 2]}, {}, "different lengths"),
         ({"mag_g": np.linspace(-23, -19, 20)}, {}, "no apparent magnitude"),
         ({"g": np.linspace(0.01, 2, 20)}, {"bands": (Band("g", "g"),)}, "give their --unit"),

@@ -63,6 +63,7 @@ class Layout(Stored):
         read_z: bool = True,
     ) -> CatalogSource:
         """A catalogue, read as the training file was, unless it lacks a band or is plainly in other units."""
+        require(not reading.where, "`where` selects training rows. A target keeps every row.")
         opened = open_catalog(source, reading, like=replace(self.reading, weight=None), read_z=read_z)
         absent = [band for band in self.bands if band not in opened.bands]
         require(

@@ -36,7 +36,7 @@ from pzazz.zero_points import LEAST_CALIBRATORS, decide_offsets, measure_offsets
 log = logging.getLogger("pzazz")
 
 _TARGET_SAMPLE = 50_000
-_TARGET_OPTIONS = ("z", "id", "bands", "unit")
+_TARGET_OPTIONS = ("z", "id", "bands", "unit", "preset", "photometry", "fill", "extinction")
 
 
 def fit(train: Any, target: Any = None, *, threads: int | None = None, device: str = "auto", **options: Any) -> PhotoZ:
@@ -44,8 +44,9 @@ def fit(train: Any, target: Any = None, *, threads: int | None = None, device: s
 
     `target` is the catalogue to be predicted; methods that adapt to it see its photometry, never its redshifts.
 
-    Reading options: `z`, `id`, `bands`, `unit`, `extras`, `weight`, `keep`, `group_by`. The target is read
-    as `train` is, unless `target_z`, `target_id`, `target_bands` or `target_unit` says otherwise.
+    Reading options: `z`, `id`, `bands`, `unit`, `preset`, `photometry`, `fill`, `extinction`, `extras`, `weight`,
+    `keep`, `group_by`, `where`. The target is read as `train` is, unless one of the first eight is also given with
+    the prefix `target_`. `where` selects training rows only.
     Fitting options: `method` (a name or an estimator), `split_by`, `effort`, `contours`, `zmax`, `seed`,
     `zero_points`, `calibrators`, `stars`, `allow_missing_bands`, `check_units`.
     Any other keyword is a setting of the method, as is each entry of `settings`: `fit(train, method="gpz", basis=100)`.
@@ -112,7 +113,7 @@ class Training:
         starry = star_condition(train, stars)
         training_columns += (starry.column,) if starry else ()
         source = open_catalog(train, replace(reading, columns=(*reading.columns, *training_columns)))
-        remembered = replace(source.reading, columns=tuple(dict.fromkeys(reading.columns)))
+        remembered = replace(source.reading, columns=tuple(dict.fromkeys(reading.columns)), where=())
         _check_inputs(source, remembered)
         rng = np.random.default_rng([seed, *b"read"])
         catalog, star_rows = training_rows(source, starry, stars is not None, zmax, rng)
@@ -202,7 +203,9 @@ def _naming_target_options() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(re.sub(r"(?<= )--(z|id|band|unit)\b", r"--target-\1", str(error))) from error
+        raise InputError(
+            re.sub(r"(?<= )--(z|id|band|unit|preset|photometry|fill|extinction)\b", r"--target-\1", str(error))
+        ) from error
 
 
 def _zero_points(

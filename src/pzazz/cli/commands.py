@@ -80,14 +80,20 @@ def run(train: str, target: str, output: str, **chosen: Any) -> None:
 @cli.command()
 @click.argument("catalog")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--write-config", metavar="FILE.toml", help="Write the whole reading, to edit and give to --config.")
 @options.reading
 @options.configurable
-def inspect(catalog: str, as_json: bool, **reading: Any) -> None:
+def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: Any) -> None:
     """Show how a catalogue is understood."""
     from pzazz.io.catalogs import open_catalog
+    from pzazz.io.configs import write_reading
     from pzazz.io.reading import Reading
 
-    description = open_catalog(catalog, Reading.from_options(**reading)).describe()
+    _check_outputs([write_config], [catalog])
+    source = open_catalog(catalog, Reading.from_options(**reading))
+    description = source.describe()
+    if write_config is not None:
+        write_reading(write_config, source.reading)
     if as_json:
         click.echo(json.dumps(description, indent=1))
     else:

@@ -73,7 +73,9 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
             continue
         if not isinstance(value, list | dict):
             value = _as_typed(key, value, option)
-        if option.multiple and isinstance(value, dict):  # band.g = ["GMAG", "GERR"]
+        if option.multiple and isinstance(value, dict) and option.type is click.UNPROCESSED:  # [band.g]
+            value = [value]
+        elif option.multiple and isinstance(value, dict):  # unit.W1 = "vega"
             value = [f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}" for k, v in value.items()]
         elif option.multiple and not isinstance(value, list):
             value = [value]
@@ -96,29 +98,42 @@ def _as_typed(key: str, value: Any, option: click.Option) -> Any:
         raise InputError(f"{key}: {error.message}") from error
 
 
+_BANDS: dict[str, Any] = {"multiple": True, "type": click.UNPROCESSED, "metavar": "NAME=VALUE[,ERROR]"}
+_PRESETS = ", ".join(sorted(path.stem for path in (Path(__file__).parents[1] / "io" / "presets").glob("*.toml")))
+
 naming = _together(
     click.option("--z", metavar="COLUMN", help="The spectroscopic redshift.  [default: z_spec]"),
     click.option("--id", metavar="COLUMN", help="The identifier.  [default: id, or the row number]"),
     click.option(
         "--band",
         "bands",
+        **_BANDS,
+        help="A band and its columns; repeat it.  [default: recognised by name]",
+    ),
+    click.option("--preset", multiple=True, metavar="NAME", help=f"Conventions to follow; repeat it: {_PRESETS}."),
+    click.option("--photometry", multiple=True, metavar="PATTERN", help="A kind to read, as 'modelMag_*'; repeat it."),
+    click.option("--fill", **_BANDS, help="Further columns for a band's gaps, as K=KUK,KUK_ERR,offset=0.03."),
+    click.option(
+        "--extinction",
         multiple=True,
-        metavar="NAME=VALUE[,ERROR]",
-        help="A band and its columns; repeat it.  [default: mag_X with magerr_X, or flux_X with fluxerr_X]",
+        metavar="HOW",
+        help="Galactic: 'A_*', 'transmission:T_*', EBV:g=3.2,r=2.2, done or none.  [default: as the preset says]",
     ),
     click.option(
         "--unit",
         multiple=True,
         metavar="[BAND,...=]UNIT",
-        help="Of the photometry, or of some bands: ab, vega, ujy, njy, nanomaggy, ...; repeat it.",
+        help="Of the photometry, or of some bands: ab, vega, ujy, njy, nanomaggy, zp:25, asinh:B, ...; repeat it.",
     ),
 )
 target_naming = _together(
     click.option("--target-z", metavar="COLUMN", help="As --z, where the target differs."),
     click.option("--target-id", metavar="COLUMN", help="As --id, where the target differs."),
-    click.option(
-        "--target-band", "target_bands", multiple=True, metavar="NAME=VALUE[,ERROR]", help="As --band, likewise."
-    ),
+    click.option("--target-band", "target_bands", **_BANDS, help="As --band, likewise."),
+    click.option("--target-preset", multiple=True, metavar="NAME", help="As --preset, likewise."),
+    click.option("--target-photometry", multiple=True, metavar="PATTERN", help="As --photometry, likewise."),
+    click.option("--target-fill", **_BANDS, help="As --fill, likewise."),
+    click.option("--target-extinction", multiple=True, metavar="HOW", help="As --extinction, likewise."),
     click.option("--target-unit", multiple=True, metavar="[BAND,...=]UNIT", help="As --unit, likewise."),
 )
 keeping = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output; repeat it.")
@@ -126,6 +141,7 @@ reading = _together(
     naming,
     click.option("--extra", "extras", multiple=True, metavar="COLUMN", help="A further feature; repeat it."),
     click.option("--weight", metavar="COLUMN", help="Each training source's weight."),
+    click.option("--where", multiple=True, metavar="CONDITION", help="Use only such training rows, as 'flag>=3'."),
     keeping,
 )
 matching = _together(

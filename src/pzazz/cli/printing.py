@@ -84,6 +84,8 @@ def tomography(bins: Sequence[Mapping[str, Any]]) -> None:
 
 def description(found: Mapping[str, Any]) -> None:
     click.echo(f"{found['name']}: {found['rows']:,} rows\nId: {found['id'] or 'the row number'}")
+    if found["where"]:
+        click.echo(f"Left out: {found['left_out']:,} more rows, which do not have {' and '.join(found['where'])}")
     z = found["redshifts"]
     span = f", from {z['min']:.3f} to {z['max']:.3f}" if z["usable"] else ""
     counts = f"{z['usable']:,} usable{span}; {z['unusable']:,} unusable (0 or less, 20 or more); {z['absent']:,} empty"
@@ -102,6 +104,13 @@ def description(found: Mapping[str, Any]) -> None:
         ]
     )
     click.echo()
+    corrected = [band for band in found["bands"] if band["extinction"]]
+    if not corrected:
+        click.echo("Galactic extinction: no correction is made")
+    for band in found["bands"]:
+        dust = [f"extinction {band['extinction'] or 'not corrected'}"] if corrected else []
+        if notes := [*band["notes"], *dust, *([f"filter {band['filter']}"] if band["filter"] else [])]:
+            click.echo(f"{band['name']}: {'; '.join(notes)}")
     for band in found["bands"]:
         for marker in band["markers"]:
             click.echo(f"{band['value']}: {marker['count']:,} of {marker['value']}, taken as {marker['taken_as']}")

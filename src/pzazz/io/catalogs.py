@@ -1,5 +1,6 @@
 """Catalogues from files and tables, whole or a chunk at a time."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,11 +12,13 @@ from pzazz.catalog import Catalog, is_redshift
 from pzazz.errors import InputError, require
 from pzazz.io.census import Census
 from pzazz.io.formats.base import CHUNK_ROWS, Columns, TableSource, reading_errors, spans, to_floats
-from pzazz.io.measurements import is_gap_marker, measure
+from pzazz.io.measurements import BandReader, is_gap_marker
+from pzazz.io.presets import translated
 from pzazz.io.reading import BY_NAME, Band, Reading
-from pzazz.io.recognition import find, resolve
+from pzazz.io.recognition import find, required, resolve
 from pzazz.io.tables import open_table
-from pzazz.io.units import parse_unit
+from pzazz.io.units import is_magnitude
+from pzazz.selection import Condition
 from pzazz.stored import Array
 
 
@@ -52,6 +55,7 @@ class CatalogSource(ABC):
     units: dict[str, str]  # that the table declares for those
     _unit_origins: dict[str, str]
     _unused: list[str]
+    _left_out = 0  # by `reading.where`, known once every row has been read
 
     @abstractmethod
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
@@ -66,7 +70,21 @@ class CatalogSource(ABC):
         return (catalog for catalog, _ in self._chunks(size))
 
     def read(self) -> Catalog:
-        return Catalog.concatenate(list(self.chunks()))
+        return self._selected(Catalog.concatenate(list(self.chunks())))
+
+    def _selected(self, catalog: Catalog) -> Catalog:
+        """Says what the conditions left out."""
+        if self.reading.where:
+            conditions, rows = " and ".join(self.reading.where), len(catalog) + self._left_out
+            require(len(catalog), f"{self.name}: none of its {rows:,} rows has {conditions}. Loosen --where.")
+            logging.getLogger("pzazz").warning(
+                "%s: left out %s of %s rows, which do not have %s.",
+                self.name,
+                f"{self._left_out:,}",
+                f"{rows:,}",
+                conditions,
+            )
+        return catalog
 
     def sample(self, size: int, rng: np.random.Generator) -> Catalog:
         """At most `size` rows, left in order: those that draw the smallest random keys."""
@@ -86,7 +104,8 @@ class CatalogSource(ABC):
         census = Census(self.reading)
         for catalog, raw in self._chunks(CHUNK_ROWS):
             census.add(catalog, raw)
-        return {"name": self.name, **census.summary(self._unit_origins), "unused": self._unused}
+        selection = {"where": list(self.reading.where), "left_out": self._left_out}
+        return {"name": self.name, **census.summary(self._unit_origins), **selection, "unused": self._unused}
 
     def _other(self, name: str, values: Array) -> Array:
         """Numbers that a method uses become floats, with markers as gaps. Those only copied stay as they are."""
@@ -100,27 +119,40 @@ class _Tabled(CatalogSource):
     def __init__(
         self, table: TableSource, reading: Reading, like: Reading | None, need_bands: bool, read_z: bool
     ) -> None:
-        self._table, self.name, self.rows = table, table.name, table.rows
+        self._table, self.name, self.rows = table, table.name, None if reading.where else table.rows
         with reading_errors(self.name):
+            if not read_z:
+                reading = replace(reading, z=find(reading.z, table.names))
+            if not (reading.bands or reading.photometry or like):
+                reading = replace(reading, bands=translated(self.name, reading.preset, table.names))
             self.reading, self._unit_origins = resolve(table.names, table.units, reading, like, need_bands)
+            self._readers = [BandReader(band) for band in self.reading.bands]
+            self._conditions = _conditions(reading, table.names)
         found = self.reading = self.reading if read_z else replace(self.reading, z=None)
-        self._units = [parse_unit(str(band.unit), band.name) for band in found.bands]
-        photometry = [column for band in found.bands for column in (band.value, band.error)]
+        photometry = [column for band in found.bands for column in band.columns]
         self._numbers = list(filter(None, [*photometry, found.z, found.weight]))
         others = filter(None, [*found.extras, *found.columns, *found.keep, found.group_by])
         self.spellings = {name: str(find(name, table.names)) for name in others}
         self.units = {name: table.units.get(column, "").strip() for name, column in self.spellings.items()}
         self._needed = [*self._numbers, *self.spellings.values(), *filter(None, [found.id])]
+        self._needed += [condition.column for condition in self._conditions]
         self._unused = [name for name in table.names if name not in self._needed]
         self._check_magnitudes()
 
     def _check_magnitudes(self) -> None:
-        """Refuse columns that were assumed to be apparent magnitudes, and plainly are not."""
-        assumed = [b.value for b in self.reading.bands if b.unit == "ab" and self._unit_origins[b.name] == "assumed"]
-        first = next(self._table.chunks(assumed, 2000, assumed)) if assumed else {}
+        """Refuse columns that plainly are not in the unit that was assumed."""
+        bands, origins = self.reading.bands, self._unit_origins
+        assumed = {b.value: str(b.unit) for b in bands if origins[b.name] in ("assumed", "preset")}
+        first = next(self._table.chunks(assumed, 2000, list(assumed))) if assumed else {}
         for name, values in first.items():
             values = values[np.isfinite(values) & (values != 0) & ~is_gap_marker(values) & (abs(values - 99.5) > 0.5)]
-            if len(np.unique(values)) >= 10:
+            if assumed[name] == "ujy" and len(values):
+                require(
+                    np.median(abs(values)) > 1e-9,
+                    f"{self.name}: column {name!r} is far too small to be in microjansky. Give its unit, as in --unit "
+                    "'erg/(s cm2 Hz)' or --preset lephare; if it is no band, list the bands with --band.",
+                )
+            elif is_magnitude(assumed[name]) and len(np.unique(values)) >= 10:
                 require(
                     3 < np.median(values) < 40,
                     f"{self.name}: column {name!r} has a median of {np.median(values):.4g}, which is no apparent "
@@ -128,18 +160,23 @@ class _Tabled(CatalogSource):
                 )
 
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
-        start = 0
+        start = left_out = 0
         for raw in self._table.chunks(self._needed, size, self._numbers, self.reading.id):
-            catalog = self._clean(raw, start)
+            with reading_errors(self.name):
+                wanted = _meeting(self._conditions, raw)
+            catalog = self._clean(raw, start, wanted)
             start += len(catalog)
+            if self._conditions:
+                left_out += int(np.count_nonzero(~wanted))
+                catalog, raw = catalog[wanted], {name: column[wanted] for name, column in raw.items()}
             yield catalog, raw
+        self._left_out = left_out
 
-    def _clean(self, raw: Columns, start: int) -> Catalog:
+    def _clean(self, raw: Columns, start: int, wanted: Array) -> Catalog:
         reading, rows = self.reading, len(next(iter(raw.values()), ()))
         flux, error, state = (np.empty((rows, len(reading.bands)), kind) for kind in (float, float, np.uint8))
-        for at, (band, unit) in enumerate(zip(reading.bands, self._units, strict=True)):
-            errors = raw[band.error] if band.error else None
-            flux[:, at], error[:, at], state[:, at] = measure(raw[band.value], errors, unit)
+        for at, reader in enumerate(self._readers):
+            flux[:, at], error[:, at], state[:, at] = reader(raw)
         z = raw[reading.z] if reading.z else None
         return Catalog.from_fluxes(
             self.bands,
@@ -148,7 +185,7 @@ class _Tabled(CatalogSource):
             state=state,
             id=raw[reading.id] if reading.id else np.arange(start, start + rows),
             z=z,
-            weight=_weights(raw[reading.weight], z, self, start) if reading.weight else None,
+            weight=_weights(np.where(wanted, raw[reading.weight], 0), z, self, start) if reading.weight else None,
             columns={name: self._other(name, raw[column]) for name, column in self.spellings.items()},
             extras=reading.extras,
             keep=reading.keep,
@@ -158,14 +195,20 @@ class _Tabled(CatalogSource):
 
 class _Cleaned(CatalogSource):
     def __init__(self, catalog: Catalog, reading: Reading, like: Reading) -> None:
-        self.name, self.rows = "the catalogue", len(catalog)
+        self.name = "the catalogue"
         # Described as the table of fluxes that would be read into it.
         bands = tuple(Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands)
         with reading_errors(self.name):
             require(
-                not (reading.z or reading.id or reading.bands or reading.unit),
+                not (reading.z or reading.id or reading.bands or reading.unit)
+                and not (reading.preset or reading.photometry or reading.fill or reading.extinction),
                 "a Catalog already has its redshifts, ids, bands and units. Leave those options out.",
             )
+            if reading.where:
+                columns = {"z_spec": catalog.z, "id": catalog.id, **catalog.columns}
+                wanted = _meeting(_conditions(reading, list(columns)), columns)
+                catalog, self._left_out = catalog[wanted], int(np.count_nonzero(~wanted))
+            self.rows = len(catalog)
             own = replace(
                 reading,
                 extras=catalog.extras + reading.extras,
@@ -188,7 +231,22 @@ class _Cleaned(CatalogSource):
         return ((self._catalog[rows], {}) for rows in spans(len(self._catalog), size))
 
     def read(self) -> Catalog:
-        return self._catalog
+        return self._selected(self._catalog)
+
+
+def _conditions(reading: Reading, names: list[str]) -> list[Condition]:
+    return [replace(one, column=required(one.column, names)) for one in map(Condition.parse, reading.where)]
+
+
+def _meeting(conditions: list[Condition], columns: Columns) -> Array:
+    """The rows that meet every condition. A marker such as -99 is neither less nor more than anything."""
+    wanted = np.array(True)
+    for condition in conditions:
+        values = columns[condition.column]
+        wanted = wanted & condition.holds(values)
+        if condition.test[0] in "<>":
+            wanted &= ~is_gap_marker(to_floats(values, condition.column))
+    return wanted
 
 
 def _weights(values: Array, z: Array | None, source: CatalogSource, start: int) -> Array:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from pzazz.catalog import Catalog, State
+from pzazz.io.extinction import correction
 from pzazz.io.formats.base import Columns
-from pzazz.io.reading import Reading
+from pzazz.io.reading import Band, Reading
 from pzazz.stored import Array
 
 _MAGNITUDE_STEP = 0.001  # of the histogram that gives the median
@@ -51,6 +52,9 @@ class Census:
                 "error": band.error,
                 "unit": band.unit,
                 "unit_from": unit_origins[band.name],
+                "filter": band.filter,
+                "notes": _notes(band),
+                "extinction": correction(band),
                 "states": {state.name.lower(): int(self._states[at, state]) for state in State},
                 "markers": [
                     {"value": value, "count": count, "taken_as": state}
@@ -80,6 +84,17 @@ class Census:
             "keep": list(reading.keep),
             "group_by": reading.group_by,
         }
+
+
+def _notes(band: Band) -> list[str]:
+    """What is done to a band, besides its unit and extinction."""
+    notes = {
+        f"{band.error} is an inverse variance": band.ivar,
+        f"{band.offset:+g} mag is added": band.offset,
+        f"limits by the rule {band.limits}": band.limits and band.error,
+    }
+    fills = [f"filled from {one.value} ({one.unit}, {one.offset:+g} mag)" for one in band.fill]
+    return [*(note for note, applies in notes.items() if applies), *fills]
 
 
 def _count_markers(markers: Counter[tuple[str, str]], values: Array, states: Array) -> None:

@@ -1,6 +1,8 @@
 """The options that say how a catalogue is read."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from itertools import starmap
 from typing import Any
 
 from pzazz.errors import require, unknown
@@ -8,23 +10,84 @@ from pzazz.stored import Stored
 
 
 class Band(Stored):
-    """Where one band's photometry is."""
+    """Where one band's photometry is, and how it is read."""
 
     name: str
     value: str  # the column of magnitudes or fluxes
     error: str | None = None
     unit: str | None = None
+    filter: str | None = None  # its curve, for `load_filter`
+    ivar: bool = False  # the error column holds inverse variances
+    offset: float = 0.0  # magnitudes to add
+    limits: str | None = None  # how upper limits are marked
+    extinction: str | None = None  # the column of magnitudes to subtract, once multiplied by the coefficient
+    coefficient: float = 1.0
+    transmission: str | None = None  # or the column to divide fluxes by
+    dereddened: bool = False  # the file's values are already corrected
+    fill: tuple["Band", ...] = ()  # where to look, in order, when this has no measurement
+
+    @classmethod
+    def of(cls, given: "Band | str | Mapping[str, Any]") -> "Band":
+        """From text, or from a table of the fields."""
+        if isinstance(given, Band | str):
+            return cls.parse(given) if isinstance(given, str) else given
+        keys = {key: cls._typed(key, value) for key, value in given.items() if key != "fill" and value is not None}
+        require({"name", "value"} <= keys.keys(), f"the band {keys.get('name')!r} needs a value column.")
+        return cls(**keys, fill=_bands({keys["name"]: one} for one in _listed(given.get("fill"))))
 
     @classmethod
     def parse(cls, text: str) -> "Band":
-        """From NAME=VALUE_COLUMN[,ERROR_COLUMN]."""
-        name, _, columns = text.partition("=")
-        parts = [part.strip() for part in (name, *columns.split(","))]
+        """From NAME=VALUE_COLUMN[,ERROR_COLUMN][,KEY=VALUE ...]."""
+        name, _, rest = text.partition("=")
+        parts = [part.strip() for part in (name, *rest.split(","))]
+        columns, pairs = [p for p in parts if "=" not in p], [p.partition("=") for p in parts if "=" in p]
         require(
-            all(parts) and len(parts) <= 3,
+            all(parts) and 2 <= len(columns) <= 3,
             f"cannot understand the band {text!r}. Write NAME=VALUE_COLUMN[,ERROR_COLUMN], as in g=GMAG,GERR.",
         )
-        return cls(*parts)
+        keys = {key.strip(): value.strip() for key, _, value in pairs}
+        return cls.of(dict(zip(("name", "value", "error"), columns, strict=False)) | keys)
+
+    @classmethod
+    def _typed(cls, key: str, value: Any) -> Any:
+        if key not in cls.__dataclass_fields__:
+            raise unknown("key of a band", key, cls.__dataclass_fields__)
+        default, text = getattr(cls, key, None), str(value)
+        if isinstance(default, bool):
+            require(text.lower() in ("true", "false"), f"a band's {key} is true or false, not {value!r}.")
+            return text.lower() == "true"
+        if isinstance(default, float):
+            require(
+                re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e-\d+)?", text), f"a band's {key} is a number, not {value!r}."
+            )
+            return float(text)
+        return text
+
+    @property
+    def columns(self) -> list[str]:
+        """All that it is read from."""
+        own = filter(None, [self.value, self.error, self.extinction, self.transmission])
+        return [*own, *(column for other in self.fill for column in other.columns)]
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
+def _bands(given: Iterable[Any]) -> tuple[Band, ...]:
+    """Each item is a band, its text, or a table from names to columns or to fields."""
+
+    def named(name: str, value: Any) -> Band:
+        if isinstance(value, str):
+            return Band.parse(f"{name}={value}")
+        columns = dict(zip(("value", "error", "unit"), _listed(value), strict=False))
+        return Band.of({**(value if isinstance(value, Mapping) else columns), "name": name})
+
+    return tuple(
+        band
+        for item in given
+        for band in (starmap(named, item.items()) if isinstance(item, Mapping) else [Band.of(item)])
+    )
 
 
 class Reading(Stored):
@@ -39,6 +102,11 @@ class Reading(Stored):
     keep: tuple[str, ...] = ()  # copied to the output
     group_by: str | None = None
     columns: tuple[str, ...] = ()  # others that a method needs, such as those it splits by
+    preset: tuple[str, ...] = ()
+    photometry: tuple[str, ...] = ()  # the kinds to read, as patterns such as modelMag_*
+    fill: tuple[Band, ...] = ()  # further columns for the bands of these names
+    extinction: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()  # conditions that a row must meet
 
     @classmethod
     def from_options(cls, **options: Any) -> "Reading":
@@ -49,12 +117,10 @@ class Reading(Stored):
             if name == "unit" and value is not None:
                 listed = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
                 options[name] = tuple(map(str, listed)) if isinstance(listed, list | tuple) else str(listed)
-            elif isinstance(value, Mapping):
-                value = [Band(key, *([v] if isinstance(v, str) else v)) for key, v in value.items()]
-            if isinstance(getattr(cls, name), tuple):
-                options[name] = (value,) if isinstance(value, str) else tuple(value or ())
-        bands = tuple(Band.parse(band) if isinstance(band, str) else band for band in options.pop("bands", ()))
-        return cls(bands=bands, **options)
+            elif isinstance(getattr(cls, name), tuple):
+                items = (value,) if isinstance(value, str | Mapping | Band) else tuple(value or ())
+                options[name] = _bands(items) if name in ("bands", "fill") else items
+        return cls(**options)
 
     @property
     def units(self) -> dict[str, str]:
