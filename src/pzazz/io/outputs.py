@@ -24,7 +24,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield temporary
         temporary.replace(target)
     except OSError as error:
-        raise _unwritable(path, error.strerror or str(error)) from error
+        raise _unwritable(path, os.strerror(error.errno) if error.errno else str(error)) from error
     finally:
         with suppress(OSError):
             temporary.unlink()

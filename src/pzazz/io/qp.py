@@ -12,7 +12,7 @@ from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.errors import require
 from pzazz.grid import Grid
 from pzazz.io.formats.base import reading_errors, to_batch, to_numpy
-from pzazz.io.formats.hdf5 import read_dataset, write_datasets
+from pzazz.io.formats.hdf5 import creating, read_dataset, write_datasets
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.io.outputs import PathLike, replacing
 from pzazz.io.tables import existing_file
@@ -28,8 +28,9 @@ _BLOCK_ROWS = 256
 class QpWriter:
     """Takes PDFs a chunk at a time."""
 
-    def __init__(self, file: h5py.File, grid: Grid, stack: ExitStack) -> None:
-        self._file, self._grid, self._stack = file, grid, stack
+    def __init__(self, path: Path, grid: Grid, stack: ExitStack) -> None:
+        file, self._check_disk = stack.enter_context(creating(path))
+        self._file, self._path, self._grid, self._stack = file, path, grid, stack
         self._ancillary: Spool | None = None
         file["meta/pdf_name"] = np.array([b"hist"])
         file["meta/pdf_version"] = np.array([0], np.int64)
@@ -45,9 +46,10 @@ class QpWriter:
         start = len(self._density)
         self._density.resize(start + len(density), axis=0)
         self._density[start:] = density
+        self._check_disk()
         batch = to_batch({name: pdfs.estimates[name] for name in _ANCILLARY})
         if self._ancillary is None:
-            self._ancillary = self._stack.enter_context(spooling(Path(self._file.filename), batch.schema))
+            self._ancillary = self._stack.enter_context(spooling(self._path, batch.schema))
         self._ancillary.write(batch)
 
     def _finish(self) -> None:
@@ -58,8 +60,8 @@ class QpWriter:
 @contextmanager
 def qp_writer(path: PathLike, grid: Grid) -> Iterator[QpWriter]:
     """A file of histograms, which appears when the block ends well."""
-    with replacing(path) as temporary, h5py.File(temporary, "w") as file, ExitStack() as stack:
-        writer = QpWriter(file, grid, stack)
+    with replacing(path) as temporary, ExitStack() as stack:
+        writer = QpWriter(temporary, grid, stack)
         yield writer
         writer._finish()
 

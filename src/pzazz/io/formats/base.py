@@ -3,6 +3,7 @@
 A column is a NumPy array of floats (NaN in gaps), of text ("" in gaps), or of integers or booleans (masked in gaps).
 """
 
+import csv
 import gzip
 import re
 import zlib
@@ -40,7 +41,8 @@ class TableSource(ABC):
 
     def _declare(self, columns: Iterable[tuple[str, Sequence[int]]], units: Mapping[str, str]) -> None:
         """Set `names` and `units` from each stored column's shape in one row. Vectors give NAME[0], NAME[1], ..."""
-        self.names, elements = [], {}
+        self.names = []
+        elements: dict[str, tuple[str, int, int]] = {}
         for name, shape in columns:
             length = int(np.prod(shape)) if shape else 0
             own = {f"{name}[{at}]": (name, at, length) for at in range(length)}
@@ -129,7 +131,7 @@ def reading_errors(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    except (OSError, EOFError, ValueError, zlib.error, pa.ArrowException) as error:
+    except (OSError, EOFError, ValueError, csv.Error, zlib.error, pa.ArrowException) as error:
         cause = "".join(filter(str.isprintable, str(error)[:200])).rstrip(".")
         raise InputError(
             f"{name}: cannot read the table ({cause}). Check that it is whole and in the format that its ending names."

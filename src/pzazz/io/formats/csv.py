@@ -27,7 +27,8 @@ _RECORD = re.compile(rb"(?:#[^\r\n]*|(?:" + _QUOTED + rb'|"|[^"\r\n]+)*)(?:\r\n?
 _FIELD = re.compile(rb'(?:"[^"]*")+|\S+')
 _CODE = r"^(0\d+|-?\d{16,})$"  # digits that a float would damage
 _SUMMARY_ROW = r"(?i)^\s*(grand total|totals?|sum|average)\W*$"
-_TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
+_TYPES = [pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string()]
+_ID_TYPES = [pa.int64(), pa.uint64(), pa.string()]
 
 
 class CsvTable(TableSource):
@@ -66,7 +67,7 @@ class CsvTable(TableSource):
             arrow_csv.ReadOptions(
                 column_names=list(map(str, range(len(self.names)))), use_threads=False, block_size=len(block) + 1
             ),
-            arrow_csv.ParseOptions(delimiter=self._layout.delimiter, newlines_in_values=True),
+            arrow_csv.ParseOptions(delimiter=self._layout.delimiter, newlines_in_values=b'"' in block),
             arrow_csv.ConvertOptions(
                 column_types={places[name]: kind for name, kind in types.items()},
                 include_columns=list(places.values()),
@@ -101,16 +102,22 @@ class CsvTable(TableSource):
             yield columns
 
     def _settle(self, names: Sequence[str], id: str | None) -> None:
-        """Find, in one pass, the narrowest type that keeps every value of each column."""
-        fitting = {name: list(_TYPES) for name in names if (name, name == id) not in self._types}
-        if id in fitting:
-            fitting[id] = [pa.int64(), pa.uint64(), pa.string()]
-        for text in self._columns(dict.fromkeys(fitting, pa.string()), False) if fitting else ():
-            for name, types in fitting.items():
-                types[:] = _fitting(text[name], types, self._layout.decimal)
-                if name == id and types == [pa.string()]:
-                    summed = text[name].filter(pc.match_substring_regex(text[name], _SUMMARY_ROW)).to_pylist()
-                    require(not summed, f"the row {summed[:1]} is a spreadsheet's summary, not a source. Delete it.")
+        """Find the narrowest type that keeps every value of each column."""
+        fitting = {name: _ID_TYPES if name == id else _TYPES for name in names if (name, name == id) not in self._types}
+        unsettled = set(fitting)
+        while unsettled:
+            blocks, unsettled = self._columns(dict.fromkeys(unsettled, pa.string()), False), set()
+            for count, block in enumerate(blocks):
+                for name, text in block.items():
+                    while not _fits(text, fitting[name][0], self._layout.decimal):
+                        fitting[name] = fitting[name][1:]
+                        if count:  # the earlier blocks have yet to be tried in the new type
+                            unsettled.add(name)
+                    if name == id and fitting[name][0] == pa.string():
+                        summed = text.filter(pc.match_substring_regex(text, _SUMMARY_ROW)).to_pylist()
+                        require(
+                            not summed, f"the row {summed[:1]} is a spreadsheet's summary, not a source. Delete it."
+                        )
         self._types |= {(name, name == id): types[0] for name, types in fitting.items()}
 
     def _chunks(
@@ -135,26 +142,29 @@ def _to_closing_quote(lines: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _single_spaced(block: bytes) -> bytes:
-    split = _FIELD.findall if b'"' in block else bytes.split
-    return b"\n".join(map(b" ".join, map(split, block.splitlines())))
+    """One blank between fields, and none at either end of a line."""
+    if b'"' in block:
+        return b"\n".join(b" ".join(_FIELD.findall(line)) for line in block.splitlines())
+    codes = np.frombuffer(b"".join([b"\n", block.replace(b"\t", b" "), b"\n"]), np.uint8)
+    space = codes <= ord(" ")
+    if not (space[2:-1] & space[1:-2]).any() and codes[1] != ord(" ") != codes[-2]:
+        return codes.tobytes()
+    codes = codes[np.append((codes[:-1] != ord(" ")) | ~space[1:], True)]  # the last blank before each field is left
+    return codes.tobytes().replace(b"\n ", b"\n").replace(b"\r ", b"\r")
 
 
-def _fitting(text: pa.Array, types: list[pa.DataType], decimal: str) -> list[pa.DataType]:
-    """Those of `types` that hold all of `text` without loss."""
-    if types == [pa.string()] or text.null_count == len(text):
-        return types
+def _fits(text: pa.Array, kind: pa.DataType, decimal: str) -> bool:
+    """Whether `kind` holds all of `text` without loss."""
+    if kind == pa.string():
+        return True
     text = pc.ascii_trim_whitespace(text)
-
-    def fits(kind: pa.DataType) -> bool:
-        if kind == pa.float64() and pc.any(pc.match_substring_regex(text, _CODE)).as_py():
-            return False
-        try:
-            values = _convert(text, kind, "", decimal)
-        except (pa.ArrowInvalid, InputError):
-            return False
-        return not pa.types.is_integer(kind) or values.cast(pa.string()).equals(text)  # not 007 or 0x7
-
-    return [*filter(fits, types[:-1]), pa.string()]
+    if kind == pa.float64() and pc.any(pc.match_substring_regex(text, _CODE)).as_py():
+        return False
+    try:
+        values = _convert(text, kind, "", decimal)
+    except (pa.ArrowInvalid, InputError):
+        return False
+    return not pa.types.is_integer(kind) or values.cast(pa.string()).equals(text)  # not 007 or 0x7
 
 
 def _convert(column: pa.Array, kind: pa.DataType, name: str, decimal: str) -> pa.Array:

@@ -14,13 +14,16 @@ def read(path: Path, layout: str) -> MemoryTable:
         text = file.read().decode("utf-8-sig", "backslashreplace")
     *lines, unended = text.replace("\r\n", "\n").split("\n")
     require(lines, "the file has no rows. Copy or download it again.")
-    # Columns of fixed width would take the rest of a cut line for gaps.
-    require(
-        layout not in ("cds", "ipac") or not unended.strip() or len(unended) >= len(lines[-1].rstrip()),
-        "the file ends in the middle of a row. Copy or download it again.",
-    )
+    if unended.strip():
+        # Columns of fixed width would take the rest of a cut line for gaps.
+        cut = layout in ("cds", "ipac") and len(unended) < len(lines[-1].rstrip())
+        require(not cut, "the file ends in the middle of a row. Copy or download it again.")
+        lines.append(unended)
+    while lines[1:] and not lines[-1].strip():
+        lines.pop()
     try:
-        table = ascii.read([*lines, unended], format=layout, guess=False)
+        table = ascii.read(lines, format=layout, guess=False)
     except (LookupError, TypeError) as error:  # as from a header that is cut short
         raise ValueError(f"damaged {layout.upper()} header") from error
+    require(table.colnames, "its header is cut short. Copy or download it again.")
     return MemoryTable(table, str(path))

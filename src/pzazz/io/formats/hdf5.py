@@ -1,6 +1,7 @@
 """HDF5: a group with one dataset a column, as RAIL writes, or one compound dataset, as Astropy does."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,11 +40,12 @@ class Hdf5Table(TableSource):
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
         with h5py.File(self._path) as file:
             table = file[self._place]
+            datasets = {} if isinstance(table, h5py.Dataset) else {name: table[name] for name in names}
             for rows in spans(self.rows, size):
                 if isinstance(table, h5py.Dataset):
                     yield table.fields(names)[rows]
                 else:
-                    yield {name: read_dataset(table[name], rows) for name in names}
+                    yield {name: read_dataset(dataset, rows) for name, dataset in datasets.items()}
 
 
 def read_dataset(dataset: h5py.Dataset, rows: slice) -> Array:
@@ -67,13 +69,50 @@ def _find_table(file: h5py.File, choice: str | None) -> h5py.Group | h5py.Datase
 read = Hdf5Table
 
 
+class _Disk(io.FileIO):
+    """Holds back a failure to write, because HDF5 crashes the process when it cannot close a file."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
+    """A new file, and a check that raises any failure to write so far. Closing makes that check too."""
+    with _Disk(path, "w+") as disk:
+        try:
+            with h5py.File(disk, "w", track_order=True) as file:
+                yield file, disk.check
+        finally:
+            disk.check()
+
+
 @contextmanager
 def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
     for name in schema.names:
         require("/" not in name, f"HDF5 cannot name a column {name!r}. Write another format, such as .parquet.")
     with spooling(path, schema) as spool:
         yield spool.write
-        with h5py.File(path, "w", track_order=True) as file:
+        with creating(path) as (file, _):
             write_datasets(file, spool, descriptions)
 
 

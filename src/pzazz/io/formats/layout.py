@@ -28,7 +28,7 @@ class Layout:
 
 def find_layout(lines: list[str]) -> Layout:
     """From a file's first lines: the first delimiter under which some line names every column."""
-    require(not any("\0" in line for line in lines[:2]), "it is not UTF-8 text. Save it as CSV in UTF-8.")
+    require(not any("\0" in line for line in lines[:1]), "it is not UTF-8 text. Save it as CSV in UTF-8.")
     filled = {at: line.strip(" \r\n") for at, line in enumerate(lines) if line.strip(" \t\r\n,;\x1a")}
     require(filled, "the file is empty. Its first line should name the columns.")
     body = [at for at, line in filled.items() if not line.lstrip().startswith("#")][:_SAMPLE_ROWS] or [max(filled)]
@@ -47,7 +47,7 @@ def find_layout(lines: list[str]) -> Layout:
 
 
 def _split(line: str, delimiter: str) -> Row:
-    line = " ".join(line.split()) if delimiter == " " else line
+    line = " ".join(line.split() if delimiter == " " else line.splitlines())
     fields = next(csv.reader([line.lstrip("# ")], delimiter=delimiter, skipinitialspace=True), [])
     return [field.strip() for field in fields]
 
