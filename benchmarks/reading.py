@@ -53,9 +53,16 @@ def write(path, columns):
     path.write_bytes(b"# " + commas.read_bytes().replace(b",", b" "))
 
 
-def to_columns(path):
+def chunks(path):
     table = open_table(path)
-    return list(table.chunks(table.names, CHUNK_ROWS, table.names[1:], "id"))
+    return table.chunks(table.names, CHUNK_ROWS, table.names[1:], "id")
+
+
+READERS = {
+    "chunks": lambda path: sum(1 for _ in chunks(path)),
+    "chunks, all kept": lambda path: list(chunks(path)),
+    "Catalog": pzazz.read_catalog,
+}
 
 
 def cpu_seconds(read, path):
@@ -73,10 +80,9 @@ def main(rows=10**6, *formats):
     with tempfile.TemporaryDirectory() as folder:
         for name in formats or LIBRARIES:
             write(path := Path(folder) / f"catalogue.{name}", columns)
-            alone, table, catalog = (cpu_seconds(f, path) for f in (LIBRARIES[name], to_columns, pzazz.read_catalog))
-            results.append(
-                {"format": name, "library": alone, "columns": table, "ratio": table / alone, "Catalog": catalog}
-            )
+            alone = cpu_seconds(LIBRARIES[name], path)
+            ratios = {f"{what} / library": cpu_seconds(read, path) / alone for what, read in READERS.items()}
+            results.append({"format": name, "library (s)": alone, **ratios})
     show(results)
 
 
