@@ -5,9 +5,11 @@ import tempfile
 from pathlib import Path
 
 from common import MATCHED, PZAZZ, SHIFTED, best_peer, files, scorer, show, timed
+from filters import FILTERS
 
 parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `pzazz fit`.", allow_abbrev=False)
 parser.add_argument("--sets", default=",".join(MATCHED + SHIFTED))
+parser.add_argument("--filters", action="store_true", help="give each set its filter curves")
 parser.add_argument("--peers", default="", help="those to compare with; all by default")
 chosen, options = parser.parse_known_args()
 
@@ -15,9 +17,10 @@ DIGITS = {"nmad": 4, "outliers": 2, "cde": 2, "nll": 3, "pit_ks": 3, "tails": 2,
 rows = []
 for name in chosen.sets.split(","):
     train, test = files(name)
+    curves = [f"--filter={band}={curve}" for band, curve in FILTERS[name].items() if chosen.filters]
     with tempfile.TemporaryDirectory() as folder:
         model, estimates, pdfs = (Path(folder) / file for file in ("model.pzazz", "z.parquet", "pdfs.hdf5"))
-        fit = timed(*PZAZZ, "fit", train, "--target", test, "-o", model, "--quiet", *options)
+        fit = timed(*PZAZZ, "fit", train, "--target", test, "-o", model, "--quiet", *options, *curves)
         timed(*PZAZZ, "predict", model, test, "-o", estimates, "--pdfs", pdfs, "--quiet")
         ours = scorer.score_files(test, estimates, pdfs)
     peer = best_peer(name, list(filter(None, chosen.peers.split(","))))

@@ -20,6 +20,9 @@ from pzazz.recipes import RECIPES
 QUICK = {
     "auto": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3, "trees": 10, "use_errors": False},
     "network": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3},
+    "templates": {"agn": "none", "error_floor": 0.05, "learn_prior": False},
+    "combined": {"components": 3, "basis": 30, "draws": 2, "agn": "none", "error_floor": 0.05, "learn_prior": False},
+    "hierarchical": {"basis": 5, "agn": "none", "error_floor": 0.05, "learn_prior": False},
     "gpz-gomes": {"basis": 5},
     "gpz": {},
     "gpz-gcsl": {"components": 3},
@@ -33,11 +36,23 @@ QUICK = {
 }
 TRAIN, TARGET = relation(900, 1, gaps=0.1), relation(600, 2, gaps=0.1)
 
-pytestmark = pytest.mark.parametrize("method", RECIPES)
+PHYSICAL = ("templates", "combined", "hierarchical")
+FILTERS = {band: f"sdss_{band}0" for band in BANDS}
+
+
+@pytest.fixture(params=RECIPES, scope="module")
+def method(request):
+    return request.param
+
+
+@pytest.fixture(params=[name for name in RECIPES if name not in PHYSICAL], scope="module")
+def learner(request):
+    """No galaxy has the colours of `relation`, so test_templates.py checks the others' accuracy."""
+    return request.param
 
 
 def fit(method, train=TRAIN, target=TARGET, **options):
-    return pzazz.fit(train, target, method=method, settings=QUICK[method], **options)
+    return pzazz.fit(train, target, method=method, settings=QUICK[method], filters=FILTERS if method in PHYSICAL else None, **options)
 
 
 @cache
@@ -69,15 +84,15 @@ def test_pdfs_are_probabilities_and_summaries_agree(method):
     assert_allclose(pdfs.mass @ pdfs.grid.centers, pdfs.estimates["z_mean"], atol=1e-4)
 
 
-def test_intervals_cover_what_they_claim(method):
-    _, pdfs = fitted(method)
+def test_intervals_cover_what_they_claim(learner):
+    _, pdfs = fitted(learner)
     assert 0.6 < covered(pdfs, TARGET.z) < 0.78
     assert 0.9 < covered(pdfs, TARGET.z, 95) < 0.99
     assert np.std(pdfs.estimates["z_phot"] - TARGET.z) < 0.085  # the redshifts themselves spread by 0.16
 
 
-def test_sources_like_the_training_set_are_not_flagged(method):
-    assert np.mean(fitted(method)[1].flags == 0) > 0.93
+def test_sources_like_the_training_set_are_not_flagged(learner):
+    assert np.mean(fitted(learner)[1].flags == 0) > 0.93
 
 
 @given(rows=st.lists(st.integers(0, len(TARGET) - 1), min_size=1, max_size=12))
@@ -115,10 +130,10 @@ def test_a_weight_of_zero_or_a_bad_label_is_a_dropped_row(method):
     assert_same(fit(method, Catalog.concatenate([junk, TRAIN])).predict(TARGET), fitted(method)[1])
 
 
-def test_weights_have_an_effect(method):
+def test_weights_have_an_effect(learner):
     raised = np.arange(len(TRAIN)) % 2 == 0
     train = replace(TRAIN, z=TRAIN.z + 0.2 * raised, weight=np.where(raised, 9.0, 1.0))
-    shift = np.mean(fit(method, train).predict(TARGET).estimates["z_mean"] - TARGET.z)
+    shift = np.mean(fit(learner, train).predict(TARGET).estimates["z_mean"] - TARGET.z)
     assert shift == pytest.approx(0.18, abs=0.035)  # 0.1 without the weights
 
 
@@ -151,8 +166,8 @@ def test_too_faint_is_not_never_observed(method):
     assert np.abs(first - second).sum() > 0.1
 
 
-def test_a_band_never_missing_in_training_gives_wider_calibrated_pdfs(method):
-    model, pdfs = fitted(method)
+def test_a_band_never_missing_in_training_gives_wider_calibrated_pdfs(learner):
+    model, pdfs = fitted(learner)
     without = TARGET.with_bands(["u", "r", "i"])
     with pytest.raises(pzazz.InputError, match=r"band g, .*--allow-missing-bands"):
         model.predict(without)
@@ -161,11 +176,11 @@ def test_a_band_never_missing_in_training_gives_wider_calibrated_pdfs(method):
     assert 0.55 < covered(wider, TARGET.z) < 0.85
 
 
-def test_a_deep_upper_limit_says_faint_and_a_shallow_one_says_nothing(method):
+def test_a_deep_upper_limit_says_faint_and_a_shallow_one_says_nothing(learner):
     def pdf(state, flux):
         source = one_source([21, 21, 21, 21])
         source.flux[0, 0], source.error[0, 0], source.state[0, 0] = flux, flux / 5, state
-        return fitted(method)[0].predict(source)
+        return fitted(learner)[0].predict(source)
 
     deep, shallow, unobserved = pdf(State.UPPER_LIMIT, 8), pdf(State.UPPER_LIMIT, 1e4), pdf(State.UNOBSERVED, np.nan)
     assert deep.estimates["z_mean"][0] > unobserved.estimates["z_mean"][0] + 0.05  # red in u - g is far
@@ -203,7 +218,7 @@ def test_ids_come_back_as_they_went_in(method, ids):
     assert fitted(method)[0].predict(table_of(TARGET[:3]) | {"id": np.array(ids)}).table()["id"].tolist() == ids
 
 
-def test_another_grid_gives_the_same_estimates(method):
-    found = fit(method, zmax=1.9).predict(TARGET).estimates
+def test_another_grid_gives_the_same_estimates(learner):
+    found = fit(learner, zmax=1.9).predict(TARGET).estimates
     for name in ("z_phot", "z_lo68", "z_hi68"):
-        assert abs(np.median(found[name] - fitted(method)[1].estimates[name])) < 0.008
+        assert abs(np.median(found[name] - fitted(learner)[1].estimates[name])) < 0.008

@@ -17,7 +17,7 @@ from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ, load
 from pzazz.pipeline import run
 from pzazz.populations import DensityRatio
-from pzazz.simulation import simulate
+from pzazz.simulation import simulate, simulate_agn
 from pzazz.strategies.adapt import Adapt
 from pzazz.strategies.calibrate import Calibrate
 from pzazz.strategies.contours import ColorContours
@@ -80,4 +80,5 @@ __all__ = [
     "run",
     "score",
     "simulate",
+    "simulate_agn",
 ]

@@ -77,7 +77,9 @@ class KnownSpectra:
 
 
 def _among(ordered: Array, keys: Array) -> Array:
-    return ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
+    return (
+        ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys if len(ordered) else np.zeros(len(keys), bool)
+    )
 
 
 def scramble(key: Array) -> Array:

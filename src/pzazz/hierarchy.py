@@ -32,7 +32,8 @@ class Hierarchy(Stored):
         fallback, widths = self.fallback.astype(np.float32), widths.astype(np.float32)
         calibrated = [_raised(mass, widths, power) for mass, power in zip(masses, powers, strict=True)]
         logs = [
-            sum(np.nan_to_num(np.log((f * fallback + (1 - f) * mass) / widths + 1e-30)) for mass in calibrated) / self.beta
+            sum(np.nan_to_num(np.log((f * fallback + (1 - f) * mass) / widths + 1e-30)) for mass in calibrated)
+            / self.beta
             for f in (self.useless * _SPREAD).tolist()
         ]
         combined = np.exp(logs - np.max(logs, (0, 2))[:, None]).sum(0) * widths

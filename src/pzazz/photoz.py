@@ -110,7 +110,7 @@ class PhotoZ(Model):
     core: Model
     grid: Grid
     layout: Layout
-    coverage: Coverage
+    coverage: Coverage | None  # None without a training set
     facts: dict[str, str]  # how it was made
     findings: tuple[str, ...] = ()  # of zero points and stars
     stars: StarClassifier | None = None
@@ -182,7 +182,9 @@ class PhotoZ(Model):
         """A method's PDFs with the flags and columns that all methods share."""
         n_bands = catalog.measured.sum(1, dtype=np.int16)
         edge = pdfs.mass[:, -max(1, round(_EDGE_BINS * self.grid.bins)) :].sum(1) > _EDGE_MASS
-        pdfs = pdfs.flagged(Flag.OUTSIDE_COVERAGE, self.coverage.outside(catalog)).flagged(Flag.AT_GRID_EDGE, edge)
+        pdfs = pdfs.flagged(Flag.AT_GRID_EDGE, edge)
+        if self.coverage is not None:
+            pdfs = pdfs.flagged(Flag.OUTSIDE_COVERAGE, self.coverage.outside(catalog))
         if self.stars is not None:
             p_star = self.stars(catalog)
             pdfs = pdfs.flagged(Flag.STAR, p_star > 0.5).with_diagnostics(p_star=p_star)

@@ -66,7 +66,7 @@ def run(
     check_outputs(paths.values(), [train, target, options.get("calibrators")])
     needed = tuple(filter(None, [xray_flux, compare_with]))
     with using_threads(threads), using_device(device), ExitStack() as outputs:
-        wanted = (compare_with,) if compare_with and _has_column(train, compare_with) else ()
+        wanted = (compare_with,) if compare_with and train is not None and _has_column(train, compare_with) else ()
         training = Training.of(train, target, target_columns=needed, training_columns=wanted, **options)
         source, spectra = training.target_source, training.train
         assert source is not None
@@ -83,7 +83,7 @@ def run(
         tables = _tables(training, model, held, validated, kept)
         validation = scorecard(validated) | {"rows": held.how, "method": model.facts["Method"], "notes": model.notes()}
         sections = [scores_section("Validation", f"Scored on {held.how}", validated)]
-        known = {"Training spectra": spectra.z}
+        known = {"Training spectra": spectra.z} if len(validated) else {}
         if kept.outcomes:
             scored = Outcomes.concatenate(kept.outcomes)
             validation["target"], known["Target's spectra"] = scorecard(scored), scored.z_spec

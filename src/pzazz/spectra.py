@@ -1,15 +1,17 @@
 """A training file, sorted into the sources to learn from, the stars, and those to leave out."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pzazz.catalog import Catalog
-from pzazz.errors import InputError, require
-from pzazz.estimators.base import grid_of, prepared
+from pzazz.errors import InputError, require, unknown
+from pzazz.estimators.base import grid_of
 from pzazz.io.catalogs import CatalogSource
+from pzazz.io.recognition import find
+from pzazz.sed.filters import load_filter
 from pzazz.io.tables import open_table
 from pzazz.repeats import merged_repeats
 from pzazz.selection import Condition
@@ -17,7 +19,6 @@ from pzazz.stars import STELLAR
 
 log = logging.getLogger("pzazz")
 
-MAX_BANDS = 200
 _CLASS_COLUMNS = ("class", "spec_class", "specclass", "class_best", "spectype", "spec_type")
 
 
@@ -29,8 +30,22 @@ def star_condition(train: Any, given: str | None) -> Condition | None:
     return next((Condition(name, "==", "star") for name in names if name.lower() in _CLASS_COLUMNS), None)
 
 
+def filter_curves(source: CatalogSource, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, str]:
+    """Each band's curve: from BAND=CURVE texts or a table, or else from the reading."""
+    listed = [given] if isinstance(given, str) else given or ()
+    pairs = listed.items() if isinstance(listed, Mapping) else [text.partition("=")[::2] for text in listed]
+    curves = {band.name: band.filter for band in source.reading.bands if band.filter}
+    for name, curve in pairs:
+        require(curve, f"cannot understand --filter {name!r}. Write BAND=CURVE, as in g=hsc_g.")
+        if (band := find(name.strip(), source.bands)) is None:
+            raise unknown("band in --filter", name, source.bands)
+        curves[band] = str(curve).strip()
+        load_filter(curves[band])  # so that a mistake shows whatever the method
+    return curves
+
+
 def training_rows(
-    source: CatalogSource, stars: Condition | None, strict: bool, zmax: float | None, rng: np.random.Generator
+    source: CatalogSource, stars: Condition | None, strict: bool, prepare: Callable[[Catalog], Catalog]
 ) -> tuple[Catalog, Catalog]:
     """The usable rows and bands, and the stars. What is left out is counted in a message.
 
@@ -38,7 +53,6 @@ def training_rows(
     """
     name = source.name
     require(source.reading.z, f"{name}: no column is named z_spec. Name the spectroscopic redshift with --z.")
-    require(len(source.bands) <= MAX_BANDS, f"{name}: found {len(source.bands)} bands; the limit is {MAX_BANDS}.")
     catalog = source.read()
     seen, classed = catalog.measured.any(1), np.zeros(len(catalog), bool)
     if stars is not None and (strict or catalog.column(stars.column).dtype.kind == "U"):
@@ -53,7 +67,7 @@ def training_rows(
             log.warning("%s: left out %s of %s rows, with %s.", name, f"{rows.sum():,}", f"{len(rows):,}", reason)
     usable = catalog.has_redshift & ~classed & seen & (catalog.weight > 0)
     try:
-        train = prepared(replace(merged_repeats(catalog[usable], name), grid=None), rng, zmax)
+        train = prepare(merged_repeats(catalog[usable], name))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     if empty := [band for band in train.bands if band not in train.measured_bands]:

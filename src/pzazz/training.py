@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from pzazz.catalog import Catalog
 from pzazz.coverage import Coverage
 from pzazz.device import using_device
 from pzazz.errors import InputError, require
-from pzazz.estimators.base import Estimator, Model, grid_of
+from pzazz.estimators.base import Estimator, Model, grid_of, prepared
 from pzazz.estimators.crossfit import CrossFitted, Folds
 from pzazz.folds import KnownSources, KnownSpectra, fingerprints
 from pzazz.io.catalogs import CatalogSource, open_catalog
@@ -25,7 +25,7 @@ from pzazz.io.reading import Reading
 from pzazz.parallel import blocks, parallel_map, using_threads
 from pzazz.photoz import Layout, PhotoZ
 from pzazz.recipes import Method, Splits, adapts, estimator_for
-from pzazz.spectra import star_condition, training_rows
+from pzazz.spectra import filter_curves, star_condition, training_rows
 from pzazz.stars import LEAST_STARS, STELLAR, StarClassifier
 from pzazz.stored import Array, walk
 from pzazz.strategies.partitions import Column
@@ -35,6 +35,7 @@ from pzazz.zero_points import LEAST_CALIBRATORS, decide_offsets, measure_offsets
 
 log = logging.getLogger("pzazz")
 
+MAX_BANDS = 200
 _TARGET_SAMPLE = 50_000
 _TARGET_OPTIONS = ("z", "id", "bands", "unit", "preset", "photometry", "fill", "extinction")
 
@@ -48,7 +49,8 @@ def fit(train: Any, target: Any = None, *, threads: int | None = None, device: s
     `keep`, `group_by`, `where`. The target is read as `train` is, unless one of the first eight is also given with
     the prefix `target_`. `where` selects training rows only.
     Fitting options: `method` (a name or an estimator), `split_by`, `effort`, `contours`, `zmax`, `seed`,
-    `zero_points`, `calibrators`, `stars`, `allow_missing_bands`, `check_units`.
+    `zero_points`, `calibrators`, `stars`, `filters`, `allow_missing_bands`, `check_units`. For a method that needs
+    no spectra, `train` may be None, or have no redshifts.
     Any other keyword is a setting of the method, as is each entry of `settings`: `fit(train, method="gpz", basis=100)`.
     """
     with using_threads(threads), using_device(device):
@@ -90,6 +92,7 @@ class Training:
         zero_points: str | Mapping[str, float] | None = None,
         calibrators: Any = None,
         stars: str | None = None,
+        filters: Mapping[str, Any] | Sequence[str] | None = None,
         zmax: float | None = None,
         seed: int = 0,
         allow_missing_bands: bool = False,
@@ -110,18 +113,36 @@ class Training:
         reading = Reading.from_options(**{f.name: others.pop(f.name) for f in fields(Reading) if f.name in others})
         estimator = estimator_for(method, {**(settings or {}), **others}, split_by, contours, effort)
         reading = replace(reading, columns=(*reading.columns, *(rule.column for rule in walk(estimator, Column))))
+        untrained, train = train is None, target if train is None else train
+        require(train is not None, "name a catalogue to fit to.")
+        require(
+            not (untrained and estimator.needs_spectra),
+            "this method learns from spectra, so it needs both TRAIN and TARGET. They may be one file.",
+        )
         starry = star_condition(train, stars)
         training_columns += (starry.column,) if starry else ()
         source = open_catalog(train, replace(reading, columns=(*reading.columns, *training_columns)))
         remembered = replace(source.reading, columns=tuple(dict.fromkeys(reading.columns)), where=())
         _check_inputs(source, remembered)
         rng = np.random.default_rng([seed, *b"read"])
-        catalog, star_rows = training_rows(source, starry, stars is not None, zmax, rng)
+        require(len(source.bands) <= MAX_BANDS, f"{source.name}: {len(source.bands)} bands; the limit is {MAX_BANDS}.")
+        curves = filter_curves(source, filters)
+
+        def prepare(rows: Catalog) -> Catalog:
+            return prepared(replace(rows, grid=None, filters={**rows.filters, **curves}), rng, zmax, estimator)
+
+        if untrained or not (estimator.needs_spectra or source.reading.z):  # only its depths and units are learnt
+            catalog = prepare(source.sample(_TARGET_SAMPLE, rng).without_redshifts())
+            star_rows = catalog[:0]
+        else:
+            catalog, star_rows = training_rows(source, starry, stars is not None, prepare)
 
         mode = zero_points or ("auto" if calibrators is not None or adapts(estimator) else "off")
         require(calibrators is None or mode in ("auto", "fit"), "--calibrators serve --zero-points auto or fit only.")
         given = {} if mode in ("auto", "fit", "off") else parse_offsets(mode, catalog.bands)
-        layout = Layout(remembered, TypicalPhotometry.of(catalog), given, KnownSources.of(catalog))
+        layout = Layout(
+            remembered, TypicalPhotometry.of(catalog), given, KnownSources.of(catalog[catalog.has_redshift])
+        )
         opened = sample = spectra = None
         checks = {"allow_missing_bands": allow_missing_bands, "check_units": check_units}
         with _naming_target_options():
@@ -137,7 +158,7 @@ class Training:
         facts = {
             "Method": f"{method} = {estimator}" if isinstance(method, str) and adapts(estimator) else str(estimator),
             "Seed": str(seed),
-            "Training set": f"{Path(source.name).name}, {len(catalog):,} sources",
+            "Training set": f"{Path(source.name).name}, {catalog.has_redshift.sum():,} spectra",
             "pzazz": __version__,
         }
         layout = replace(layout, offsets=offsets)
@@ -152,7 +173,8 @@ class Training:
         parts = [self.train] if self.calibrators is None else [self.train, self.calibrators]
         alike = len({part.id.dtype.kind for part in parts}) == 1
         plain = [replace(part, columns={}, id=part.id if alike else part.id.astype(str)) for part in parts]
-        return KnownSpectra(Catalog.concatenate(plain))
+        spectra = Catalog.concatenate(plain)
+        return KnownSpectra(spectra[spectra.has_redshift])
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream for each step, so that no step's draws depend on which others run."""
@@ -160,6 +182,14 @@ class Training:
 
     def fit(self) -> Fitted:
         estimator, train, rng = self.estimator, self.train, self.rng("fit")
+        if not train.has_redshift.any():
+            core = estimator.fit(train, self.target, rng)
+            nothing = HeldOut(
+                np.arange(0), core.predict(train[:0]), "nothing, since no spectra were given.", self.seed, []
+            )
+            return Fitted(
+                PhotoZ(core, grid_of(train), replace(self.layout, known=None), None, self.facts), lambda: nothing
+            )
         if not isinstance(estimator, CrossFitted):
             model = self._finished(estimator.fit(train, self.target, rng), None)
             return Fitted(model, lambda: cross_validate(estimator, train, self.target, self.seed))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 
 from pzazz import __version__
 from pzazz.cli import options, printing
+from pzazz.cli.filters import filters
 from pzazz.errors import InputError, require
 
 
@@ -39,25 +41,30 @@ def cli() -> None:
 
 @cli.command()
 @click.option("-o", "--output", default="pzazz-demo", metavar="DIR", help="Where to write.  [default: pzazz-demo]")
+@click.option("--xray", is_flag=True, help="The second example: the analysis of X-ray AGN.")
 @options.method
 @options.setting
 @options.effort
 @options.seeding
 @options.running
-def demo(output: str, **chosen: Any) -> None:
+def demo(output: str, xray: bool, **chosen: Any) -> None:
     """Simulate a survey, and run on it."""
-    from pzazz import pipeline
+    from pzazz import pipeline, simulation
 
-    train, target = _write_simulation(output, 6000, 10_000, "simulated-{}.fits", seed=chosen["seed"])
-    click.echo(
-        f"Simulated a bright spectroscopic sample and a deeper target.\n$ pzazz run {train} {target} -o {output}"
-    )
-    printing.run(pipeline.run(train, target, output, **chosen), output)
+    what, options = "a bright spectroscopic sample and a deeper target", {}
+    if xray:
+        what, options = "two fields of X-ray AGN", {"split_by": "morphology", "xray_flux": "xray_flux"}
+        options["method"] = "xray-tpz" if chosen["method"] == "auto" else chosen["method"]
+    sizes = (simulation.simulate_agn, 1500, 1000) if xray else (simulation.simulate, 6000, 10_000)
+    train, target = _write_simulation(output, sizes[0](*sizes[1:], seed=chosen["seed"]), "simulated-{}.fits")
+    typed = "".join(f" --{key.replace('_', '-')} {value}" for key, value in options.items())
+    click.echo(f"Simulated {what}.\n$ pzazz run {train} {target} -o {output}{typed}")
+    printing.run(pipeline.run(train, target, output, **chosen | options), output)
 
 
 @cli.command()
 @click.argument("train")
-@click.argument("target")
+@click.argument("target", required=False)
 @click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
 @options.reading
 @options.method
@@ -66,15 +73,16 @@ def demo(output: str, **chosen: Any) -> None:
 @options.xray
 @click.option("--compare-with", metavar="COLUMN", help="Another code's redshifts, to compare with.")
 @options.running
-def run(train: str, target: str, output: str, **chosen: Any) -> None:
+def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
     """Fit, validate, predict and report.
 
     TRAIN has spectroscopic redshifts; TARGET needs none, and may be the same file. Writes model.pzazz, redshifts.fits,
-    pdfs.hdf5, validation.json and report.html.
+    pdfs.hdf5, validation.json and report.html. With --method templates, give the target alone to use no spectra.
     """
     from pzazz import pipeline
 
-    printing.run(pipeline.run(train, target, output, **chosen), output)
+    catalogs = (None, train) if target is None else (train, target)
+    printing.run(pipeline.run(*catalogs, output, **chosen), output)
 
 
 @cli.command()
@@ -240,26 +248,34 @@ def nz(train: str, target: str, output: str, **chosen: Any) -> None:
 @click.option("--target-size", type=click.IntRange(0), default=24_534, metavar="N", show_default=True)
 @click.option("--format", "ending", type=click.Choice(["parquet", "fits", "csv", "hdf5"]), default="parquet")
 @click.option("--fluxes", is_flag=True, help="Write fluxes in microjansky, not magnitudes.")
+@click.option("--agn", is_flag=True, help="X-ray AGN in the bands of Mountrichas et al. 2017, not galaxies.")
 @click.option("--no-shift", is_flag=True, help="Draw the target like the training set.")
 @options.seeding
 @options.running
-def simulate(output: str, train_size: int, target_size: int, ending: str, no_shift: bool, **chosen: Any) -> None:
+def simulate(
+    output: str, train_size: int, target_size: int, ending: str, fluxes: bool, no_shift: bool, agn: bool, seed: int
+) -> None:
     """Simulate a spectroscopic sample and a deeper target."""
-    paths = _write_simulation(output, train_size, target_size, f"{{}}.{ending}", shift=not no_shift, **chosen)
+    from pzazz import simulation
+
+    require(not (agn and no_shift), "--no-shift is for galaxies. Leave it out with --agn.")
+    drawn = simulation.simulate_agn if agn else partial(simulation.simulate, shift=not no_shift)
+    paths = _write_simulation(output, drawn(train_size, target_size, seed=seed), f"{{}}.{ending}", fluxes)
     click.echo(f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}.")
 
 
-def _write_simulation(
-    folder: str, train: int, target: int, pattern: str, fluxes: bool = False, **chosen: Any
-) -> list[Path]:
-    from pzazz import simulation
+cli.add_command(filters)
+
+
+def _write_simulation(folder: str, catalogs: Any, pattern: str, fluxes: bool = False) -> list[Path]:
     from pzazz.io.outputs import replacing_own
     from pzazz.io.tables import write_table
+    from pzazz.simulation import as_columns
 
     paths = [Path(folder) / pattern.format(name) for name in ("train", "target")]
     with replacing_own(paths, Path(folder) / ".simulated.sha256") as temporaries:
-        for path, catalog in zip(temporaries, simulation.simulate(train, target, **chosen), strict=True):
-            write_table(path, simulation.as_columns(catalog, fluxes))
+        for path, catalog in zip(temporaries, catalogs, strict=True):
+            write_table(path, as_columns(catalog, fluxes))
     return paths
 
 

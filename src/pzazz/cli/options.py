@@ -154,8 +154,8 @@ method = click.option(
     type=click.UNPROCESSED,
     default="auto",
     metavar="NAME",
-    help="auto (the default), network, gpz, tpz, xray-tpz, gpz-gcsl, gpz-weighted-validation, gpz-resample, "
-    "gpz-divide, gpz-logz, gpz-all or gpz-gomes.",
+    help="auto (the default), network, gpz, tpz, xray-tpz, templates, combined, hierarchical, gpz-gcsl, "
+    "gpz-weighted-validation, gpz-resample, gpz-divide, gpz-logz, gpz-all or gpz-gomes.",
 )
 setting = click.option(
     "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
@@ -166,6 +166,7 @@ fitting = _together(
     setting,
     click.option("--split-by", multiple=True, metavar="COLUMN[:THRESHOLD]", help="Fit a model for each value of it."),
     effort,
+    click.option("--filter", "filters", multiple=True, metavar="BAND=CURVE", help="A band's filter curve; repeat it."),
     click.option(
         "--zero-points",
         type=click.UNPROCESSED,

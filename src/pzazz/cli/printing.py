@@ -52,7 +52,8 @@ def run(result: "Run", folder: str) -> None:
     from pzazz.report.analysis import headed
 
     target = {"Target's spectra": result.validation["target"]} if "target" in result.validation else {}
-    scores({"Validation": result.validation} | target, _HEADLINES)
+    if cards := ({"Validation": result.validation} if result.validation["n"] else {}) | target:
+        scores(cards, _HEADLINES)
     for key in ("by_band_set", "split_or_feature", "comparison", "luminosity"):
         if rows := result.validation["analysis"].get(key):
             click.echo()

@@ -39,14 +39,18 @@ class Estimator(Settings):
         """Learn from the rows of `train` that have a redshift, a weight and photometry."""
         rng = np.random.default_rng(rng)
         with using_threads():
-            return self._fit(prepared(train, rng, estimator=self), None if target is None else target.without_redshifts(), rng)
+            return self._fit(
+                prepared(train, rng, estimator=self), None if target is None else target.without_redshifts(), rng
+            )
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
         """`train` is prepared, and `target` has no redshifts."""
         raise InputError(f"{type(self).__name__} is not a method. Name one, such as GPz.")
 
 
-def prepared(train: Catalog, rng: np.random.Generator, zmax: float | None = None, estimator: Estimator | None = None) -> Catalog:
+def prepared(
+    train: Catalog, rng: np.random.Generator, zmax: float | None = None, estimator: Estimator | None = None
+) -> Catalog:
     """The usable rows, with weights that average 1, and a grid that suits the estimator."""
     require(zmax is None or 0 < zmax <= 100, f"zmax must be above 0 and at most 100, not {zmax}.")
     reach = max((part.reach for part in walk(estimator, Estimator)), default=0.0) * bool(train.filters)

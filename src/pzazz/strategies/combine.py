@@ -41,7 +41,9 @@ class Combine(Estimator):
     coverage: bool = True  # also hand over the sources outside the training set's coverage; the paper does not
 
     def check(self) -> None:
-        require(self.coverage or self.learnt.has("gpz.basis"), "without coverage, only GPz can say when it extrapolates.")
+        require(
+            self.coverage or self.learnt.has("gpz.basis"), "without coverage, only GPz can say when it extrapolates."
+        )
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
         streams = rng.spawn(3)

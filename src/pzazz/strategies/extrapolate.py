@@ -31,7 +31,7 @@ _ONSET = 0.7  # magnitudes past the limit over which the share rises to 63% of i
 _TILT = 2.0  # the learnt PDF is multiplied by (1+z) to this power, a magnitude, if all faintness is distance
 _LEAST_FILTERS = 3
 _HOPELESS = 1.5  # log likelihood a source, below the learnt method's
-_UNCOVERED, _MOST_TEMPLATES = 0.6, 0.8
+_UNCOVERED, _MOST_TEMPLATES = 0.6, 0.9
 _MOST = 0.8  # the colours always keep a say
 
 
@@ -69,7 +69,7 @@ class Handover(Stored):
 
     brightness: Brightness
     coverage: Coverage
-    start: float  # the magnitude that 90% of the training set is brighter than
+    start: float  # the magnitude that 80% of the training set is brighter than
     least: float
 
     def __call__(self, pdfs: PDFs, catalog: Catalog, fitted: Callable[[Array], PDFs]) -> PDFs:
@@ -121,7 +121,9 @@ class Extrapolate(CrossFitted):
         if np.average(np.log(likelihood[:, 0] / likelihood[:, 1]), weights=weight) > _HOPELESS:
             findings = ("Templates fit these spectra too poorly to be used. Check the filter curves.",)
             return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=findings), learnt)
-        coverage, start = Coverage.fit(train, rng), float(np.quantile(prior.brightness(train[folds.judged]), 0.9))
+        coverage, start = Coverage.fit(train, rng), float(np.quantile(prior.brightness(train[folds.judged]), 0.8))
+
+        prior = replace(prior, share=prior.share / 2)  # the templates now carry much of that chance
 
         def handed(rows: Array) -> Handover:
             kept = earners(likelihood[rows], weight[rows])

@@ -14,7 +14,6 @@ from pzazz.stacking import best_shares, earners
 from pzazz.stored import Array
 
 
-
 class StackModel(Model):
     models: tuple[Model, ...]
     shares: Array
@@ -67,5 +66,3 @@ def _stacked(parts: list[PDFs], shares: Array) -> PDFs:
     if len(plain) == 1:
         return plain[0]
     return pooled(((slice(None), pdfs, share) for pdfs, share in zip(plain, shares, strict=True)), len(parts[0]))
-
-

@@ -20,7 +20,7 @@ from pzazz.stored import Array
 LEAST_FILTERS = 2
 _STEP = 0.01  # between the redshifts tried, in ln(1+z)
 _LEARNT, _JUDGED = 3000, 1000  # training sources
-_STEPS = 16
+_STEPS = 18
 _FLOOR = 0.05  # magnitudes
 _DUSTY = 25_000.0  # angstroms; beyond, dust that the galaxy templates lack can shine
 
@@ -75,7 +75,11 @@ class Templates(Estimator):
         fluxes = flux_table(np.array([t.spectrum for t in templates]), 0.0, z, filters)[:, 0]
         fluxes /= np.maximum(np.linalg.norm(fluxes, axis=2, keepdims=True), 1e-300)
         kinds, pivots = np.array([t.kind for t in templates], np.int8), np.array([curve.pivot for curve in filters])
-        floor = np.where(pivots > _DUSTY, 2, 1) * _FLOOR if self.error_floor is None else np.full(len(bands), self.error_floor)
+        floor = (
+            np.where(pivots > _DUSTY, 2, 1) * _FLOOR
+            if self.error_floor is None
+            else np.full(len(bands), self.error_floor)
+        )
         return TemplateModel(
             grid,
             Photometry(bands, pivots, depths(catalog.with_bands(bands)), np.zeros(len(bands)), floor),
@@ -94,4 +98,3 @@ class Templates(Estimator):
             if chosen != "none":
                 found += built_in() if chosen == "built-in" else user_templates(chosen, agn)
         return found
-

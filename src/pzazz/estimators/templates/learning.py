@@ -40,8 +40,8 @@ class Fit:
             rows = (flux * np.sqrt(weight) > 2) & (fitted > 0)
             if rows.sum() >= 10:
                 residual, sigma = POGSON * np.log(flux[rows] / fitted[rows]), POGSON / (flux * np.sqrt(weight))[rows]
-                offset[b] += np.median(residual) * offsets
-                pull = 1.3 * 1.4826 * np.median(np.abs(residual - np.median(residual)) / sigma)  # the fit took up some
+                offset[b] += 1.4 * np.median(residual) * offsets  # over-relaxed, since the fit took up some
+                pull = 1.3 * 1.4826 * np.median(np.abs(residual - np.median(residual)) / sigma)  # likewise
                 floor[b] = np.clip(floor[b] * pull, _LEAST_FLOOR, 0.3) if floors else floor[b]
         return replace(self.model, photometry=replace(found, offsets=offset - np.median(offset), floor=floor))
 

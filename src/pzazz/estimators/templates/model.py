@@ -101,7 +101,11 @@ class TemplateModel(Model):
     def _matrices(self) -> tuple[Array, Array, Array]:
         models = np.ascontiguousarray(self.fluxes.reshape(-1, self.fluxes.shape[2]).T)
         # The small constant keeps a model that is dark in all of a source's bands from dividing by zero.
-        return models, models**2 + np.float32(1e-20), (self.shares * (self.kinds == np.c_[: len(Kind)])).astype(np.float32)
+        return (
+            models,
+            models**2 + np.float32(1e-20),
+            (self.shares * (self.kinds == np.c_[: len(Kind)])).astype(np.float32),
+        )
 
     @cached_property
     def _spread(self) -> Array:
@@ -109,7 +113,9 @@ class TemplateModel(Model):
         return binned(np.log1p(self.grid.edges), nodes, np.full(len(nodes), self.blur))
 
 
-def _likelihood(xp: Any, wf: Array, w: Array, total: Array, bands: Array, models: Array, squares: Array, shares: Array) -> Array:
+def _likelihood(
+    xp: Any, wf: Array, w: Array, total: Array, bands: Array, models: Array, squares: Array, shares: Array
+) -> Array:
     """exp(-chi^2 / 2), summed over each kind's templates. If even the best fits badly, errors are scaled up to suit."""
     gain = wf @ models
     gain *= xp.abs(gain)  # a negative scale is no fit
@@ -117,4 +123,6 @@ def _likelihood(xp: Any, wf: Array, w: Array, total: Array, bands: Array, models
     top = gain.max(1)
     gain -= top[:, None]
     gain *= (0.5 / xp.maximum(1, (total - top) / (2 * xp.maximum(bands, 1))))[:, None]
-    return shares @ xp.exp(xp.maximum(gain, -40)).reshape(len(gain), shares.shape[1], models.shape[1] // shares.shape[1])
+    return shares @ xp.exp(xp.maximum(gain, -40)).reshape(
+        len(gain), shares.shape[1], models.shape[1] // shares.shape[1]
+    )

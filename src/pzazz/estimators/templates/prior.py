@@ -26,7 +26,9 @@ _TRUST = np.array([[2.0, 0.5], [0.7, 0.1], [0.5, 0.03]])  # how far spectra may 
 
 def _log_prior(parameters: Array, magnitude: Array, z: Array) -> Array:
     """ln p(z, kind | magnitude), with the kinds last."""
-    logit, log_scale, log_a = (parameters[:, k, 0] + parameters[:, k, 1] * (magnitude[..., None] - _PIVOT) for k in range(3))
+    logit, log_scale, log_a = (
+        parameters[:, k, 0] + parameters[:, k, 1] * (magnitude[..., None] - _PIVOT) for k in range(3)
+    )
     a, log_x = np.exp(np.clip(log_a, -1, 2)), np.log(z)[..., None] - log_scale
     shape = a * log_x - np.exp(np.minimum(a * log_x, 50)) + np.log(a) - log_scale - gammaln(1 + 1 / a)
     return log_softmax(logit, -1) + shape
@@ -61,13 +63,16 @@ class Prior(Stored):
     def _table(self) -> Array:
         # The default starts at i = 20; brighter galaxies are nearer, as 10^(0.2 m) at a fixed luminosity.
         nearer = 10 ** (np.minimum(MAGNITUDES - 20, 0)[:, None, None] * np.array([0.2, 0.2, 0.2, 0.1]))
-        density = np.stack(
-            [
-                np.exp(_log_prior(_DEFAULT, np.clip(MAGNITUDES, 20, 28)[:, None], self.z / nearer[..., k])[..., k])
-                for k in Kind
-            ],
-            -1,
-        ) / nearer
+        density = (
+            np.stack(
+                [
+                    np.exp(_log_prior(_DEFAULT, np.clip(MAGNITUDES, 20, 28)[:, None], self.z / nearer[..., k])[..., k])
+                    for k in Kind
+                ],
+                -1,
+            )
+            / nearer
+        )
         if self.learnt is not None:
             share = (0.03 - 0.97 * np.expm1(-np.maximum(MAGNITUDES - self.limit, 0) / 0.7))[:, None, None]
             density = share * density + (1 - share) * np.exp(_log_prior(self.learnt, MAGNITUDES[:, None], self.z))
