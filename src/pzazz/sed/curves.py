@@ -22,20 +22,33 @@ def package_folder(package: str) -> Path:
 
 
 def read_curve(path: Path) -> tuple[Array, Array]:
-    """The first two columns of a text file, by rising wavelength. Rows that are negative or not finite are dropped."""
+    """The first two columns of a text file."""
+    return parse_curve(read_lines(path), str(path), delimiter="," if path.suffix.lower() == ".csv" else None)
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check its path.") from error
+
+
+def parse_curve(
+    lines: list[str], source: str, columns: tuple[int, int] = (0, 1), delimiter: str | None = None
+) -> tuple[Array, Array]:
+    """Two columns, by rising wavelength. Rows that are negative or not finite are dropped."""
     expected = (
         "Give two columns of numbers, wavelength in angstroms first, parted by spaces (by commas in a .csv file), "
         "with '#' before any other text."
     )
     try:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         require(any(line.partition("#")[0].strip() for line in lines), "the file has no rows")
-        rows = np.loadtxt(lines, usecols=(0, 1), ndmin=2, delimiter="," if path.suffix.lower() == ".csv" else None)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {str(error).rstrip('.')}. {expected}") from error
+        rows = np.loadtxt(lines, usecols=columns, ndmin=2, delimiter=delimiter)
+    except ValueError as error:
+        raise InputError(f"{source}: {str(error).rstrip('.')}. {expected}") from error
     rows = rows[np.isfinite(rows).all(1) & (rows[:, 0] > 0) & (rows[:, 1] >= 0)]
     wavelength, value = rows[np.argsort(rows[:, 0], kind="stable")].T
-    require(np.trapezoid(value, wavelength) > 0, f"{path}: the curve has no area above zero. {expected}")
+    require(np.trapezoid(value, wavelength) > 0, f"{source}: the curve has no area above zero. {expected}")
     return wavelength, value
 
 

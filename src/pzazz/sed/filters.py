@@ -1,14 +1,19 @@
-"""Filter curves, by their names in sedpy or from a file."""
+"""Filter curves, by their names in sedpy and speclite, or from a file."""
 
+import re
+from collections.abc import Sequence
+from functools import cache
+from os.path import expanduser
 from pathlib import Path
 
 import numpy as np
 
-from pzazz.errors import require, unknown
-from pzazz.sed.curves import WAVELENGTH, package_folder, read_curve
+from pzazz.errors import InputError, require, unknown
+from pzazz.sed.curves import WAVELENGTH, package_folder, parse_curve, read_curve, read_lines
 from pzazz.stored import Array, Stored
 
 SHORTEST_PIVOT = 1000.0  # no survey's band is bluer, so such a curve is in other units
+_ANGSTROMS = {"Angstrom": 1, "nm": 10, "micron": 10_000}
 
 
 class Filter(Stored):
@@ -24,21 +29,71 @@ class Filter(Stored):
         above, below = np.trapezoid([response * wavelength, response / wavelength], wavelength)
         return float(np.sqrt(above / below))
 
+    @property
+    def width(self) -> float:
+        """That of a rectangle with the same area and peak."""
+        return float(np.trapezoid(self.response, self.wavelength) / self.response.max())
 
+
+@cache
 def named_filters() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((package_folder("sedpy") / "data" / "filters").glob("*.par"))}
+    """The curves that sedpy and speclite install."""
+    layouts = {"sedpy": "data/filters/*.par", "speclite": "data/filters/*.ecsv"}
+    paths = [path for package, files in layouts.items() for path in package_folder(package).glob(files)]
+    return {path.stem: path for path in sorted(paths, key=lambda path: path.stem.lower())}
+
+
+def search_filters(words: Sequence[str]) -> list[str]:
+    """The names that hold all these words, in any letter case."""
+    return [name for name in named_filters() if all(word.lower() in name.lower() for word in words)]
 
 
 def load_filter(curve: str | Path) -> Filter:
-    """A curve by its sedpy name, or a file of wavelength in angstroms and response per photon."""
-    named = named_filters()
-    path = named.get(str(curve), Path(curve))
-    if not (path.is_file() or path.suffix or len(path.parts) > 1):
-        raise unknown("filter", str(curve), named)
-    loaded = Filter(*read_curve(path))
+    """By name; from a file of wavelength in angstroms and response per photon; or as FILE:N from EAZY's FILTER.RES."""
+    loaded = Filter(*_read(str(curve)))
     require(
         SHORTEST_PIVOT < loaded.pivot < WAVELENGTH[-1],
-        f"{path}: the curve lies at {loaded.pivot:.4g}, not between {SHORTEST_PIVOT:.0f} angstroms and 1 mm. "
+        f"{curve}: the curve lies at {loaded.pivot:.4g}, not between {SHORTEST_PIVOT:.0f} angstroms and 1 mm. "
         "Give its wavelengths in angstroms.",
     )
     return loaded
+
+
+def _read(curve: str) -> tuple[Array, Array]:
+    if named := {name.lower(): path for name, path in named_filters().items()}.get(curve.lower()):
+        return _speclite_curve(named) if named.suffix == ".ecsv" else read_curve(named)
+    path = Path(expanduser(curve))  # noqa: PTH111 (Path.expanduser raises at an unknown user)
+    if not path.is_file() and (numbered := re.fullmatch(r"(.+):(-?\d+)", str(path))):
+        return _eazy_curve(Path(numbered[1]), int(numbered[2]))
+    if not (path.is_file() or path.suffix or len(path.parts) > 1):
+        message = str(unknown("filter", curve, named_filters())).partition(" Known:")[0]
+        raise InputError(f"{message} `pzazz filters WORD` searches the names; a file may be given too.")
+    require(not path.name.upper().startswith("FILTER.RES"), f"{path}: say which of its curves, as in {path}:1.")
+    return read_curve(path)
+
+
+def _speclite_curve(path: Path) -> tuple[Array, Array]:
+    """ECSV, read as plain text: Astropy's import alone would take longer than reading them all."""
+    lines = read_lines(path)
+    start = lines.index("wavelength response") + 1
+    unit = re.findall(r"name: wavelength, unit: (\w+)", "".join(lines[:start]))[0]
+    wavelength, response = parse_curve(lines[start:], str(path))
+    return wavelength * _ANGSTROMS[unit], response
+
+
+def _eazy_curve(path: Path, number: int) -> tuple[Array, Array]:
+    """Each curve is a line that starts with its count of rows, and then those rows: index, wavelength, response."""
+    lines = [line for line in read_lines(path) if line.strip()]
+    curves: list[list[str]] = []
+    at = 0
+    while at < len(lines):
+        count = lines[at].split()[0]
+        require(
+            count.isdecimal() and at + int(count) < len(lines),
+            f"{path}: curve {len(curves) + 1} does not start with its count of rows, or is cut short. "
+            f"Give a whole file in the layout of EAZY's FILTER.RES, or a file of one curve without ':{number}'.",
+        )
+        curves.append(lines[at + 1 : at + 1 + int(count)])
+        at += 1 + int(count)
+    require(1 <= number <= len(curves), f"{path}: there is no curve {number}. It has {len(curves)}, numbered from 1.")
+    return parse_curve(curves[number - 1], f"{path}:{number}", columns=(1, 2))

@@ -1,5 +1,6 @@
 """The spectra that a template fit tries: the built-in ones, or a user's in the layout of LePhare or EAZY."""
 
+import re
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import combinations
@@ -73,7 +74,9 @@ def user_templates(path: str, agn: bool = False) -> list[Template]:
         wavelength, f_lambda = read_curve(file)
         covered = wavelength[0] < 5400 and wavelength[-1] > 5600
         require(covered, f"{file}: it spans {wavelength[0]:g} to {wavelength[-1]:g}. Give wavelengths in angstroms.")
-        spectra[file.stem] = spectrum_of(wavelength, f_lambda)
+        require(np.interp(5500, wavelength, f_lambda) > 0, f"{file}: it has no flux at 5500 angstroms. Leave it out.")
+        shared = sum(other.stem == file.stem for other in files) > 1
+        spectra[f"{file.parent.name}/{file.name}" if shared else file.stem] = spectrum_of(wavelength, f_lambda)
     if agn:
         return [Template(name, Kind.AGN, spectrum) for name, spectrum in spectra.items()]
     if Path(path).suffix == ".param":  # EAZY's are made to be added together, and hold their own dust and lines
@@ -98,7 +101,10 @@ def _listed(path: Path) -> list[Path]:
     for row in rows:
         # EAZY's rows are a number, a file and a factor on its wavelengths. Both codes give paths from a folder above.
         name, factor = (row[1], row[2:3]) if path.suffix == ".param" and len(row) > 1 else (row[0], [])
-        require(not factor or factor[0].rstrip("0").rstrip(".") == "1", f"{path}: convert {name} to angstroms first.")
+        require(
+            not factor or re.fullmatch(r"1(\.0*)?([eE][+-]?0+)?", factor[0]),
+            f"{path}: convert {name} to angstroms first.",
+        )
         places = [folder / name for folder in path.absolute().parents] + [path.parent / Path(name).name]
         files.append(next((place for place in places if place.is_file()), path.parent / name))
     return files
