@@ -6,14 +6,19 @@ from pytest import approx
 from scipy.spatial import KDTree
 from scipy.stats import ks_2samp
 
-from pzazz import simulation
 from pzazz.catalog import Catalog, State, flux_of
 from pzazz.errors import InputError
+from pzazz.io.catalogs import open_catalog
+from pzazz.io.reading import Reading
+from pzazz.io.tables import write_table
+from pzazz.sed.agn import quasar
 from pzazz.sed.filters import load_filter
 from pzazz.sed.photometry import flux_table
 from pzazz.sed.population import draw_galaxies
 from pzazz.sed.templates import galaxy_templates
-from pzazz.simulation import HATFIELD_BANDS, Band, Colors, Imaging, as_columns, simulate
+from pzazz.simulation import HATFIELD_BANDS, MOUNTRICHAS_BANDS, Band, agn, as_columns, galaxies, simulate, simulate_agn
+from pzazz.simulation.colors import Colors, at_redshift
+from pzazz.simulation.imaging import Imaging
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +37,7 @@ def test_any_size_gives_valid_catalogs(train, target, seed, shift):
     parts = simulate(train, target, seed=seed, shift=shift)
     assert [len(part) for part in parts] == [train, target]
     both = Catalog.concatenate(parts)
-    assert both.bands == ("u", "g", "r", "i", "z", "y", "Yv", "J", "H", "Ks")
+    assert both.bands == ("u", "g", "r", "i", "z", "y", "Y_vista", "J", "H", "Ks")
     assert both.id.dtype == np.int64 and len(set(both.id)) == train + target
     assert both.has_redshift.all() and both.keep == ("ra", "dec")
     assert np.array_equal(np.isfinite(both.flux), both.measured)
@@ -48,7 +53,7 @@ def test_seed_repeats_and_the_training_set_ignores_the_targets_options():
 
 
 def test_chunks_are_all_different(monkeypatch):
-    monkeypatch.setattr(simulation, "CHUNK", 64)
+    monkeypatch.setattr(galaxies, "CHUNK", 64)
     assert len(set(simulate(1000, 0)[0].z)) == 1000
 
 
@@ -64,7 +69,7 @@ def test_spectra_favor_blue_galaxies():
         magnitude, spectral_type, _ = selection.draw(30_000, np.random.default_rng(0))
         return np.mean(spectral_type[abs(magnitude - 23) < 0.25] < 0.5)
 
-    assert ellipticals(simulation.SPECTROSCOPIC) < 0.7 * ellipticals(simulation.PHOTOMETRIC)
+    assert ellipticals(galaxies.SPECTROSCOPIC) < 0.7 * ellipticals(galaxies.PHOTOMETRIC)
 
 
 def test_without_shift_the_two_are_alike():
@@ -90,8 +95,8 @@ def test_draws_follow_the_published_prior():
 
 def test_without_scatter_galaxies_have_their_templates_colors(monkeypatch):
     for name in ("KNOT_SCATTER", "BAND_SCATTER"):
-        monkeypatch.setattr(simulation, name, 0)
-    monkeypatch.setattr(simulation, "REDDENING", np.zeros(1))
+        monkeypatch.setattr(f"pzazz.simulation.colors.{name}", 0)
+    monkeypatch.setattr("pzazz.simulation.colors.REDDENING", np.zeros(1))
     curves, z = ("hsc_g", "hsc_i", "vista_vircam_J"), np.array([0.013, 0.61, 1.37, 3.3])
     flux = Colors.through(curves).draw(np.full(4, 23.9), np.full(4, 2.0), z, np.random.default_rng(0))
     exact = flux_table(galaxy_templates()[[2]], 0, z, [load_filter(curve) for curve in curves])[0, 0]
@@ -160,3 +165,64 @@ def test_published_columns():
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         simulate(**options)
+
+
+@pytest.mark.parametrize("ending", ["fits", "csv", "parquet"])
+@pytest.mark.parametrize("simulator, bands", [(simulate, HATFIELD_BANDS), (simulate_agn, MOUNTRICHAS_BANDS)])
+def test_reader_sorts_the_bands_blue_to_red(tmp_path, ending, simulator, bands):
+    path = tmp_path / f"train.{ending}"
+    write_table(path, dict(reversed(as_columns(simulator(200, 0)[0]).items())))
+    assert [band.name for band in open_catalog(path, Reading()).reading.bands] == list(bands)
+
+
+@pytest.fixture(scope="module")
+def xray():
+    return simulate_agn(3000, 0)[0]
+
+
+@pytest.mark.parametrize("train, target", [(0, 0), (1, 0), (0, 7), (3000, 2)])
+def test_agn_of_any_size(train, target):
+    parts = simulate_agn(train, target)
+    both = Catalog.concatenate(parts)
+    assert [len(part) for part in parts] == [train, target]
+    assert len(set(both.id)) == len(set(both.z)) == train + target
+    assert np.array_equal(np.isfinite(both.flux), both.measured)
+    assert list(as_columns(both))[-3:] == ["magerr_W2", "morphology", "xray_flux"]
+
+
+def test_agn_follow_the_seed():
+    train = simulate_agn(50, 10, seed=3)[0]
+    assert same(train, simulate_agn(50, 0, seed=3)[0]) and not same(train, simulate_agn(50, 10, seed=4)[0])
+    with pytest.raises(InputError, match="0 or more"):
+        simulate_agn(5, -1)
+
+
+def test_each_infrared_survey_is_missing_as_a_whole(xray):
+    optical, near, mid = np.split(xray.observed, [5, 8], axis=1)
+    assert optical.all() and (near == near[:, :1]).all() and (mid == mid[:, :1]).all()
+    assert near.mean() == approx(0.7, abs=0.03) and 0.75 < mid.mean() < 0.9
+
+
+def test_most_but_not_all_agn_are_luminous(xray):
+    from astropy.cosmology import Planck18
+
+    flux = xray.column("xray_flux")
+    luminosity = 4 * np.pi * Planck18.luminosity_distance(xray.z).to_value("cm") ** 2 * flux * (1 + xray.z) ** -0.2
+    assert 0.9 < np.mean(luminosity > 1e42) < 0.99
+    assert agn.FLUX_LIMIT <= flux.min() < 1.1 * agn.FLUX_LIMIT
+
+
+def test_point_like_agn_are_farther_bluer_and_redder_in_wise(xray):
+    point = xray.column("morphology") == "Point-like"
+    assert set(xray.column("morphology")) == {"Point-like", "Extended"}
+    values = np.c_[xray.z, xray.magnitude[:, 3] - xray.magnitude[:, 1], xray.magnitude[:, 8] - xray.magnitude[:, 9]]
+    assert np.all(np.nanmedian(values[point], 0) - np.nanmedian(values[~point], 0) > [0.5, 0.5, 0.15])
+    assert 0.01 < np.mean(~point[xray.z > 2]) < 0.08  # the mistakes
+
+
+@given(st.integers(0, 8), st.integers(0, 12), st.floats(0.01, 2.5))
+def test_tabulated_nuclei_equal_direct_photometry(slope, reddening, z):
+    bare, dusty = (at_redshift(table, ([slope], [reddening]), np.array([z])) for table in agn._nuclei())
+    spectrum = quasar(agn.SLOPES[slope], agn.REDDENING[reddening], dust=2)
+    direct = flux_table(spectrum[None], 0, z, [load_filter(curve) for curve in agn.CURVES])
+    assert (2 * dusty - bare).ravel() == approx(direct.ravel(), rel=0.005)
