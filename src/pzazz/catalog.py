@@ -194,7 +194,7 @@ def is_redshift(z: Array) -> Array:
 
 
 def flux_of(magnitude: Array) -> Array:
-    return 10 ** (-0.4 * (magnitude - AB_ZERO_POINT))
+    return np.exp((AB_ZERO_POINT - magnitude) / POGSON)
 
 
 def magnitude_of(flux: Array) -> Array:

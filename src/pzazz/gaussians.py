@@ -11,7 +11,7 @@ from pzazz.stored import Array
 _REACH = 5.5  # standard deviations; less than 1e-7 lies beyond
 _RUN = 32
 _MANY = 2.5  # bins in a standard deviation
-_NEGLIGIBLE = 1e-5  # of the heaviest component's weight
+_NEGLIGIBLE = 1e-4  # of the heaviest component's weight
 _PER_SIGMA = 256
 _CDF = ndtr(np.arange(-_REACH * _PER_SIGMA, _REACH * _PER_SIGMA + 2) / _PER_SIGMA)
 
@@ -57,7 +57,8 @@ def _binned(
             low, high = mu - _REACH * s, mu + _REACH * s
             if share < _NEGLIGIBLE * heaviest or not (edges[0] < high and low < edges[-1]):
                 continue
-            first, last = _bin_of(runs, low), _bin_of(runs, high)
+            spare = s * (share < 0.1 * heaviest)  # a light component's tails matter less
+            first, last = _bin_of(runs, low + spare), _bin_of(runs, high - spare)
             if s > _MANY * max(widest[first], widest[last]):
                 inverse, height = f(1 / s), f(share / np.sqrt(2 * np.pi))
                 for run in range(np.uint64(first), np.uint64(last + 1)):

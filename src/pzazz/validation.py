@@ -42,6 +42,8 @@ def cross_validate(
 ) -> HeldOut:
     """Repeat the whole fit without each fold in turn, until `enough` rows have been predicted."""
     rng = np.random.default_rng([seed, *b"validation"])
+    if estimator.has("importance"):  # nobody reads a fold's importances
+        estimator = estimator.changed({"importance": False})
     fold = assign_folds(train, FOLDS, rng)
     sizes = np.bincount(fold)
     usable = np.flatnonzero(len(train) - sizes >= LEAST_TRAINING)

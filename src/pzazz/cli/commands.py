@@ -55,7 +55,7 @@ def demo(output: str, xray: bool, **chosen: Any) -> None:
     if xray:
         what, options = "two fields of X-ray AGN", {"split_by": "morphology", "xray_flux": "xray_flux"}
         options["method"] = "xray-tpz" if chosen["method"] == "auto" else chosen["method"]
-    sizes = (simulation.simulate_agn, 1500, 1000) if xray else (simulation.simulate, 6000, 10_000)
+    sizes = (simulation.simulate_agn, 800, 600) if xray else (simulation.simulate, 6000, 10_000)
     train, target = _write_simulation(output, sizes[0](*sizes[1:], seed=chosen["seed"]), "simulated-{}.fits")
     typed = "".join(f" --{key.replace('_', '-')} {value}" for key, value in options.items())
     click.echo(f"Simulated {what}.\n$ pzazz run {train} {target} -o {output}{typed}")

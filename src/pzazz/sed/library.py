@@ -76,7 +76,12 @@ def user_templates(path: str, agn: bool = False) -> list[Template]:
         require(covered, f"{file}: it spans {wavelength[0]:g} to {wavelength[-1]:g}. Give wavelengths in angstroms.")
         require(np.interp(5500, wavelength, f_lambda) > 0, f"{file}: it has no flux at 5500 angstroms. Leave it out.")
         shared = sum(other.stem == file.stem for other in files) > 1
-        spectra[f"{file.parent.name}/{file.name}" if shared else file.stem] = spectrum_of(wavelength, f_lambda)
+        # Past its end, starlight falls as the Rayleigh-Jeans tail does, and an AGN's nu f_nu stays level.
+        spectrum, end = spectrum_of(wavelength, f_lambda), wavelength[f_lambda > 0][-1] / 1.03
+        if end < WAVELENGTH[-1] / 1.03:
+            tail = level(spectrum, end) * (WAVELENGTH / end) ** (1.0 if agn else -1.8)
+            spectrum = np.where(end > WAVELENGTH, spectrum, tail)
+        spectra[f"{file.parent.name}/{file.name}" if shared else file.stem] = spectrum
     if agn:
         return [Template(name, Kind.AGN, spectrum) for name, spectrum in spectra.items()]
     if Path(path).suffix == ".param":  # EAZY's are made to be added together, and hold their own dust and lines
@@ -113,7 +118,7 @@ def _listed(path: Path) -> list[Path]:
 def _kind(spectrum: Array) -> Kind:
     """By the near-ultraviolet flux over that at 5500 angstroms."""
     ultraviolet = float(spectrum[(WAVELENGTH > 2000) & (WAVELENGTH < 2800)].mean())
-    return Kind.PASSIVE if ultraviolet < 0.025 else Kind.SPIRAL if ultraviolet < 0.2 else Kind.STARBURST
+    return Kind.PASSIVE if ultraviolet < 0.04 else Kind.SPIRAL if ultraviolet < 0.2 else Kind.STARBURST
 
 
 def _lined(spectrum: Array) -> Array:
