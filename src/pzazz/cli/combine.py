@@ -1,0 +1,67 @@
+"""The command that combines several codes' results."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pzazz.cli import options, printing
+from pzazz.errors import require
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="A B [C ...]")
+@click.option(
+    "-o", "--output", required=True, metavar="ESTIMATES", help="A .parquet, .fits, .csv, .ecsv, .hdf5 or .vot file."
+)
+@click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file.")
+@click.option(
+    "--rule",
+    type=click.Choice(["hierarchical", "switch"]),
+    default="hierarchical",
+    help="Pool the PDFs (the default), or take A where it interpolates and B elsewhere.",
+)
+@click.option("--paper-rule", is_flag=True, help="Switch on GPz's variances alone, not on the coverage flag too.")
+@click.option("--truth", metavar="CATALOG", help="Redshifts to tune and score on. No input may be trained on them.")
+@click.option("--z", metavar="COLUMN", help="The true redshift.  [default: z_spec]")
+@click.option("--id", metavar="COLUMN", help="The identifier, in the truth and in any input that has it.")
+@click.option(
+    "--join",
+    type=click.Choice(["auto", "id", "position"]),
+    default="auto",
+    help="How rows are paired.  [default: by id]",
+)
+@options.running
+def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: Any) -> None:
+    """Combine the results of several photo-z codes.
+
+    Each input is a pzazz output folder, a qp file, ESTIMATES:PDFS.hdf5, the output of pzazz, LePhare, EAZY or GPz++, or
+    any table as FILE:Z,LO,HI or FILE:Z,SIGMA. The result has the first input's rows.
+    """
+    from pzazz import combination
+    from pzazz.io.outputs import check_outputs
+    from pzazz.io.results import named_files
+    from pzazz.io.tables import check_table_ending
+    from pzazz.survey import Tally
+
+    check_table_ending(output)
+    require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
+    read = [*map(named_files, inputs), chosen["truth"], click.get_current_context().meta.get("config")]
+    check_outputs([output, pdfs], read)
+    result = combination.combine(*inputs, **chosen)
+    result.write(output, pdfs)
+    if result.scores:
+        printing.scores(result.scores, printing._HEADLINES)
+        click.echo("These scores hold only if no input was trained on the true redshifts.")
+    if (hierarchy := result.hierarchy) is None:
+        click.echo(f"{result.pdfs.diagnostics['from_templates'].sum():,} sources were taken from {inputs[1]}.")
+    else:
+        powers = ", ".join(f"{power:g}" for power in hierarchy.powers)
+        how = (
+            f"powers {powers}; each source was scored by a tuning without it" if powers else "give --truth to tune them"
+        )
+        click.echo(f"beta = {hierarchy.beta:.2f}, f = {hierarchy.useless:g}; {how}.")
+    tally = Tally(result.pdfs.grid.centers * 0)
+    tally.add(result.pdfs)
+    printing.tally(tally)
+    click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))

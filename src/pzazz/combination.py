@@ -1,0 +1,220 @@
+"""Combining the results of several photo-z codes."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pzazz.columns import DESCRIPTIONS, Flag
+from pzazz.errors import InputError, require, unknown
+from pzazz.evaluation import _counted_alike, _equal, _matching_rows
+from pzazz.grid import MAX_BINS, MAX_STEP, Grid
+from pzazz.hierarchy import Hierarchy
+from pzazz.io.catalogs import open_catalog
+from pzazz.io.formats.base import spans
+from pzazz.io.outputs import PathLike, replacing
+from pzazz.io.qp import qp_writer
+from pzazz.io.reading import Reading
+from pzazz.io.results import Results, read_results
+from pzazz.io.tables import write_table
+from pzazz.metrics import Outcomes, score
+from pzazz.pdfs import PDFs
+from pzazz.stored import Array
+
+_log = logging.getLogger("pzazz")
+
+_RULES, _JOINS = ("hierarchical", "switch"), ("auto", "id", "position")
+_LEAST_SPECTRA = 50
+_BLOCK = 2048  # sources
+
+
+@dataclass(frozen=True)
+class Combination:
+    pdfs: PDFs
+    hierarchy: Hierarchy | None  # None for the switch
+    scores: dict[str, dict[str, float]]  # of each input and of the result, if there were true redshifts
+
+    def write(self, estimates: PathLike, pdfs: PathLike | None = None) -> None:
+        """Neither file appears unless both are complete."""
+        with ExitStack() as outputs:
+            write_table(outputs.enter_context(replacing(estimates)), self.pdfs.estimates, DESCRIPTIONS)
+            if pdfs is not None:
+                with qp_writer(outputs.enter_context(replacing(pdfs)), self.pdfs.grid) as writer:
+                    writer.write(self.pdfs)
+
+
+def combine(
+    *inputs: Any,
+    rule: str = "hierarchical",
+    truth: Any = None,
+    paper_rule: bool = False,
+    join: str = "auto",
+    z: str | None = None,
+    id: str | None = None,
+) -> Combination:
+    """One PDF for each source of the first input. Each input is `PDFs`, a table, or a name as `pzazz combine` takes.
+
+    The redshifts in `truth`, column `z`, tune and score the combination. No input should have been trained on them.
+    """
+    for kind, value, known in (("rule", rule, _RULES), ("join", join, _JOINS)):
+        if value not in known:
+            raise unknown(kind, str(value), known)
+    require(len(inputs) > 1, "a combination needs at least two inputs.")
+    require(rule != "switch" or len(inputs) == 2, "--rule switch takes two inputs: the learnt one, then the templates.")
+    require(rule == "switch" or not paper_rule, "--paper-rule belongs to the switch. Add --rule switch.")
+    require(truth is not None or z is None, "--z names a column of the true redshifts. Add --truth.")
+    results = [read_results(source, id) for source in inputs]
+    first, grid = results[0], _common_grid(results)
+    ids = np.arange(first.rows) if first.id is None else first.id
+    parts = [_aligned(found, _rows(first, found.id, found.rows, found.name, join), grid) for found in results]
+
+    complete = np.all([_present(part) for part in parts], 0)
+    z_spec = np.full(first.rows, np.nan)
+    if truth is not None:
+        source = open_catalog(truth, Reading.from_options(z=z, id=id), need_bands=False)
+        require(source.reading.z, f"{source.name}: no column is named z_spec. Name the true redshift with --z.")
+        true = source.read()
+        rows = _rows(first, true.id if source.reading.id else None, len(true), source.name, join)
+        z_spec = np.append(np.where(true.has_redshift, true.z, np.nan), np.nan)[rows]
+    judged = _held_out(parts, np.flatnonzero(complete & ~np.isnan(z_spec)))
+    least = 0 if truth is None else _LEAST_SPECTRA if rule == "hierarchical" else 1
+    require(
+        len(judged) >= least,
+        f"{len(judged)} held-out sources have a true redshift and an estimate in every input; this needs {least}. "
+        "Give more, or leave out --truth.",
+    )
+
+    if rule == "switch":
+        hierarchy, combined = None, _switched(parts[0], parts[1], first, paper_rule)
+        unseen = combined[judged]
+    else:
+        hierarchy, unseen = _tuned([part[judged] for part in parts], z_spec[judged], _fallback(parts))
+        combined = _pooled(hierarchy, parts)
+    scores = {}
+    if len(judged):
+        titles = [*(f"{k}: {found.name}" for k, found in enumerate(results, 1)), "Combined"]
+        for title, pdfs in zip(titles, [*(part[judged] for part in parts), unseen], strict=True):
+            scores[title] = score(Outcomes.from_arrays(z_spec[judged], pdfs.estimates, grid.edges, pdfs.mass))
+    combined = combined.flagged(Flag.NO_PHOTOMETRY, ~_present(combined))
+    return Combination(replace(combined, source={"id": ids}), hierarchy, scores)
+
+
+def _common_grid(results: Sequence[Results]) -> Grid:
+    """As fine as the finest input, and as long as the longest."""
+    span = np.log1p(max(found.zmax for found in results))
+    step = max(min(MAX_STEP, *(found.step for found in results)), span / MAX_BINS)
+    return Grid(float(step), max(2, int(np.ceil(span / step - 1e-6))))
+
+
+def _rows(first: Results, ids: Array | None, count: int, name: str, join: str) -> Array:
+    """For each source of the first input, its row among `ids`, or -1."""
+    if join == "position":
+        require(count == first.rows, f"{name} has {count:,} rows and {first.name} has {first.rows:,}. Join them by id.")
+        return np.arange(count)
+    if ids is None or first.id is None:
+        raise InputError(
+            f"{name}: it has no ids. Name them with --id, or give --join position if the rows are in order."
+        )
+    blank = np.ma.is_masked(ids) or (ids == "" if ids.dtype.kind == "U" else np.isnan(ids)).any()
+    require(not blank, f"{name}: some ids are empty. Give each row one.")
+    rounded = ids.dtype.kind == "f" and (np.spacing(np.abs(ids)) > 1).any()
+    require(not rounded, f"{name}: its ids are floats, too long to be exact. Save them as integers or text.")
+    known, counts = np.unique(ids, return_counts=True)
+    if (repeated := known[counts > 1]).size:
+        raise InputError(f"{name}: the id {repeated[0]} repeats, so rows cannot be matched. Keep one row an id.")
+    for ours, theirs in ((first.id, ids), (ids, first.id)) if join == "auto" else ():
+        require(
+            not (len(ours) and _equal(ours, np.arange(len(ours)))) or _counted_alike(ours, theirs),
+            f"the ids of {first.name} and {name} differ, and those from 0 to {len(ours) - 1} may be mere row numbers. "
+            "Give --join position if the rows are in the same order, or --join id if the ids are real.",
+        )
+    rows = _matching_rows(first.id, ids, name)
+    require((rows >= 0).any() or not first.rows, f"{name}: it has no id in common with {first.name}. Check --id.")
+    return rows
+
+
+def _aligned(results: Results, rows: Array, grid: Grid) -> PDFs:
+    """These rows on the grid, with the input's columns as diagnostics. Row -1 is a missing estimate."""
+    mass, matched = np.full((len(rows), grid.bins), np.nan, np.float32), np.flatnonzero(rows >= 0)
+    for block in spans(len(matched), _BLOCK):
+        found = np.maximum(results.mass(rows[matched[block]], grid.edges), 0)
+        with np.errstate(invalid="ignore"):
+            mass[matched[block]] = found / found.sum(1, keepdims=True)
+    mass[np.isnan(mass).any(1)] = np.nan
+    if missing := np.count_nonzero(np.isnan(mass[:, 0])):
+        _log.warning("%s has no estimate for %s of the %s sources.", results.name, f"{missing:,}", f"{len(rows):,}")
+    columns = {name: np.append(column, np.zeros(1, column.dtype))[rows] for name, column in results.columns.items()}
+    if "z_phot" in columns:
+        columns["z_phot"][np.isnan(mass[:, 0])] = np.nan
+    return PDFs(grid, mass, columns.pop("flags", np.zeros(len(rows), np.int32)), columns)
+
+
+def _present(pdfs: PDFs) -> Array:
+    return ~np.isnan(pdfs.mass[:, 0])
+
+
+def _held_out(parts: Sequence[PDFs], rows: Array) -> Array:
+    """Without the sources that an input marks as its training set."""
+    kept = rows
+    for part in parts:
+        kept = kept[~part.diagnostics["in_training"][kept]] if "in_training" in part.diagnostics else kept
+    if len(kept) < len(rows):
+        _log.info("%s true redshifts are left out, since an input was trained on them.", f"{len(rows) - len(kept):,}")
+    return kept
+
+
+def _switched(learnt: PDFs, fitted: PDFs, first: Results, paper_rule: bool) -> PDFs:
+    """Hatfield et al. 2020, section 5.1. If either input lacks a source, the other stands."""
+    require(
+        "extrapolative" in first.columns or ("flags" in first.columns and not paper_rule),
+        f"{first.name}: it does not say where it extrapolates. Put first a table with the column extrapolative or "
+        "GPz's three variances, or, without --paper-rule, pzazz's own results.",
+    )
+    if "extrapolative" not in first.columns:
+        _log.info("%s has no GPz variances, so the coverage flag alone decides.", first.name)
+    uncovered = learnt.flags & np.int32(Flag.OUTSIDE_COVERAGE)
+    doubtful = learnt.diagnostics.get("extrapolative", False) | ((uncovered > 0) & (not paper_rule))
+    handed = (doubtful | ~_present(learnt)) & _present(fitted)
+    return PDFs(
+        learnt.grid,
+        np.where(handed[:, None], fitted.mass, learnt.mass),
+        np.where(handed, fitted.flags | uncovered, learnt.flags),
+        {"from_templates": handed, "z_learnt": learnt.estimates["z_phot"], "z_templates": fitted.estimates["z_phot"]},
+    )
+
+
+def _fallback(parts: Sequence[PDFs]) -> Array:
+    """The stack of all the PDFs, and a tenth spread evenly."""
+    stacked = sum(part.mass.sum(0, float, where=_present(part)[:, None]) for part in parts) + np.full(1, 1e-9)
+    return 0.9 * stacked / stacked.sum() + 0.1 / len(stacked)
+
+
+def _tuned(parts: Sequence[PDFs], z: Array, fallback: Array) -> tuple[Hierarchy, PDFs]:
+    """The hierarchy that suits all these sources, and each half's PDFs from one tuned on the other half."""
+    if not len(z):
+        return Hierarchy(fallback), parts[0]
+    grid, halves = parts[0].grid, np.random.default_rng(0).permutation(len(z)) % 2
+
+    def tuned(rows: Array) -> Hierarchy:
+        masses = [part.mass[rows] for part in parts]
+        return Hierarchy.tuned(masses, np.diff(grid.edges), grid.index(z[rows]), np.ones(rows.sum()), fallback)
+
+    mass = np.empty_like(parts[0].mass)
+    for own in (halves == 0, halves == 1):
+        mass[own] = _pooled(tuned(~own), [part[own] for part in parts]).mass
+    return tuned(halves >= 0), PDFs.unflagged(grid, mass)
+
+
+def _pooled(hierarchy: Hierarchy, parts: Sequence[PDFs]) -> PDFs:
+    grid, counts = parts[0].grid, np.sum([_present(part) for part in parts], 0)
+    mass = np.full_like(parts[0].mass, np.nan)
+    for count in range(1, len(parts) + 1):
+        # Fewer estimates share less: beta falls in step with their number, to 1 for one alone.
+        fewer = replace(hierarchy, beta=1 + (hierarchy.beta - 1) * (count - 1) / (len(parts) - 1))
+        rows = np.flatnonzero(counts == count)
+        for block in spans(len(rows), _BLOCK):
+            mass[rows[block]] = fewer([part.mass[rows[block]] for part in parts], np.diff(grid.edges))
+    return PDFs(grid, mass, np.bitwise_or.reduce([part.flags for part in parts]), {"n_estimates": counts})
