@@ -52,7 +52,9 @@ def learner(request):
 
 
 def fit(method, train=TRAIN, target=TARGET, **options):
-    return pzazz.fit(train, target, method=method, settings=QUICK[method], filters=FILTERS if method in PHYSICAL else None, **options)
+    return pzazz.fit(
+        train, target, method=method, settings=QUICK[method], filters=FILTERS if method in PHYSICAL else None, **options
+    )
 
 
 @cache
@@ -206,7 +208,9 @@ def test_no_marker_is_ever_a_magnitude(method):
 def test_column_order_a_photo_z_column_and_declared_units_change_nothing(method):
     model, table = fitted(method)[0], table_of(TARGET[:20])
     expected = model.predict(table)
-    assert_same(model.predict({"z_phot": TARGET.z[:20], "mag_abs_r": -TARGET.z[:20]} | dict(reversed(table.items()))), expected)
+    assert_same(
+        model.predict({"z_phot": TARGET.z[:20], "mag_abs_r": -TARGET.z[:20]} | dict(reversed(table.items()))), expected
+    )
     fluxes = Table({"id": TARGET.id[:20]})
     for b, band in enumerate(BANDS):
         fluxes[f"flux_{band}"], fluxes[f"fluxerr_{band}"] = (1e3 * v[:20, b] * nJy for v in (TARGET.flux, TARGET.error))

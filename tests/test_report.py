@@ -18,7 +18,8 @@ from pzazz.columns import Flag
 from pzazz.metrics import Outcomes, score_by, scorecard
 from pzazz.report import Figure, Section, Table, figures, render
 from pzazz.report.page import cell
-from pzazz.report.sections import distribution_section, flags_section, provenance_section, scores_section
+from pzazz.report.provenance import provenance_section
+from pzazz.report.sections import distribution_section, flags_table, scores_section
 
 pytestmark = pytest.mark.filterwarnings("error")
 EDGES = np.linspace(0, 3, 31)
@@ -66,7 +67,7 @@ def test_a_whole_report_needs_no_network_and_shows_users_text_as_it_is():
     ]
     html = render(name, sections)
     page = Page(html)
-    assert page.tags.count("img") == 7 and "i" not in page.tags and "script" not in page.tags
+    assert page.tags.count("img") == 8 and "i" not in page.tags and "script" not in page.tags
     assert all(address.startswith(("data:", "#")) for address in page.addresses)
     assert not re.search(r"https?:|url\(|@import", html)
     assert page.text.count(name) == 12
@@ -105,9 +106,9 @@ def test_the_table_holds_the_scorecards_values_and_errors():
     ("outcomes", "images", "tables"),
     [
         (outcomes_of(0), 0, 0),
-        (outcomes_of(1), 2, 2),
+        (outcomes_of(1), 3, 2),
         (outcomes_of(3, weight=np.zeros(3)), 0, 0),
-        (replace(outcomes_of(3), z_phot=np.full(3, np.nan)), 2, 2),
+        (replace(outcomes_of(3), z_phot=np.full(3, np.nan)), 3, 2),
         (Outcomes(np.linspace(0.1, 1, 99), np.linspace(0.1, 1, 99)), 2, 1),
     ],
 )
@@ -157,14 +158,13 @@ def test_a_trend_leaves_out_sparse_bins(ax):
 
 
 def test_flags_are_counted_and_explained():
-    section = flags_section({Flag.OUTSIDE_COVERAGE: 30, Flag.STAR: 0, Flag.NO_PHOTOMETRY: 20}, 40, 2000)
-    assert "40 of 2,000 sources (2%)" in section.text
-    assert [(row["Bit"], row["Sources"], row["Share (%)"]) for row in section.items[0].rows] == [
-        (1, 20, 1),
-        (2, 30, 1.5),
+    table = flags_table({Flag.OUTSIDE_COVERAGE: 30, Flag.STAR: 0, Flag.NO_PHOTOMETRY: 20}, 40, 2000)
+    assert [(row["Flag"][:4], row["Sources"], row["Share (%)"]) for row in table.rows] == [
+        ("none", 1960, 98),
+        ("1: n", 20, 1),
+        ("2: o", 30, 1.5),
     ]
-    assert section.items[0].rows[0]["Meaning"] == "no usable photometry"
-    assert not flags_section({}, 0, 0).items
+    assert flags_table({}, 0, 0).rows[0]["Sources"] == 0
 
 
 @given(st.floats(-1e12, 1e12, allow_subnormal=False), st.integers(-(2**63), 2**63 - 1))

@@ -68,7 +68,9 @@ def test_either_device_gives_the_same_fit():
     assert_allclose(found, untrained().predict(survey()[1][:20]).mass, atol=1e-3)
 
 
-@pytest.mark.parametrize(("name", "z", "magnitude"), [("El", 0.7, 22), ("Scd", 1.1, 23), ("SB2", 4.0, 25), ("QSO", 2.8, 21)])
+@pytest.mark.parametrize(
+    ("name", "z", "magnitude"), [("El", 0.7, 22), ("Scd", 1.1, 23), ("SB2", 4.0, 25), ("QSO", 2.8, 21)]
+)
 def test_a_template_is_found_at_its_redshift_without_training(name, z, magnitude):
     found = untrained().predict(exact(name, z, magnitude)).table()[0]
     assert found["z_phot"] == pytest.approx(z, abs=0.03 * (1 + z))
@@ -128,7 +130,11 @@ def test_combined_takes_each_pdf_whole_from_one_part(coverage):
 
 def test_the_hierarchy_is_the_published_formula():
     rng = np.random.default_rng(0)
-    widths, fallback, masses = rng.uniform(0.5, 2, 20), rng.dirichlet(np.ones(20)), rng.dirichlet(np.full(20, 0.3), (2, 5))
+    widths, fallback, masses = (
+        rng.uniform(0.5, 2, 20),
+        rng.dirichlet(np.ones(20)),
+        rng.dirichlet(np.full(20, 0.3), (2, 5)),
+    )
     terms = [np.prod((f * fallback + (1 - f) * masses) / widths, 0) ** (1 / 1.5) for f in np.linspace(0.05, 0.15, 201)]
     expected = np.sum(terms, 0) * widths
     hierarchy = Hierarchy(fallback, beta=1.5, useless=0.1)
@@ -140,7 +146,10 @@ def test_tuning_tells_independent_estimates_from_copies():
     rng, z = np.random.default_rng(0), np.arange(200.0)
     true = rng.integers(40, 160, 1500)
     first, second = (np.exp(-0.5 * ((z - (true + rng.normal(0, 5, 1500))[:, None]) / 5) ** 2) / 12.533 for _ in "ab")
-    betas = [Hierarchy.tuned([first, other], np.ones(200), true, np.ones(1500), np.full(200, 0.005)).beta for other in (second, first)]
+    betas = [
+        Hierarchy.tuned([first, other], np.ones(200), true, np.ones(1500), np.full(200, 0.005)).beta
+        for other in (second, first)
+    ]
     assert betas == [1, 2]
 
 
@@ -174,7 +183,11 @@ def test_it_runs_from_the_command_line_with_no_training_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("filters", "message"),
-    [({}, "--filter BAND=CURVE"), ({"u": "sdss_u"}, "Did you mean 'sdss_u0'"), ({"q": "sdss_u0"}, "band in --filter 'q'")],
+    [
+        ({}, "--filter BAND=CURVE"),
+        ({"u": "sdss_u"}, "Did you mean 'sdss_u0'"),
+        ({"q": "sdss_u0"}, "band in --filter 'q'"),
+    ],
 )
 def test_missing_or_unknown_filters_are_named(filters, message):
     with pytest.raises(InputError, match=message):

@@ -72,3 +72,16 @@ def test_predicting_more_rows_takes_no_more_memory(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_spectra_that_were_rejected_are_not_scored_as_the_targets(tmp_path):
+    both = written(tmp_path / "both.parquet", relation(150, 1))
+    assert "target" not in pzazz.run(both, both, tmp_path, method="gpz", where="id>=50").validation
+
+
+def test_nz_honours_weights():
+    train = relation(400, 1)
+    far = np.arange(400) % 2 == 0
+    train = replace(train, z=train.z + far, weight=np.where(far, 9.0, 1.0))
+    (row,) = pzazz.nz(train, relation(400, 2), bins=1, method="tpz", realizations=1)["bins"]
+    assert_allclose([row["neighbours_mean"], row["cells_mean"]], 1.8, atol=0.09)

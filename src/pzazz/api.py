@@ -2,11 +2,13 @@
 
 from pzazz.catalog import Catalog, State
 from pzazz.columns import Flag
+from pzazz.combination import combine
 from pzazz.comparison import compare
 from pzazz.errors import InputError
 from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.gpz import GPz
 from pzazz.estimators.network import Network
+from pzazz.estimators.templates import Templates
 from pzazz.estimators.tpz import TPZ
 from pzazz.evaluation import evaluate
 from pzazz.features import Colors, Features, LogFluxes, Magnitudes
@@ -20,6 +22,7 @@ from pzazz.populations import DensityRatio
 from pzazz.simulation import simulate, simulate_agn
 from pzazz.strategies.adapt import Adapt
 from pzazz.strategies.calibrate import Calibrate
+from pzazz.strategies.combine import Combine, Hierarchical
 from pzazz.strategies.contours import ColorContours
 from pzazz.strategies.debias import Debias
 from pzazz.strategies.extrapolate import Extrapolate
@@ -28,8 +31,6 @@ from pzazz.strategies.partitions import AvailableBands, Column
 from pzazz.strategies.regions import MixtureRegions
 from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
-from pzazz.estimators.templates import Templates
-from pzazz.strategies.combine import Combine, Hierarchical
 from pzazz.strategies.split import Split
 from pzazz.strategies.stack import Stack
 from pzazz.tomography import nz
@@ -40,13 +41,11 @@ __all__ = [
     "Adapt",
     "AvailableBands",
     "Calibrate",
-    "Templates",
-    "Combine",
-    "Hierarchical",
     "Catalog",
     "ColorContours",
     "Colors",
     "Column",
+    "Combine",
     "Debias",
     "DensityRatio",
     "Estimator",
@@ -55,6 +54,7 @@ __all__ = [
     "Flag",
     "GPz",
     "Grid",
+    "Hierarchical",
     "InputError",
     "LogFluxes",
     "LogZ",
@@ -70,7 +70,9 @@ __all__ = [
     "Split",
     "Stack",
     "State",
+    "Templates",
     "WeightedValidation",
+    "combine",
     "compare",
     "evaluate",
     "fit",

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pzazz.errors import require, unknown
 from pzazz.grid import Grid
+from pzazz.notebook import summary
 from pzazz.stored import Array
 
 AB_ZERO_POINT = 23.9  # the AB magnitude of one microjansky
@@ -112,6 +113,19 @@ class Catalog:
 
     def __repr__(self) -> str:
         return f"Catalog({len(self):,} sources, {self.has_redshift.sum():,} with redshifts; {', '.join(self.bands)})"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            {
+                "Band": band,
+                "Median AB": float(np.ma.median(np.ma.masked_invalid(magnitude)))
+                if np.isfinite(magnitude).any()
+                else "",
+            }
+            | {state.name.replace("_", " ").capitalize(): int(np.sum(states == state)) for state in State}
+            for band, magnitude, states in zip(self.bands, self.magnitude.T, self.state.T, strict=True)
+        ]
+        return summary(repr(self), rows)
 
     @property
     def measured(self) -> Array:

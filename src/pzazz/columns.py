@@ -55,6 +55,7 @@ DESCRIPTIONS = {
     "is_agn": "The best template is an AGN, alone or in a host",
     "p_agn": "Probability of the AGN templates",
     "from_templates": "The PDF is the template fit's, not the learnt one",
+    "n_estimates": "How many inputs had an estimate",
     "z_learnt": "z_phot of the learnt method",
     "z_templates": "z_phot of the template fit",
     "p_star": "Probability of being a star",

@@ -10,7 +10,7 @@ import numpy as np
 
 from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.errors import InputError, require, unknown
-from pzazz.evaluation import _counted_alike, _equal, _matching_rows
+from pzazz.evaluation import counted_alike, equal_ids, matching_rows
 from pzazz.grid import MAX_BINS, MAX_STEP, Grid
 from pzazz.hierarchy import Hierarchy
 from pzazz.io.catalogs import open_catalog
@@ -127,11 +127,11 @@ def _rows(first: Results, ids: Array | None, count: int, name: str, join: str) -
         raise InputError(f"{name}: the id {repeated[0]} repeats, so rows cannot be matched. Keep one row an id.")
     for ours, theirs in ((first.id, ids), (ids, first.id)) if join == "auto" else ():
         require(
-            not (len(ours) and _equal(ours, np.arange(len(ours)))) or _counted_alike(ours, theirs),
+            not (len(ours) and equal_ids(ours, np.arange(len(ours)))) or counted_alike(ours, theirs),
             f"the ids of {first.name} and {name} differ, and those from 0 to {len(ours) - 1} may be mere row numbers. "
             "Give --join position if the rows are in the same order, or --join id if the ids are real.",
         )
-    rows = _matching_rows(first.id, ids, name)
+    rows = matching_rows(first.id, ids, name)
     require((rows >= 0).any() or not first.rows, f"{name}: it has no id in common with {first.name}. Check --id.")
     return rows
 

@@ -28,6 +28,8 @@ from pzazz.progress import track
 from pzazz.recipes import Splits, adapts
 from pzazz.report import provenance_section, render
 from pzazz.report.comparison import comparison_section
+from pzazz.report.export import check_export, export
+from pzazz.report.provenance import options_text
 from pzazz.stored import Array
 from pzazz.training import Training
 from pzazz.variants import Variant
@@ -62,6 +64,7 @@ def compare(
     methods: str | Sequence[Any],
     output: PathLike | None = None,
     best: bool = False,
+    figures: str | None = None,
     settings: Mapping[str, Any] | None = None,
     split_by: Splits = (),
     threads: int | None = None,
@@ -74,6 +77,7 @@ def compare(
     A method is an estimator, or text such as "gpz:basis=50:bands=g+r+i". `best` adds each one's surest 70%. The other
     options are those of `pzazz.fit`.
     """
+    check_export(figures)
     listed = methods.split(",") if isinstance(methods, str) else methods
     variants = [Variant.of(method, settings or {}, split_by=split_by, effort=effort) for method in listed]
     require(0 < len({v.label for v in variants}) == len(variants), "list one or more methods, each once.")
@@ -113,8 +117,9 @@ def compare(
             write_table(paths["comparison.csv"], {key: np.array(column) for key, column in table.items()})
             paths["comparison.json"].write_text(json.dumps(found, indent=1), encoding="utf-8")
             facts = training.facts | {"Method": "; ".join(str(variant.estimator) for variant in variants)}
-            page = render("Methods compared", [comparison_section(found), provenance_section(facts)])
-            paths["report.html"].write_text(page, encoding="utf-8")
+            sections = [comparison_section(found), provenance_section(facts | {"Options": options_text(options)})]
+            paths["report.html"].write_text(render("Methods compared", sections), encoding="utf-8")
+            export(sections, paths["report.html"].with_name("figures"), figures, outputs)
     return found
 
 
@@ -125,7 +130,7 @@ def _trials(training: Training) -> list[_Trial]:
         require(fold.max() > 0, "the training set is all one group, so it cannot be cross-validated.")
         return [_Trial(train[fold != k], train[fold == k], train[fold == k]) for k in range(fold.max() + 1)]
     test = Catalog.concatenate([training.layout.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
-    usable = test.measured.any(1) & ~training.seen().holds(test)
+    usable = test.measured.any(1) & training.unseen(test)
     require(
         usable.any(),
         f"{source.name}: no source has photometry and a redshift, and is new to the training set. "

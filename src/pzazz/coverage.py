@@ -22,8 +22,10 @@ class Coverage(Stored):
     faintest: Array
 
     @classmethod
-    def fit(cls, train: Catalog, rng: np.random.Generator) -> "Coverage":
-        train = train.sample(10_000, rng)
+    def fit(cls, train: Catalog) -> "Coverage":
+        """With a seed of its own, so that the flag and the strategies that act on it agree."""
+        rng = np.random.default_rng(0)
+        train = train.unmarked().sample(10_000, rng)
         features = Features(extras=False).fit(train)
         x = features(train)
         held = held_out_rows(train, 0.3, rng)

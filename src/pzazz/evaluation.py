@@ -37,7 +37,7 @@ def evaluate(
     true, count = source.read(), len(columns["z_phot"])
 
     have_ids = "id" in columns and source.reading.id
-    numbered = _equal(columns.get("id", np.arange(count)), np.arange(count))
+    numbered = equal_ids(columns.get("id", np.arange(count)), np.arange(count))
     if join == "position" or not have_ids:
         require(join != "id", f"{name} and {source.name} do not both have an id. Name the truth's with --id.")
         require(
@@ -48,11 +48,11 @@ def evaluate(
         rows = np.arange(count)
     else:
         require(
-            join == "id" or not numbered or _counted_alike(columns["id"], true.id),
+            join == "id" or not numbered or counted_alike(columns["id"], true.id),
             f"{name}: its ids, 0 to {count - 1}, may be mere row numbers, and those of {source.name} differ. "
             "Give --join position if the rows are in the same order, or --join id if the ids are real.",
         )
-        rows = _matching_rows(columns["id"], true.id, source.name)
+        rows = matching_rows(columns["id"], true.id, source.name)
     z = np.append(true.z, np.nan)[rows]
     band = true.reference_band if true.bands and len(true) else None
     magnitude = None if band is None else np.append(true.with_bands([band]).magnitude, np.nan)[rows]
@@ -62,7 +62,7 @@ def evaluate(
         edges, mass, ids = (
             (pdfs.grid.edges, pdfs.mass, pdfs.source.get("id")) if isinstance(pdfs, PDFs) else read_qp(pdfs)
         )
-        same = len(mass) == count and (ids is None or "id" not in columns or _equal(ids, columns["id"]))
+        same = len(mass) == count and (ids is None or "id" not in columns or equal_ids(ids, columns["id"]))
         require(same, f"{pdfs}: these PDFs are not of the sources in {name}, in its order. Use one prediction's files.")
     try:
         outcomes = Outcomes.from_arrays(z, columns, edges, mass, magnitude, band=band)
@@ -72,13 +72,13 @@ def evaluate(
     return outcomes
 
 
-def _counted_alike(row_numbers: Array, true_ids: Array) -> bool:
+def counted_alike(row_numbers: Array, true_ids: Array) -> bool:
     """Whether the truth's ids count from 0 too, and either set holds the other."""
     ours, theirs = _comparable(row_numbers, true_ids)
     return bool(np.isin(ours[:1], theirs).all() and (np.isin(ours, theirs).all() or np.isin(theirs, ours).all()))
 
 
-def _equal(first: Array, second: Array) -> bool:
+def equal_ids(first: Array, second: Array) -> bool:
     return np.array_equal(*_comparable(first, second))
 
 
@@ -88,7 +88,7 @@ def _comparable(first: Array, second: Array) -> tuple[Array, Array]:
     return np.asarray(first, None if numbers else str), np.asarray(second, None if numbers else str)
 
 
-def _matching_rows(ids: Array, true_ids: Array, name: str) -> Array:
+def matching_rows(ids: Array, true_ids: Array, name: str) -> Array:
     """The row of `true_ids` for each id, or -1."""
     ids, true_ids = _comparable(ids, true_ids)
     if np.array_equal(ids, true_ids):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pzazz.columns import DESCRIPTIONS
 from pzazz.grid import Grid
+from pzazz.notebook import summary as html_summary
 from pzazz.stored import Array, Stored
 from pzazz.summaries import half_width, probability_between, summarise
 
@@ -20,6 +21,11 @@ _SUMMARIES = (
     *("z_phot", "z_mode", "z_mean", "z_median", "z_std", "z_lo68", "z_hi68", "z_lo95", "z_hi95"),
     *("z_conf", "z_peak2", "p_peak2"),
 )
+
+
+def is_extrapolative(density: Array, noise: Array, inputs: Array | float) -> Array:
+    """From the three parts of GPz's variance; Hatfield et al. 2020, section 5.1."""
+    return density > 0.1 * (noise + inputs)
 
 
 class Summary(Stored):
@@ -84,6 +90,10 @@ class PDFs:
         flagged = np.count_nonzero(self.flags)
         return f"PDFs({len(self):,} sources, {flagged:,} flagged; {self.grid.bins} bins to z = {self.grid.zmax:.2f})"
 
+    def _repr_html_(self) -> str:
+        first, shown = self[:5].estimates, ("id", "z_phot", "z_lo68", "z_hi68", "z_conf", "flags")
+        return html_summary(repr(self), [{name: first[name][i] for name in shown} for i in range(len(first["id"]))])
+
     @property
     def density(self) -> Array:
         """Probability per unit redshift, sources by bins."""
@@ -112,14 +122,15 @@ class PDFs:
         found = summarise(self.grid, self.mass)
         if self.summary.point != "smoothed":
             found["z_phot"] = found[f"z_{self.summary.point}"]
+        found["z_phot"] = self.diagnostics.get("z_phot", found["z_phot"])
         found["z_conf"] = self.confidence(found["z_phot"])
         added = {}
         for name in ("mode", "mean") if self.summary.mode_and_mean else ():
             added[f"z_conf_{name}"] = self.confidence(found[f"z_{name}"])
             added[f"z_err_{name}"] = half_width(self.mass, self.grid.edges, found[f"z_{name}"], 0.68)
         labels = {}
-        if "var_density" in (parts := self.diagnostics):  # Hatfield et al. 2020, section 5.1
-            labels["extrapolative"] = parts["var_density"] > 0.1 * (parts["var_noise"] + parts["var_input"])
+        if "var_density" in (parts := self.diagnostics):
+            labels["extrapolative"] = is_extrapolative(parts["var_density"], parts["var_noise"], parts["var_input"])
         source = dict(self.source)
         return {
             "id": source.pop("id", np.arange(len(self))),

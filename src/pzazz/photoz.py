@@ -24,6 +24,7 @@ from pzazz.io.outputs import PathLike
 from pzazz.io.reading import BY_NAME, Reading
 from pzazz.labels import UnseenLabels
 from pzazz.luminosity import XrayLuminosity
+from pzazz.notebook import summary
 from pzazz.parallel import parallel_map, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
@@ -212,6 +213,10 @@ class PhotoZ(Model):
 
     def save(self, path: PathLike) -> None:
         write_model(path, self)
+
+    def _repr_html_(self) -> str:
+        facts = [*self.facts.items(), *(("Note", note) for note in self.notes())]
+        return summary(repr(self), [{"Item": name, "Value": value} for name, value in facts])
 
     def __repr__(self) -> str:
         method = self.facts["Method"].partition(" = ")[0]

@@ -20,9 +20,11 @@ from pzazz.metrics import Outcomes, scorecard, without_nan
 from pzazz.parallel import using_threads
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ
-from pzazz.report import distribution_section, flags_section, provenance_section, render, scores_section
-from pzazz.report.analysis import analysis_section
-from pzazz.report.page import Section
+from pzazz.populations import DensityRatio
+from pzazz.report import Section, provenance_section, render
+from pzazz.report.export import check_export, export
+from pzazz.report.provenance import options_text
+from pzazz.report.run import RunReport
 from pzazz.stored import Array
 from pzazz.survey import Tally, write_predictions
 from pzazz.training import Training
@@ -32,7 +34,7 @@ OUTPUTS = ("model.pzazz", "redshifts.fits", "pdfs.hdf5", "validation.json", "rep
 _MOST_KEPT = 1_000_000
 _TABULATED = (
     *("z_phot", "z_conf", "z_lo68", "z_hi68", "z_err_mode", "group"),
-    *("in_all_planes", "in_any_plane", "log_lx", "p_lx_above_42"),
+    *("z_learnt", "z_templates", "in_all_planes", "in_any_plane", "log_lx", "p_lx_above_42"),
 )
 
 
@@ -41,6 +43,7 @@ class Run:
     model: PhotoZ
     validation: dict[str, Any]  # as in validation.json
     tally: Tally
+    report: list[Section]  # each figure can be drawn again or saved
 
 
 def run(
@@ -52,15 +55,18 @@ def run(
     xray_unit: str | None = None,
     photon_index: float | None = None,
     compare_with: str | None = None,
+    figures: str | None = None,
     threads: int | None = None,
     device: str = "auto",
     **options: Any,
 ) -> Run:
     """Write the model, the target's redshifts and PDFs, the validation scores and a report into the folder `output`.
 
-    `xray_flux` names the target's column for luminosities, and `compare_with` that of another code's redshifts. The
+    `xray_flux` names the target's column for luminosities, and `compare_with` that of another code's redshifts.
+    `figures`, "pdf" or "png", also writes each figure and table alone. The
     other options are those of `pzazz.fit`. Files already there are replaced only when all the new ones are complete.
     """
+    check_export(figures)
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
     check_outputs(paths.values(), [train, target, options.get("calibrators")])
@@ -68,7 +74,7 @@ def run(
     with using_threads(threads), using_device(device), ExitStack() as outputs:
         wanted = (compare_with,) if compare_with and train is not None and _has_column(train, compare_with) else ()
         training = Training.of(train, target, target_columns=needed, training_columns=wanted, **options)
-        source, spectra = training.target_source, training.train
+        source = training.target_source
         assert source is not None
         xray = XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
         fitted = training.fit()
@@ -79,29 +85,59 @@ def run(
         kept = _TargetRows(training, compare_with)
         tally = write_predictions(model, source, paths["redshifts.fits"], paths["pdfs.hdf5"], [kept], xray)
 
-        validated = Outcomes.of(held.pdfs, spectra[held.rows], band=kept.band)
-        tables = _tables(training, model, held, validated, kept)
-        validation = scorecard(validated) | {"rows": held.how, "method": model.facts["Method"], "notes": model.notes()}
-        sections = [scores_section("Validation", f"Scored on {held.how}", validated)]
-        known = {"Training spectra": spectra.z} if len(validated) else {}
-        if kept.outcomes:
-            scored = Outcomes.concatenate(kept.outcomes)
-            validation["target"], known["Target's spectra"] = scorecard(scored), scored.z_spec
-            text = "Target sources that have a redshift and are not in the training set. The fit never saw these."
-            sections.append(scores_section("The target's own spectra", text, scored))
-        validation["analysis"] = without_nan(
-            tables | {"nz": {"edges": list(model.grid.edges), "sources": list(tally.stacked)}}
-        )
-        sections += [
-            *([Section("What the fit found", " ".join(model.notes()))] if model.notes() else []),
-            flags_section(tally.flags, tally.flagged, tally.rows),
-            distribution_section(model.grid.edges, tally.stacked, known),
-            analysis_section(tables),
-            provenance_section(model.facts | {"Target": f"{Path(source.name).name}, {tally.rows:,} sources"}),
-        ]
+        report = _report(training, model, held, kept, tally)
+        validation = scorecard(report.validated) | {
+            "rows": held.how,
+            "method": model.facts["Method"],
+            "notes": model.notes(),
+        }
+        for key, outcomes in (("reweighted", report.reweighted), ("target", report.scored)):
+            validation |= {key: scorecard(outcomes)} if outcomes else {}
+        nz = {"edges": list(model.grid.edges), "sources": list(tally.stacked)}
+        validation["analysis"] = without_nan({**report.tables, "nz": nz})
+        given = {
+            "xray_flux": xray_flux,
+            "xray_unit": xray_unit,
+            "photon_index": photon_index,
+            "compare_with": compare_with,
+        }
+        facts = model.facts | {
+            "Target": f"{Path(source.name).name}, {tally.rows:,} sources",
+            "Options": options_text(options | given),
+            "Bands": "; ".join(f"{b.name} = {', '.join(b.columns)} ({b.unit})" for b in model.layout.reading.bands),
+        }
+        sections = [*report.sections(), provenance_section(facts, [model, training.estimator])]
         paths["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
         paths["report.html"].write_text(render("Photometric redshifts", sections), encoding="utf-8")
-    return Run(model, validation, tally)
+        export(sections, Path(output) / "figures", figures, outputs)
+    return Run(model, validation, tally, sections)
+
+
+def _report(training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows", tally: Tally) -> RunReport:
+    train, target = training.train, training.target
+    assert target is not None
+    validated = Outcomes.of(held.pdfs, train[held.rows], band=kept.band)
+    shift = DensityRatio(components=8).measure(train, target, training.rng("report")) if validated else None
+    shift = shift if shift and shift.distinct else None
+    return RunReport(
+        train=train,
+        target=target,
+        held_out=train[held.rows],
+        held_out_pdfs=held.pdfs,
+        validated=validated,
+        how=held.how,
+        shift=shift,
+        reweighted=replace(validated, weight=shift.weights[held.rows]) if shift else None,
+        scored=Outcomes.concatenate(kept.outcomes) if kept.outcomes else None,
+        estimates=kept.columns(),
+        other_code=kept.compare_with,
+        rows=tally.rows,
+        flagged=tally.flagged,
+        flags=tally.flags,
+        stacked=tally.stacked,
+        tables=_tables(training, model, held, validated, kept),
+        notes=model.notes(),
+    )
 
 
 def _has_column(source: Any, name: str) -> bool:
@@ -112,13 +148,13 @@ class _TargetRows:
     """Keeps what the tables need of the target's first million rows, and the outcomes of a million with redshifts."""
 
     def __init__(self, training: Training, compare_with: str | None) -> None:
-        self.trained, self.band, self.compare_with = training.seen(), training.train.reference_band, compare_with
+        self.unseen, self.band, self.compare_with = training.unseen, training.train.reference_band, compare_with
         self.outcomes: list[Outcomes] = []
         self._parts: list[dict[str, Array]] = []
         self._rows = self._scored = 0
 
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
-        fresh = ~self.trained.holds(chunk)
+        fresh = self.unseen(chunk)
         if (rows := fresh & chunk.has_redshift).any() and self._scored < _MOST_KEPT:
             z = np.where(rows, chunk.z, np.nan)
             self.outcomes.append(Outcomes.of(pdfs, replace(chunk, z=z), band=self.band))

@@ -55,6 +55,12 @@ class Shift:
     weights: Array  # of the training sources: p_target / p_train
     separation: float  # the chance of telling a held-out target source from a training one; 0.5 if they are alike
     separation_error: float = 0.0
+    mixtures: tuple[GaussianMixture, ...] = ()  # of the training set and the target
+
+    @property
+    def distinct(self) -> bool:
+        """Whether the difference is real, and large enough to act on."""
+        return self.separation > max(0.56, 0.5 + 3 * self.separation_error)
 
 
 class DensityRatio(Settings):
@@ -90,7 +96,9 @@ class DensityRatio(Settings):
         power, constant = _logistic(spectra[held[0]], others) if self.shrink else (1.0, 0.0)
         separation = np.searchsorted(np.sort(spectra[held[0]]), others).mean() / held[0].sum()
         error = np.sqrt((1 / held[0].sum() + 1 / held[1].sum()) / 12)
-        return Shift(np.exp(np.clip(power * spectra + constant, -20, np.log(self.cap))), float(separation), error)
+        return Shift(
+            np.exp(np.clip(power * spectra + constant, -20, np.log(self.cap))), float(separation), error, (ours, theirs)
+        )
 
 
 def _logistic(train: Array, target: Array) -> tuple[float, float]:

@@ -7,11 +7,13 @@ from pzazz.errors import require, unknown
 from pzazz.estimators.base import Estimator
 from pzazz.estimators.gpz import GPz
 from pzazz.estimators.network import Network
+from pzazz.estimators.templates import Templates
 from pzazz.estimators.tpz import TPZ
 from pzazz.features import Colors
 from pzazz.stored import walk
 from pzazz.strategies.adapt import Adapt
 from pzazz.strategies.calibrate import Calibrate
+from pzazz.strategies.combine import Combine, Hierarchical
 from pzazz.strategies.contours import ColorContours
 from pzazz.strategies.debias import Debias
 from pzazz.strategies.extrapolate import Extrapolate
@@ -20,8 +22,6 @@ from pzazz.strategies.partitions import AvailableBands, Column, Rule
 from pzazz.strategies.regions import MixtureRegions
 from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
-from pzazz.estimators.templates import Templates
-from pzazz.strategies.combine import Combine, Hierarchical
 from pzazz.strategies.split import Split, split_by
 from pzazz.strategies.stack import Stack
 

@@ -36,9 +36,9 @@ class Cells:
         return cls(cells.predict(spectra), np.bincount(cells.labels_, minlength=count) / len(target))
 
     def weights(self, counts: Array) -> Array:
-        """Each cell's share of the target, divided among its spectra, which are present `counts` times."""
+        """Each cell's share of the target, divided among its spectra, in proportion to `counts`."""
         held = np.bincount(self.of_spectra, counts, len(self.target_share))
-        return counts * (self.target_share / np.maximum(held, 1))[self.of_spectra]
+        return counts * (self.target_share / np.where(held > 0, held, 1))[self.of_spectra]
 
     @property
     def uncovered(self) -> float:

@@ -11,9 +11,9 @@ from pzazz.errors import InputError, require, unknown
 from pzazz.estimators.base import grid_of
 from pzazz.io.catalogs import CatalogSource
 from pzazz.io.recognition import find
-from pzazz.sed.filters import load_filter
 from pzazz.io.tables import open_table
 from pzazz.repeats import merged_repeats
+from pzazz.sed.filters import load_filter
 from pzazz.selection import Condition
 from pzazz.stars import STELLAR
 

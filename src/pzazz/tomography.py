@@ -57,6 +57,7 @@ def nz(
     with using_threads(threads), using_device(device):
         training = Training.of(train, target, score_target=False, **options)
         assert training.target_source is not None and training.raw_target is not None
+        require(training.train.has_redshift.any(), "nz reweights spectra, and none were found. Name them with --z.")
         model, rng = training.fit().model, training.rng("nz")
         sample_z = _binning_redshifts(model, training.raw_target, "z_phot")
         require(np.isfinite(sample_z).any(), f"{training.target_source.name}: no source has usable photometry.")
@@ -150,15 +151,17 @@ def _reweighted(
     row = {
         "spectra": len(spectra),
         **dict.fromkeys(names, np.nan),
-        "uncovered_fraction": 1.0 if len(theirs) else np.nan,
+        "uncovered_fraction": 1.0 if len(theirs) and not len(spectra) else np.nan,
     }
     if min(len(spectra), len(theirs)) < _LEAST_SPECTRA:
         return row, dict.fromkeys(("neighbours", "cells"), np.full(grid.bins, np.nan))
     cells, near, family = Cells.fit(ours, theirs, rng), neighbour_weights(ours, theirs), families(spectra)
     groups, histograms = family.max() + 1, {}
-    drawn = [np.bincount(rng.integers(groups, size=groups), minlength=groups)[family] for _ in range(_DRAWS)]
+    drawn = [
+        np.bincount(rng.integers(groups, size=groups), minlength=groups)[family] * spectra.weight for _ in range(_DRAWS)
+    ]
     for kind, weigh in (("neighbours", lambda counts: near * counts), ("cells", cells.weights)):
-        weight, resampled = weigh(np.ones(len(spectra))), [w for w in map(weigh, drawn) if w.any()]
+        weight, resampled = weigh(spectra.weight), [w for w in map(weigh, drawn) if w.any()]
         histograms[kind] = np.bincount(grid.index(spectra.z), weight, grid.bins)
         if weight.any():
             row[f"{kind}_mean"] = np.average(spectra.z, weights=weight)

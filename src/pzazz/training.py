@@ -77,6 +77,7 @@ class Training:
     seed: int
     facts: dict[str, str]
     findings: tuple[str, ...]
+    one_file: bool  # the training file is the target too
 
     @classmethod
     def of(
@@ -113,11 +114,13 @@ class Training:
         reading = Reading.from_options(**{f.name: others.pop(f.name) for f in fields(Reading) if f.name in others})
         estimator = estimator_for(method, {**(settings or {}), **others}, split_by, contours, effort)
         reading = replace(reading, columns=(*reading.columns, *(rule.column for rule in walk(estimator, Column))))
+        one_file = train is not None and _same(train, target)
         untrained, train = train is None, target if train is None else train
         require(train is not None, "name a catalogue to fit to.")
         require(
             not (untrained and estimator.needs_spectra),
-            "this method learns from spectra, so it needs both TRAIN and TARGET. They may be one file.",
+            "only --method templates, with no --split-by or --contours, can do without spectra. "
+            "Give both TRAIN and TARGET; they may be one file.",
         )
         starry = star_condition(train, stars)
         training_columns += (starry.column,) if starry else ()
@@ -134,8 +137,19 @@ class Training:
         if untrained or not (estimator.needs_spectra or source.reading.z):  # only its depths and units are learnt
             catalog = prepare(source.sample(_TARGET_SAMPLE, rng).without_redshifts())
             star_rows = catalog[:0]
+            require(
+                calibrators is None and zero_points not in ("auto", "fit"),
+                "without spectra there is nothing to match zero points to. Give the calibrators as TRAIN.",
+            )
+            if not (untrained or one_file):
+                log.warning(
+                    "%s: no column is named z_spec, so nothing is learnt from it. Name one with --z.", source.name
+                )
         else:
             catalog, star_rows = training_rows(source, starry, stars is not None, prepare)
+
+        few = f"{len(star_rows)} stars were found; p_star needs {LEAST_STARS}."
+        remarks = (few,) if stars is not None and len(star_rows) < LEAST_STARS else ()
 
         mode = zero_points or ("auto" if calibrators is not None or adapts(estimator) else "off")
         require(calibrators is None or mode in ("auto", "fit"), "--calibrators serve --zero-points auto or fit only.")
@@ -156,21 +170,29 @@ class Training:
         measuring = mode in ("auto", "fit")
         offsets, findings = _zero_points(str(mode), catalog, sample, spectra, rng) if measuring else (given, ())
         facts = {
-            "Method": f"{method} = {estimator}" if isinstance(method, str) and adapts(estimator) else str(estimator),
+            "Method": f"{method} = {estimator}"
+            if isinstance(method, str) and len(str(estimator)) > 60
+            else str(estimator),
             "Seed": str(seed),
             "Training set": f"{Path(source.name).name}, {catalog.has_redshift.sum():,} spectra",
             "pzazz": __version__,
         }
         layout = replace(layout, offsets=offsets)
-        return cls(estimator, catalog, star_rows, sample, spectra, opened, layout, seed, facts, findings)
+        return cls(
+            estimator, catalog, star_rows, sample, spectra, opened, layout, seed, facts, (*findings, *remarks), one_file
+        )
 
     @cached_property
     def target(self) -> Catalog | None:
         return None if self.raw_target is None else self.layout.corrected(self.raw_target)
 
-    def seen(self) -> KnownSpectra:
-        """The sources whose redshifts the fit has read."""
-        parts = [self.train] if self.calibrators is None else [self.train, self.calibrators]
+    def unseen(self, catalog: Catalog) -> Array:
+        """Which target sources the fit knew nothing of. Spectra that it rejected, or stars, are no fair test either."""
+        return ~(self._seen.holds(catalog) | (catalog.has_redshift & (self.one_file and self.train.has_redshift.any())))
+
+    @cached_property
+    def _seen(self) -> KnownSpectra:
+        parts = [self.train, self.stars, *([] if self.calibrators is None else [self.calibrators])]
         alike = len({part.id.dtype.kind for part in parts}) == 1
         plain = [replace(part, columns={}, id=part.id if alike else part.id.astype(str)) for part in parts]
         spectra = Catalog.concatenate(plain)
@@ -201,7 +223,7 @@ class Training:
         return Fitted(model, lambda: out_of_fold(crossed, folds, self.seed))
 
     def _finished(self, core: Model, z_phot: Array | None) -> PhotoZ:
-        coverage, stars, findings = Coverage.fit(self.train, self.rng("coverage")), None, self.findings
+        coverage, stars, findings = Coverage.fit(self.train), None, self.findings
         galaxies = self.train[self.train.z >= STELLAR]
         if min(len(self.stars), len(galaxies)) >= LEAST_STARS and len(self.train.bands) > 1:
             stars = StarClassifier.fit(self.stars, galaxies, self.rng("stars"))
@@ -213,6 +235,11 @@ class Training:
         for note in model.notes():
             log.info(note)
         return model
+
+
+def _same(train: Any, target: Any) -> bool:
+    paths = isinstance(train, str | Path) and isinstance(target, str | Path)
+    return train is target or (paths and Path(train).resolve() == Path(target).resolve())
 
 
 def _is_a(value: Any, kind: type) -> bool:
@@ -249,6 +276,8 @@ def _zero_points(
     if target is None or len(train.bands) < 2:
         return {}, ()
     others = target[~KnownSources.of(train).holds(target)]
+    if not len(others):
+        return {}, ()
     offsets, finding = decide_offsets(mode, measure_offsets(train, others, False, rng), 0)
     return offsets, (finding,)
 

@@ -40,7 +40,8 @@ def parse_offsets(given: str | Mapping[str, float], bands: tuple[str, ...]) -> d
     """From BAND=MAG,..., or a table."""
     try:
         pairs = [pair.split("=") for pair in given.split(",")] if isinstance(given, str) else given.items()
-        offsets = {band.strip(): float(value) for band, value in pairs}
+        spelled = {band.lower(): band for band in bands} | {band: band for band in bands}
+        offsets = {spelled.get(b.strip(), spelled.get(b.strip().lower(), b)): float(value) for b, value in pairs}
     except (ValueError, TypeError, AttributeError):
         raise InputError(f"cannot understand the zero points {given!r}. Give auto, fit, off or BAND=MAG,...") from None
     for band, offset in offsets.items():

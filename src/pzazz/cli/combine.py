@@ -51,7 +51,7 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
     result = combination.combine(*inputs, **chosen)
     result.write(output, pdfs)
     if result.scores:
-        printing.scores(result.scores, printing._HEADLINES)
+        printing.scores(result.scores, printing.HEADLINES)
         click.echo("These scores hold only if no input was trained on the true redshifts.")
     if (hierarchy := result.hierarchy) is None:
         click.echo(f"{result.pdfs.diagnostics['from_templates'].sum():,} sources were taken from {inputs[1]}.")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import click
 
 from pzazz import __version__
 from pzazz.cli import options, printing
+from pzazz.cli.combine import combine
 from pzazz.cli.filters import filters
 from pzazz.errors import InputError, require
 
@@ -46,11 +48,13 @@ def cli() -> None:
 @options.setting
 @options.effort
 @options.seeding
+@options.figures
 @options.running
 def demo(output: str, xray: bool, **chosen: Any) -> None:
     """Simulate a survey, and run on it."""
     from pzazz import pipeline, simulation
 
+    options: dict[str, Any]
     what, options = "a bright spectroscopic sample and a deeper target", {}
     if xray:
         what, options = "two fields of X-ray AGN", {"split_by": "morphology", "xray_flux": "xray_flux"}
@@ -72,6 +76,7 @@ def demo(output: str, xray: bool, **chosen: Any) -> None:
 @options.contours
 @options.xray
 @click.option("--compare-with", metavar="COLUMN", help="Another code's redshifts, to compare with.")
+@options.figures
 @options.running
 def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
     """Fit, validate, predict and report.
@@ -81,8 +86,7 @@ def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
     """
     from pzazz import pipeline
 
-    catalogs = (None, train) if target is None else (train, target)
-    printing.run(pipeline.run(*catalogs, output, **chosen), output)
+    printing.run(pipeline.run(train if target else None, target or train, output, **chosen), output)
 
 
 @cli.command()
@@ -167,21 +171,30 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
     help="How rows are paired.  [default: by id if both files have one]",
 )
 @options.naming
+@options.figures
 @options.running
-def evaluate(estimates: str, truth: str, pdfs: str | None, as_json: bool, report: str | None, **reading: Any) -> None:
+def evaluate(
+    estimates: str, truth: str, pdfs: str | None, as_json: bool, report: str | None, figures: str | None, **reading: Any
+) -> None:
     """Score estimates against true redshifts."""
     from pzazz import evaluation
     from pzazz.io.outputs import replacing
     from pzazz.metrics import scorecard
 
+    require(report or not figures, "--figures writes the figures of --report. Give that too.")
     _check_outputs([report], [estimates, truth, pdfs])
     outcomes = evaluation.evaluate(estimates, truth, pdfs, **reading)
     if report is not None:
-        from pzazz.report import render, scores_section
+        from pzazz.report import provenance_section, render, scores_section
+        from pzazz.report.export import export
 
-        section = scores_section("Scores", f"{Path(estimates).name} against {Path(truth).name}.", outcomes)
-        with replacing(report) as temporary:
-            temporary.write_text(render("Photometric redshift scores", [section]), encoding="utf-8")
+        named = {"Estimates": estimates, "Truth": truth, "PDFs": pdfs}
+        facts = {key: Path(path).name for key, path in named.items() if path} | {"pzazz": __version__}
+        sections = [scores_section("Scores", "", outcomes), provenance_section(facts)]
+        with ExitStack() as outputs:
+            page = outputs.enter_context(replacing(report))
+            page.write_text(render("Photometric redshift scores", sections), encoding="utf-8")
+            export(sections, Path(report).with_name("figures"), figures, outputs)
     card = scorecard(outcomes)
     if as_json:
         click.echo(json.dumps(card, indent=1))
@@ -203,6 +216,7 @@ def evaluate(estimates: str, truth: str, pdfs: str | None, as_json: bool, report
 @click.option("--best", is_flag=True, help="Also score each method's 70% of sources with the smallest uncertainty.")
 @options.reading
 @options.fitting
+@options.figures
 @options.running
 def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
     """Score several methods on the same sources.
@@ -264,6 +278,7 @@ def simulate(
     click.echo(f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}.")
 
 
+cli.add_command(combine)
 cli.add_command(filters)
 
 

@@ -181,6 +181,9 @@ fitting = _together(
     matching,
 )
 contours = click.option("--contours", is_flag=True, help="Say who is inside the training set's 90% colour contours.")
+figures = click.option(
+    "--figures", type=click.Choice(["pdf", "png"]), help="Also write each figure, and each table as CSV and LaTeX."
+)
 xray = _together(
     click.option("--xray-flux", metavar="COLUMN", help="Add X-ray luminosities from this flux."),
     click.option("--xray-unit", metavar="UNIT", help="Of that flux.  [default: the file's, or erg/(s cm2)]"),

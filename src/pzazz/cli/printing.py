@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pzazz.pipeline import Run
     from pzazz.survey import Tally
 
-_HEADLINES = ("n", "nmad", "outliers", "bias", "nll", "pit_ks", "coverage68")
+HEADLINES = ("n", "nmad", "outliers", "bias", "nll", "pit_ks", "coverage68")
 
 
 class StandardError(logging.Handler):
@@ -44,16 +44,17 @@ def scores(cards: Mapping[str, Mapping[str, Any]], names: Sequence[str] | None =
 
 
 def tally(found: "Tally") -> None:
-    reasons = "; ".join(f"{count:,} {FLAG_MEANINGS[flag]}" for flag, count in found.flags.items() if count)
+    reasons = "; ".join(f"{FLAG_MEANINGS[flag]}: {count:,}" for flag, count in found.flags.items() if count)
     click.echo(f"{found.rows:,} sources, {found.flagged:,} flagged" + (f" ({reasons})." if reasons else "."))
 
 
 def run(result: "Run", folder: str) -> None:
     from pzazz.report.analysis import headed
 
-    target = {"Target's spectra": result.validation["target"]} if "target" in result.validation else {}
-    if cards := ({"Validation": result.validation} if result.validation["n"] else {}) | target:
-        scores(cards, _HEADLINES)
+    named = {"Reweighted to target": "reweighted", "Target's spectra": "target"}
+    others = {title: result.validation[key] for title, key in named.items() if key in result.validation}
+    if cards := ({"Validation": result.validation} if result.validation["n"] else {}) | others:
+        scores(cards, HEADLINES)
     for key in ("by_band_set", "split_or_feature", "comparison", "luminosity"):
         if rows := result.validation["analysis"].get(key):
             click.echo()

@@ -96,6 +96,11 @@ def resolve(
     return resolved, origins
 
 
+def position_columns(names: Sequence[str]) -> list[str | None]:
+    """RA and Dec, by their usual names."""
+    return [_first(usual, names) for usual in _POSITIONS]
+
+
 def find(name: str | None, names: Sequence[str]) -> str | None:
     """`name` as the table spells it: exactly, or else in another letter case."""
     if name is None or name in names:

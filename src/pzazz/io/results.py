@@ -22,7 +22,7 @@ from pzazz.io.formats.base import Columns, open_bytes, reading_errors, to_floats
 from pzazz.io.formats.paths import locate
 from pzazz.io.qp import read_qp
 from pzazz.io.tables import existing_file, open_table, read_columns
-from pzazz.pdfs import PDFs
+from pzazz.pdfs import PDFs, is_extrapolative
 from pzazz.stored import Array
 
 _log = logging.getLogger("pzazz")
@@ -215,7 +215,7 @@ def _described(results: Results, source: Any, id: str | None) -> Results:
     columns: Columns = {name: found[name] > 0 for name in ("extrapolative", "in_training") if name in found}
     for density, noise, inputs in _VARIANCES:
         if density in found and noise in found:  # Hatfield et al. 2020, section 5.1
-            columns.setdefault("extrapolative", found[density] > 0.1 * (found[noise] + found.get(inputs, 0)))
+            columns.setdefault("extrapolative", is_extrapolative(found[density], found[noise], found.get(inputs, 0)))
     if "flags" in found:
         columns["flags"] = np.nan_to_num(found["flags"]).astype(np.int32) & ~np.int32(Flag.NO_PHOTOMETRY)
     if "z_phot" in found:

@@ -1,15 +1,7 @@
-"""The HTML report: `figures` draws, `sections` says what to show, and `page` lays it out."""
+"""The HTML report. `figures`, `photometry` and `confidence` draw; `run` and `sections` choose; `page` lays out."""
 
 from pzazz.report.page import Figure, Section, Table, render
-from pzazz.report.sections import distribution_section, flags_section, provenance_section, scores_section
+from pzazz.report.provenance import provenance_section
+from pzazz.report.sections import distribution_section, scores_section
 
-__all__ = [
-    "Figure",
-    "Section",
-    "Table",
-    "distribution_section",
-    "flags_section",
-    "provenance_section",
-    "render",
-    "scores_section",
-]
+__all__ = ["Figure", "Section", "Table", "distribution_section", "provenance_section", "render", "scores_section"]

@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pzazz.metrics import METRICS
 from pzazz.report import figures
-from pzazz.report.page import Figure, Section, Table, cell
+from pzazz.report.page import Figure, Section, Table, with_error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN = ("nmad", "outliers", "rmse", "bias", "nll", "pit_ks", "tomo")
-_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")  # Okabe & Ito
 _AXES = {"uncertainty": "Percentile of uncertainty", "z_spec": "z_spec", "z_phot": "z_phot", "magnitude": "Magnitude"}
 _TRENDS = (
     ("rmse", "uncertainty", "The surest sources are on the left."),
     ("fr15", "uncertainty", "The surest sources are on the left."),
+    ("bias", "uncertainty", "The surest sources are on the left."),
+    ("rmse", "z_spec", "Errors grow where the spectra run out."),
     ("rmse", "magnitude", "Faint sources are on the right."),
     ("bias", "z_spec", "Negative means too near. Hatfield et al. use the opposite sign."),
     ("bias", "z_phot", "What a sample chosen by z_phot would suffer."),
@@ -31,18 +31,14 @@ def comparison_rows(found: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [
         {
             "Method": row["method"],
-            **{METRICS[name].heading: _with_error(row, name) for name in _SHOWN},
+            **{
+                METRICS[name].heading: with_error(row[name], row[f"{name}_high"] and row[f"{name}_high"] - row[name])
+                for name in _SHOWN
+            },
             "Fit (s)": round(row["fit_seconds"], 1),
         }
         for row in found["table"]
     ]
-
-
-def _with_error(row: Mapping[str, Any], name: str) -> str:
-    if row[f"{name}_high"] is None or not (error := row[f"{name}_high"] - row[name]) > 0:
-        return cell(row[name])
-    digits = max(0, -int(np.floor(np.log10(error / 2))))
-    return f"{row[name]:.{digits}f} \N{PLUS-MINUS SIGN} {error:.{digits}f}"
 
 
 def comparison_section(found: Mapping[str, Any]) -> Section:
@@ -54,15 +50,41 @@ def comparison_section(found: Mapping[str, Any]) -> Section:
         )
         for metric, by, caption in _TRENDS
     ]
+    curves = found["curves"]
+    for by in ("z_spec", "z_phot") if len(curves) > 1 else ():
+        caption = f"Against {found['reference']}: 0 is no change, and 100 is no bias at all."
+        draw = partial(trend, curves=curves, metric="bias_improvement", by=by)
+        trends.append(Figure(f"Improvement in bias by {by}", caption, draw))
+    if pit := {label: own["pit_above_z1"] for label, own in curves.items() if sum(own["pit_above_z1"]) >= 50}:
+        draw = partial(histograms, edges=np.linspace(0, 1, 21), counts=pit, xlabel="PIT")
+        trends.append(Figure("Calibration above z = 1", "Flat is calibrated. A U means too narrow.", draw))
+    nz = {"Spectra": found["true_nz"]} | {label: own["stacked"] for label, own in curves.items() if own["stacked"]}
+    starts = np.unique(np.linspace(0, np.flatnonzero(found["true_nz"])[-1] + 1, 41).astype(int))
+    coarse = {label: np.diff(np.append(0, np.cumsum(values))[starts]) for label, values in nz.items()}
+    draw = partial(histograms, edges=np.array(found["edges"])[starts], counts=coarse, xlabel="Redshift")
+    trends.append(Figure("Stacked PDFs", "Look at the high-redshift tail, which learners tend to miss.", draw))
     return Section("Comparison", text, [table, *trends])
 
 
 def trend(ax: "Axes", curves: Mapping[str, Any], metric: str, by: str) -> None:
     """One line for each method."""
     lines = {}
-    for (label, found), color, marker in zip(curves.items(), cycle(_COLORS), cycle("osD^vx"), strict=False):
+    for (label, found), style in zip(curves.items(), figures.line_styles(), strict=False):
         rows = [row for row in found[f"by_{by}"] if row["n"] >= figures.SPARSE_BIN]
         x, y = [(row["low"] + row["high"]) / 2 for row in rows], [row[metric] for row in rows]
-        (lines[label],) = ax.plot(x, y, color=color, marker=marker, markersize=3)
-    ax.set(xlabel=_AXES[by], ylabel=METRICS[metric].heading)
-    figures.legend(ax, lines)
+        (lines[label],) = ax.plot(x, y, marker=".", **style)
+    ax.set(xlabel=_AXES[by], ylabel=METRICS[metric].heading if metric in METRICS else "Improvement in bias (%)")
+    if metric not in METRICS:
+        ax.set_ylim(-100, 105)
+    figures.legend(ax, lines, "best")
+
+
+def histograms(ax: "Axes", edges: Any, counts: Mapping[str, Any], xlabel: str) -> None:
+    """Named histograms on shared edges, each of unit area."""
+    lines, edges = {}, np.array(edges)
+    for (label, values), style in zip(counts.items(), figures.line_styles(), strict=False):
+        lines[label] = ax.stairs(
+            np.divide(values, max(sum(values), 1e-9)) / np.diff(edges), edges, linewidth=1.3, **style
+        )
+    ax.set(xlabel=xlabel, ylabel="Relative frequency", xlim=edges[[0, -1]])
+    figures.legend(ax, lines, "best")

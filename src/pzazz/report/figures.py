@@ -1,6 +1,6 @@
 """Each figure is a function that draws on the Matplotlib axes it is given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -26,12 +26,50 @@ AXIS_LABELS: dict[Quantity, str] = {
 }
 
 
+def line_styles() -> Iterator[dict[str, Any]]:
+    """Lines differ in their dashes too, for print without colour."""
+    colors = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#56B4E9", "black")
+    return ({"color": c, "linestyle": d} for c, d in zip(cycle(colors), cycle(["-", "--", "-.", ":"]), strict=False))
+
+
+def thinned(count: int, most: int = 4000) -> Array:
+    """The rows to draw as points: always the same ones."""
+    return np.arange(count) if count <= most else np.random.default_rng(0).choice(count, most, replace=False)
+
+
+def phot_by_uncertainty(ax: "Axes", outcomes: Outcomes) -> None:
+    """Points coloured by z_std / (1 + z_phot)."""
+    shown = outcomes[np.isfinite(outcomes.z_phot + outcomes.uncertainty)].counted()
+    shown, top = shown[thinned(len(shown))], _top(shown)
+    width = np.clip(shown.uncertainty / (1 + shown.z_phot), 0.005, 0.5)
+    x, y, size = np.clip(shown.z_spec, 0, top), np.clip(shown.z_phot, 0, top), 5 if len(shown) > MOST_POINTS else 10
+    points = ax.scatter(
+        x, y, size, width, norm="log", vmin=0.005, vmax=0.5, cmap="viridis", linewidths=0, rasterized=True
+    )
+    bar = ax.figure.colorbar(
+        points, cax=ax.inset_axes((1.03, 0, 0.04, 1)), format="{x:g}", label="z_std / (1 + z_phot)"
+    )
+    bar.minorticks_off()
+    _diagonal(ax, top)
+
+
+def one_against_another(ax: "Axes", x: Array, y: Array, names: tuple[str, str]) -> None:
+    """Two estimates of the same sources' redshifts."""
+    phot_against_spec(ax, Outcomes(x, y)[np.isfinite(x)])
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel(names[1], parse_math=False)
+
+
+def _top(outcomes: Outcomes) -> float:
+    return 1.05 * float(np.quantile(np.maximum(outcomes.z_spec, outcomes.z_phot), 0.999)) if len(outcomes) else 1.0
+
+
 def phot_against_spec(ax: "Axes", outcomes: Outcomes) -> None:
     """Points for a few sources, their density for many. The few beyond the axes are drawn at the edge."""
     from matplotlib.colors import LinearSegmentedColormap
 
     outcomes = Outcomes(outcomes.z_spec, outcomes.z_phot, outcomes.weight)[np.isfinite(outcomes.z_phot)].counted()
-    top = 1.05 * float(np.quantile(np.maximum(outcomes.z_spec, outcomes.z_phot), 0.999)) if len(outcomes) else 1.0
+    top = _top(outcomes)
     x, y = np.clip(outcomes.z_spec, 0, top), np.clip(outcomes.z_phot, 0, top)
     if len(outcomes) <= MOST_POINTS:
         ax.scatter(x, y, s=9, color=BLUE, alpha=0.6, linewidths=0, clip_on=False)
@@ -53,6 +91,10 @@ def phot_against_spec(ax: "Axes", outcomes: Outcomes) -> None:
             image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), format="{x:,g}", label="Sources per cell"
         )
         bar.minorticks_off()
+    _diagonal(ax, top)
+
+
+def _diagonal(ax: "Axes", top: float) -> None:
     ends = np.array([0, top])
     for d, style in ((0, "-"), (OUTLIER, "--"), (-OUTLIER, "--")):
         ax.plot(ends, ends + d * (1 + ends), style, color=VERMILION, linewidth=1.2)
@@ -101,15 +143,15 @@ def score_trend(
     x = [(row["low"] + row["high"]) / 2 if by == "uncertainty" else row["median"] for row in rows]
     defaults: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 4}
     ax.plot(x, [row[metric] for row in rows], **defaults | style)
-    ax.axhline(0, color=GREY, linewidth=0.6)
+    ax.axhline(100 if metric.startswith("fr") else 0, color=GREY, linewidth=0.6)
     ax.set_ylabel(METRICS[metric].heading)
     ax.set_xlabel(AXIS_LABELS[by] + (f" in {band}" if band and by == "magnitude" else ""), parse_math=False)
     ax.locator_params(axis="y", nbins=4)
 
 
-def legend(ax: "Axes", named: Mapping[str, Any]) -> None:
+def legend(ax: "Axes", named: Mapping[str, Any], where: Any = "upper right") -> None:
     """A legend that shows names as they are: Matplotlib would read $ as mathematics, and skip a leading _."""
     if named:
-        box = ax.legend(list(named.values()), ["name"] * len(named), loc="upper right", frameon=False)
+        box = ax.legend(list(named.values()), ["name"] * len(named), loc=where, edgecolor="none", fontsize=9)
         for text, name in zip(box.get_texts(), named, strict=True):
             text.set(text=name, parse_math=False)

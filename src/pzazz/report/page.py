@@ -44,12 +44,22 @@ class Figure:
         axes = figure.subplots(self.panels, sharex=True, squeeze=False)[:, 0]
         self.draw(*axes)
         for ax in axes:
-            ax.label_outer()
+            if self.panels > 1:
+                ax.label_outer()
             if ax.get_aspect() != "auto":  # leave a square plot's spare width to its colour bar
                 ax.set_position((0.125, 0.13, 0.67, 0.84))
             elif self.panels > 1:
                 ax.yaxis.set_label_coords(-0.17, 0.5)
         return figure
+
+    def save(self, file: Any, format: str | None = None) -> None:
+        """As PDF, PNG or SVG, by the ending; alike whatever the user's Matplotlib settings."""
+        import matplotlib.style
+
+        with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, Matplotlib only measures the text
+            undated = {"metadata": {"Date": None}} if format == "svg" else {}
+            self.drawn().savefig(file, format=format, dpi=130 if format == "svg" else 250, **undated)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,7 @@ class Table:
     title: str
     caption: str
     rows: Sequence[Mapping[str, Any]]
+    wide: bool = True  # or no wider than a figure
 
     @property
     def columns(self) -> dict[str, bool]:
@@ -94,12 +105,16 @@ def cell(value: Any) -> str:
     return f"{int(value):,}" if isinstance(value, Integral) else f"{float(f'{float(value):.4g}'):,.10g}"
 
 
-def _image(figure: Figure) -> str:
-    """A data address that holds the figure, drawn alike whatever the user's Matplotlib settings."""
-    import matplotlib.style
+def with_error(value: float | None, error: float | None) -> str:
+    """With no more decimals than the error has."""
+    if value is None or error is None or not (error > 0 and math.isfinite(value + error)):
+        return cell(value)
+    digits = max(0, -math.floor(math.log10(error / 2)))
+    return f"{value:.{digits}f}\N{NO-BREAK SPACE}\N{PLUS-MINUS SIGN}\N{NO-BREAK SPACE}{error:.{digits}f}"
 
+
+def _image(figure: Figure) -> str:
+    """A data address that holds the figure."""
     svg = io.BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # Matplotlib only measures the text
-        figure.drawn().savefig(svg, format="svg", metadata={"Date": None})
+    figure.save(svg, "svg")
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -15,8 +15,8 @@ from pzazz.stored import Array
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TRENDS = ("nmad", "outliers", "bias")
-_TREND_ROWS = 500_000  # more would not move the lines
+_TRENDS = ("nmad", "rmse", "fr15", "bias")
+_TREND_ROWS = 500_000  # more would not change a figure
 _BREAKDOWNS: dict[Quantity, tuple[str, str]] = {
     "z_spec": (
         "By redshift",
@@ -63,19 +63,25 @@ def _scores_table(outcomes: Outcomes, seed: int) -> Table:
 
 
 def _score_figures(outcomes: Outcomes, seed: int) -> Iterator[Figure]:
+    if len(outcomes) > _TREND_ROWS:
+        outcomes = outcomes[np.sort(np.random.default_rng(seed).choice(len(outcomes), _TREND_ROWS, replace=False))]
     yield Figure(
         "z_phot against z_spec",
         "Outliers lie outside the dashed lines. A source beyond the axes is drawn at their edge.",
         partial(figures.phot_against_spec, outcomes=outcomes),
     )
+    if outcomes.uncertainty is not None:
+        yield Figure(
+            "The same, by uncertainty",
+            "If the outliers are pale, their PDFs were wide: the code knew that it was unsure.",
+            partial(figures.phot_by_uncertainty, outcomes=outcomes),
+        )
     if outcomes.pit is not None:
         yield Figure(
             "Calibration",
             "Calibrated PDFs keep to the grey band. A U means too narrow, a hump too wide, and a slope biased.",
             partial(figures.pit_histogram, outcomes=outcomes),
         )
-    if len(outcomes) > _TREND_ROWS:
-        outcomes = outcomes[np.sort(np.random.default_rng(seed).choice(len(outcomes), _TREND_ROWS, replace=False))]
     for by, (title, caption) in _BREAKDOWNS.items():
         table = score_by(outcomes, by, bins=int(np.clip(len(outcomes) // 40, 3, 10)))
         if sum(row["n"] >= figures.SPARSE_BIN for row in table) > 1:
@@ -87,17 +93,14 @@ def _draw_trends(table: list[dict[str, float]], by: Quantity, band: str | None, 
         figures.score_trend(ax, table, metric, by, band)
 
 
-def flags_section(counts: Mapping[Flag, int], flagged: int, rows: int) -> Section:
+def flags_table(counts: Mapping[Flag, int], flagged: int, rows: int) -> Table:
     """How many of `rows` sources carry each flag, and how many (`flagged`) carry any."""
-    if not flagged:
-        return Section("Flags", f"No source is flagged, of {rows:,} in all.")
+    named = {"none: flags == 0": rows - flagged}
+    named |= {f"{int(flag)}: {FLAG_MEANINGS[flag]}": count for flag, count in sorted(counts.items()) if count}
     table = [
-        {"Bit": int(flag), "Meaning": FLAG_MEANINGS[flag], "Sources": int(count), "Share (%)": 100 * count / rows}
-        for flag, count in sorted(counts.items())
-        if count
+        {"Flag": name, "Sources": int(n), "Share (%)": round(100 * n / max(rows, 1), 1)} for name, n in named.items()
     ]
-    text = f"Flagged: {flagged:,} of {rows:,} sources ({cell(100 * flagged / rows)}%). Select flags == 0 for the rest."
-    return Section("Flags", text, [Table("", "A source can carry several flags; their bits add up.", table)])
+    return Table("Flags on the target", "A source can carry several flags; their bits add up.", table, wide=False)
 
 
 def distribution_section(edges: Array, stacked: Array, spectra: Mapping[str, Array]) -> Section:
@@ -106,8 +109,3 @@ def distribution_section(edges: Array, stacked: Array, spectra: Mapping[str, Arr
     caption = "The target's summed PDFs are shaded; lines are spectroscopic redshifts."
     draw = partial(figures.redshift_distribution, edges=edges, stacked=stacked, spectra=spectra)
     return Section("Redshift distribution", text, [Figure("n(z)", caption, draw)])
-
-
-def provenance_section(facts: Mapping[str, str]) -> Section:
-    rows = [{"Item": name, "Value": value} for name, value in facts.items()]
-    return Section("How this was made", "", [Table("", "", rows)] if rows else [])

@@ -28,7 +28,7 @@ _LINES = {
 
 
 def quasar(slope: float = OPTICAL_SLOPE, reddening: float = 0.0, dust: float = 1.0) -> Array:
-    """f_nu, 1 near 5500 angstroms before reddening: a broken power law, broad lines, and `dust` times the usual torus."""
+    """f_nu, 1 near 5500 angstroms before reddening: a broken power law, broad lines, and `dust` usual tori."""
     x = WAVELENGTH / LYMAN_ALPHA
     disc = np.where(x < 1, x**-_EXTREME_UV_SLOPE, x**-slope) / (1 + (WAVELENGTH / 12_000) ** 2) ** 0.5
     lines = sum(ew * np.exp(-0.5 * ((WAVELENGTH - at) / s) ** 2) / (2.507 * s) for at, (ew, s) in _LINES.items())

@@ -11,8 +11,6 @@ from pzazz.noise import NoiseModel
 from pzazz.pdfs import PDFs
 from pzazz.populations import LEAST_TARGET, DensityRatio
 
-_DISTINCT = 0.56  # a separation below this is no difference worth acting on
-
 
 class AdaptedModel(Model):
     model: Model
@@ -40,7 +38,7 @@ class Adapt(CrossFitted):
         findings = []
         if target is not None and len(target) >= LEAST_TARGET:
             shift = self.ratio.measure(train, target, rng.spawn(1)[0])
-            if shift.separation > max(_DISTINCT, 0.5 + 3 * shift.separation_error):
+            if shift.distinct:
                 findings.append(_difference(train, target, shift.separation, train.weighted(shift.weights)))
                 folds = replace(folds, weight=folds.weight * shift.weights**self.choosing)
                 weight = train.weight * shift.weights**self.learning

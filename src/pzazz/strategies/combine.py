@@ -25,6 +25,7 @@ class CombinedModel(Model):
         if self.coverage is not None:
             handed = handed | self.coverage.outside(catalog)
         parts = {"z_learnt": learnt.estimates["z_phot"], "z_templates": fitted.estimates["z_phot"]}
+        parts["z_phot"] = np.where(handed, parts["z_templates"], parts["z_learnt"])  # each by its own rule
         return PDFs(
             learnt.grid,
             np.where(handed[:, None], fitted.mass, learnt.mass),
@@ -46,10 +47,10 @@ class Combine(Estimator):
         )
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
-        streams = rng.spawn(3)
+        streams = rng.spawn(2)
         templates = self.templates.fit(train, target, streams[0])  # first, since it fails at once without filters
-        coverage = Coverage.fit(train, streams[1]) if self.coverage else None
-        return CombinedModel(self.learnt.fit(train, target, streams[2]), templates, coverage)
+        coverage = Coverage.fit(train) if self.coverage else None
+        return CombinedModel(self.learnt.fit(train, target, streams[1]), templates, coverage)
 
 
 class HierarchicalModel(Model):

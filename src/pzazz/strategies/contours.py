@@ -37,6 +37,12 @@ class Contour(Stored):
         level = np.quantile(density[cells], 1 - fraction)
         return cls(colors, center, to_cells, np.packbits((density >= level) & (density > 0)))
 
+    def outline(self) -> tuple[Array, Array, Array]:
+        """The two colours at each cell's middle, and whether it is inside."""
+        cells = np.moveaxis(np.indices((_CELLS, _CELLS)), 0, -1) + 0.5 - _CELLS / 2
+        x, y = np.moveaxis(cells @ np.linalg.inv(self.to_cells) + self.center, -1, 0)
+        return x, y, np.unpackbits(self.inside)[: _CELLS**2].reshape(_CELLS, _CELLS)
+
     def holds(self, points: Array) -> Array:
         return np.unpackbits(self.inside)[_cells(points, self.center, self.to_cells)] > 0
 

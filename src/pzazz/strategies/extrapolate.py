@@ -9,19 +9,19 @@ own more distant solutions.
 Given filter curves, a template fit knows better, since it knows what distant galaxies look like.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from pzazz.brightness import Brightness
 from pzazz.catalog import Catalog
+from pzazz.coverage import Coverage
 from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.estimators.templates import Templates
 from pzazz.gaussians import binned
 from pzazz.pdfs import PDFs
-from collections.abc import Callable
-from pzazz.coverage import Coverage
-from pzazz.estimators.templates import Templates
 from pzazz.stacking import best_shares, earners
 from pzazz.stored import Array, Stored
 from pzazz.strategies.calibrate import Calibrate
@@ -113,15 +113,17 @@ class Extrapolate(CrossFitted):
         def learnt(rows: Array) -> PDFs:
             return prior(inner.unseen(rows), train[rows])
 
-        if not self.use_templates or len(set(train.filters) & set(train.bands)) < _LEAST_FILTERS:
-            return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior), learnt)
+        curves = len(set(train.filters) & set(train.bands)) * self.use_templates
+        if curves < _LEAST_FILTERS:
+            few = (f"Templates were not used: they need {_LEAST_FILTERS} filter curves.",) * bool(curves)
+            return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=few), learnt)
         physics, z = cross_fit(self.templates, train, target, folds, rng), train.z[folds.judged]
         likelihood = np.column_stack([fit.unseen(folds.judged).density_at(z) for fit in (inner, physics)]) + 0.003
         weight = folds.weight[folds.judged]
         if np.average(np.log(likelihood[:, 0] / likelihood[:, 1]), weights=weight) > _HOPELESS:
             findings = ("Templates fit these spectra too poorly to be used. Check the filter curves.",)
             return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=findings), learnt)
-        coverage, start = Coverage.fit(train, rng), float(np.quantile(prior.brightness(train[folds.judged]), 0.8))
+        coverage, start = Coverage.fit(train), float(np.quantile(prior.brightness(train[folds.judged]), 0.8))
 
         prior = replace(prior, share=prior.share / 2)  # the templates now carry much of that chance
 

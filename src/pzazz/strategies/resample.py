@@ -23,6 +23,10 @@ class ResampledModel(Model):
     bands: tuple[str, ...]
     deviates: Array  # draws by bands, the same for every source, so that none depends on its row
     point: Literal["smoothed", "mean", "mode"]
+    had_errors: bool = True
+
+    def notes(self) -> list[str]:
+        return [] if self.had_errors else ["The training set has no errors, so resampling had nothing to redraw."]
 
     def predict(self, catalog: Catalog) -> PDFs:
         catalog, draws = catalog.with_bands(self.bands), zip(self.models, self.deviates, strict=True)
@@ -48,4 +52,4 @@ class Resample(Estimator):
         models = tuple(track(parallel_map(draw, rng.spawn(self.draws)), "Draws", self.draws))
         deviates = np.zeros((self.draws, len(train.bands)))  # an odd draw out is not perturbed
         deviates[self.draws % 2 :] = normal_deviates(self.draws // 2 * 2, len(train.bands), rng)
-        return ResampledModel(models, train.bands, deviates, self.point)
+        return ResampledModel(models, train.bands, deviates, self.point, bool(np.isfinite(train.error).any()))

@@ -9,7 +9,7 @@ from pzazz.errors import InputError
 from pzazz.estimators.base import Estimator, Model
 from pzazz.folds import families
 from pzazz.pdfs import PDFs
-from pzazz.populations import DensityRatio
+from pzazz.populations import LEAST_TARGET, DensityRatio
 from pzazz.stored import Array
 
 _PERCENTILES = (0, 5, 16, 50, 84, 95, 100)
@@ -31,6 +31,8 @@ class ShiftedModel(Model):
         return self.model.predict(catalog)
 
     def notes(self) -> list[str]:
+        if np.ptp(self.percentiles) == 0:
+            return [f"All weights are equal: the target is like the training set, or has under {LEAST_TARGET} sources."]
         low, high = self.percentiles[[1, -2]]
         return [
             f"Weights toward the target run from {low:.2g} to {high:.2g} (5 to 95%). The effective sample size is "

@@ -5,17 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from pzazz.catalog import POGSON, Catalog
+from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator, grid_of
 from pzazz.estimators.templates.learning import Fit, with_best_widths
-from pzazz.estimators.templates.model import Photometry, TemplateModel, chi_squares
+from pzazz.estimators.templates.model import Photometry, TemplateModel
 from pzazz.estimators.templates.prior import Prior
 from pzazz.features import depths
 from pzazz.sed.filters import load_filter
-from pzazz.sed.library import Kind, Template, built_in_agn, built_in_galaxies, user_templates
+from pzazz.sed.library import Template, built_in_agn, built_in_galaxies, user_templates
 from pzazz.sed.photometry import flux_table
-from pzazz.stored import Array
 
 LEAST_FILTERS = 2
 _STEP = 0.01  # between the redshifts tried, in ln(1+z)

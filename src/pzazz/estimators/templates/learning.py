@@ -78,7 +78,7 @@ def with_best_widths(model: TemplateModel, spectra: Catalog) -> TemplateModel:
     """Residuals at the true redshift understate the misfit that matters, so scale the floors to suit the PDFs."""
 
     def score(trial: TemplateModel) -> float:
-        return spectra.weight @ np.log(trial.predict(spectra).density_at(spectra.z) + 0.01)
+        return float(spectra.weight @ np.log(trial.predict(spectra).density_at(spectra.z) + 0.01))
 
     floors = (np.hypot(model.photometry.floor * by, more) for by, more in ((1, 0), (1, 0.03), (1.4, 0.04), (2, 0.06)))
     model = max((replace(model, photometry=replace(model.photometry, floor=floor)) for floor in floors), key=score)

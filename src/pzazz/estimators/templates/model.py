@@ -49,7 +49,7 @@ class Photometry(Stored):
 
 
 def chi_squares(flux: Array, weight: Array, models: Array) -> tuple[Array, Array]:
-    """chi^2 and the best scale, sources by templates, where each source has `models` (templates by bands) of its own."""
+    """chi^2 and the best scale, sources by templates. Each source has `models` (templates by bands) of its own."""
     cross, norm = np.einsum("nb,ntb->nt", weight * flux, models), np.einsum("nb,ntb->nt", weight, models**2)
     scale = np.maximum(cross, 0) / np.maximum(norm, 1e-300)
     return np.maximum((weight * flux**2).sum(1)[:, None] - scale * cross, 0), scale
