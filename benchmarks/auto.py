@@ -39,9 +39,20 @@ def zero_points():
 
 
 def large():
+    """With short training, to show the memory and the model's size."""
     with tempfile.TemporaryDirectory() as folder:
         timed(*PZAZZ, "simulate", "-o", folder, "--train-size", 10**6, "--target-size", 20_000, "--no-shift")
-        run = timed(*PZAZZ, "run", f"{folder}/train.parquet", f"{folder}/target.parquet", "-o", folder, cores=2)
+        run = timed(
+            *PZAZZ,
+            "run",
+            f"{folder}/train.parquet",
+            f"{folder}/target.parquet",
+            "-o",
+            folder,
+            "--set",
+            "steps=1000",
+            cores=2,
+        )
         size = (Path(folder) / "model.pzazz").stat().st_size / 1e6
     print(f"10^6 simulated spectra: {run.seconds:.0f} s on two cores, {run.peak_gb:.1f} GB, a model of {size:.0f} MB")
     print(run.output)

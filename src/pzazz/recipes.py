@@ -35,7 +35,9 @@ def _divided(estimator: Estimator) -> Split:
 
 RECIPES: dict[str, Callable[[], Estimator]] = {
     "auto": lambda: Adapt(
-        Extrapolate(Calibrate(Stack((Network(), TPZ(realizations=1, trees=48, importance=False), GPz()))))
+        Extrapolate(
+            Calibrate(Stack((Network(), TPZ(realizations=1, trees=48, importance=False), GPz(max_sources=20_000))))
+        )
     ),
     "network": Network,
     "templates": Templates,

@@ -40,6 +40,8 @@ class Adapt(CrossFitted):
             shift = self.ratio.measure(train, target, rng.spawn(1)[0])
             if shift.distinct:
                 findings.append(_difference(train, target, shift.separation, train.weighted(shift.weights)))
+                if not train.filters:
+                    findings.append("Filter curves (--filter or --preset) would let a template fit help.")
                 folds = replace(folds, weight=folds.weight * shift.weights**self.choosing)
                 weight = train.weight * shift.weights**self.learning
                 train = replace(train, weight=weight / weight.mean())

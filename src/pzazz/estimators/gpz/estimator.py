@@ -41,14 +41,16 @@ class GPz(Estimator):
     validation: float = 0.2  # the fraction of rows that decides when to stop
     refit: bool = True  # then solve for the weights on all rows
     nodes: int = 64  # of the quadrature over noise and gaps in prediction
+    max_sources: int | None = None  # learn from a random sample of at most this many
     features: Features = Features()
 
     def check(self) -> None:
-        self.at_least(basis=1, iterations=0, patience=1, nodes=2)
+        self.at_least(basis=1, iterations=0, patience=1, nodes=2, max_sources=10)
         require((self.basis or 0) <= MAX_BASIS, f"basis must be at most {MAX_BASIS}, not {self.basis}.")
         require(0 < self.validation < 1, f"validation must be between 0 and 1, not {self.validation}.")
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> GPzModel:
+        train = train.sample(self.max_sources or len(train), rng)
         inputs = GPzInputs.fit(self.features, train, rng, whiten=self.whiten, input_noise=self.input_noise)
         values, sigma, uncertain = inputs.read(train)
         x = inputs.nodes(train, values, sigma)[0]

@@ -85,7 +85,7 @@ class Network(CrossFitted):
             return max(found, key=lambda values: folds.weight[folds.choosing] @ values)
 
         errors = (False,) if inputs.noise is None else (False, True) if self.use_errors is None else (True,)
-        climb = self.search and None in (self.steps, self.dropout)
+        climb = self.search and n < 5 * _LARGE and None in (self.steps, self.dropout)
         best = _search(log_likelihood, errors, climb, folds.weight[folds.choosing])
         jobs = [(best[(k + r) % len(best)], k, r) for k in range(folds.count) for r in range(repeats)]
         members = tuple(track(parallel_map(lambda job: member(*job), jobs), "Networks", len(jobs)))
@@ -98,6 +98,7 @@ class Network(CrossFitted):
     def _schedule(self, sources: int, rung: int) -> Schedule:
         share, dropout = _LADDER[rung]
         usual = self.length * (200 + 3000 * (sources / 10_000) ** (1 if sources < 10_000 else 0.3))
+        dropout *= min(1.0, np.sqrt(20_000 / sources))  # a large set is seen only a few times
         batch = 256 if sources < _LARGE else 512
         return Schedule(self.steps or int(share * usual), dropout if self.dropout is None else self.dropout, batch)
 
