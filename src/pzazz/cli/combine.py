@@ -25,12 +25,7 @@ from pzazz.errors import require
 @click.option("--truth", metavar="CATALOG", help="Redshifts to tune and score on. No input may be trained on them.")
 @click.option("--z", metavar="COLUMN", help="The true redshift.  [default: z_spec]")
 @click.option("--id", metavar="COLUMN", help="The identifier, in the truth and in any input that has it.")
-@click.option(
-    "--join",
-    type=click.Choice(["auto", "id", "position"]),
-    default="auto",
-    help="How rows are paired.  [default: by id]",
-)
+@options.joining
 @options.running
 def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: Any) -> None:
     """Combine the results of several photo-z codes.

@@ -164,12 +164,7 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
 @click.option("--pdfs", metavar="FILE.hdf5", help="The estimates' PDFs, for the scores that need them.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the scores by redshift and so on.")
 @click.option("--report", metavar="FILE.html", help="Also write a report.")
-@click.option(
-    "--join",
-    type=click.Choice(["auto", "id", "position"]),
-    default="auto",
-    help="How rows are paired.  [default: by id if both files have one]",
-)
+@options.joining
 @options.naming
 @options.figures
 @options.running

@@ -184,6 +184,12 @@ contours = click.option("--contours", is_flag=True, help="Say who is inside the 
 figures = click.option(
     "--figures", type=click.Choice(["pdf", "png"]), help="Also write each figure, and each table as CSV and LaTeX."
 )
+joining = click.option(
+    "--join",
+    type=click.Choice(["auto", "id", "position"]),
+    default="auto",
+    help="How rows are paired.  [default: by id if the files have one]",
+)
 xray = _together(
     click.option("--xray-flux", metavar="COLUMN", help="Add X-ray luminosities from this flux."),
     click.option("--xray-unit", metavar="UNIT", help="Of that flux.  [default: the file's, or erg/(s cm2)]"),
