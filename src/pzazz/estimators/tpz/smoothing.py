@@ -25,9 +25,10 @@ class Smoothing(Stored):
         widths = grid.step * 2.0 ** np.arange(0, max(np.log2(grid.bins / 2), 1))
         kernels = (cls(grid, np.array([width]), np.ones(1), coarse).matrix for width in widths)
         likelihood = np.stack([np.vecdot(histograms, kernel.T[bins]) for kernel in kernels], 1)
-        # One imaginary outlier, since a small sample may happen to hold none.
-        outlier = np.arange(len(widths)) == len(widths) - 1
-        return cls(grid, widths, best_shares(np.vstack([likelihood, outlier]), np.append(weight, 1)), coarse)
+        # Held-out sources share the training field's sheets and clusters, which favour a finer kernel than another
+        # field would. So the wider ones get a head start, and the widest one imaginary outlier.
+        prior = 0.05 * len(bins) * 0.55 ** np.arange(len(widths)) + (widths == widths[-1])
+        return cls(grid, widths, best_shares(likelihood, weight, prior), coarse)
 
     @cached_property
     def matrix(self) -> Array:
