@@ -236,7 +236,7 @@ def test_where_selects_training_rows_only(tmp_path, caplog):
     model = pzazz.fit(table, table, method="gpz", basis=3, where="q>0")
     assert "left out 100 of 300 rows" in caplog.text
     model.save(tmp_path / "m.pzazz")
-    assert model.facts["Training set"].endswith("200 sources")
+    assert model.facts["Training set"].endswith("200 spectra")
     assert len(pzazz.load(tmp_path / "m.pzazz").predict({name: table[name] for name in ("mag_g", "mag_r")})) == 300
 
 

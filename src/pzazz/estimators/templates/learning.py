@@ -12,6 +12,7 @@ from pzazz.stored import Array
 _LEAST_FLOOR = 0.01
 _AGN_ODDS = 0.01  # so that galaxy templates are bent to fit galaxies, and AGN ones only to fit what those cannot
 _KNOTS = np.arange(np.log(900), np.log(60_000), 0.07)  # of the corrections, in ln(rest wavelength)
+_SHRINK = 0.005  # magnitudes a step; a tilt across the zero points mimics dust, and would otherwise drift
 _UNMOVED = 1 / 0.04**2  # the precision, in magnitudes, of the belief that a template is right at a knot
 
 
@@ -43,7 +44,9 @@ class Fit:
                 offset[b] += 1.4 * np.median(residual) * offsets  # over-relaxed, since the fit took up some
                 pull = 1.3 * 1.4826 * np.median(np.abs(residual - np.median(residual)) / sigma)  # likewise
                 floor[b] = np.clip(floor[b] * pull, _LEAST_FLOOR, 0.3) if floors else floor[b]
-        return replace(self.model, photometry=replace(found, offsets=offset - np.median(offset), floor=floor))
+        offset -= np.median(offset)
+        offset -= np.clip(offset, -_SHRINK, _SHRINK)
+        return replace(self.model, photometry=replace(found, offsets=offset, floor=floor))
 
     def shapes(self) -> TemplateModel:
         """Each template bent, by rest wavelength, toward the sources that it fits. That carries to other redshifts."""

@@ -88,7 +88,8 @@ class TemplateModel(Model):
         """Sources by kinds by redshifts, on a scale of each source's own."""
         device = current_device()
         unit = np.maximum(weight.max(1, keepdims=True), 1e-300)
-        rows = [(weight * flux / np.sqrt(unit)).astype(np.float32), (weight / unit).astype(np.float32)]
+        scaled = np.where(weight.any(1, keepdims=True), weight / unit, 1)  # no photometry gives a flat likelihood
+        rows = [(weight * flux / np.sqrt(unit)).astype(np.float32), scaled.astype(np.float32)]
         rows += [(weight * flux**2).sum(1).astype(np.float32), np.count_nonzero(weight, 1).astype(np.float32)]
         shared = [device.put(part) for part in self._matrices]
         parts = blocks(len(flux), max(1, device.block // self.fluxes[..., 0].size))
