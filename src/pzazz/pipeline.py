@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pzazz import analysis
+import pzazz.analysis as analysis
 from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import require
