@@ -129,7 +129,7 @@ def _trials(training: Training) -> list[_Trial]:
         fold = assign_folds(train, FOLDS, training.rng("folds"))
         require(fold.max() > 0, "the training set is all one group, so it cannot be cross-validated.")
         return [_Trial(train[fold != k], train[fold == k], train[fold == k]) for k in range(fold.max() + 1)]
-    test = Catalog.concatenate([training.layout.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
+    test = training.layout.spectra(source)
     usable = test.measured.any(1) & training.unseen(test)
     require(
         usable.any(),

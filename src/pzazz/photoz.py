@@ -91,6 +91,10 @@ class Layout(Stored):
             return catalog
         return corrected(catalog, self.offsets, ~self.known.holds(catalog) if self.known else np.ones(len(catalog)))
 
+    def spectra(self, source: CatalogSource) -> Catalog:
+        """Every row of `source` that has a redshift, conformed."""
+        return Catalog.concatenate([self.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
+
     def conformed(self, catalog: Catalog) -> Catalog:
         """With the model's bands, in its order; those that the catalogue lacks are unobserved."""
         if absent := tuple(band for band in self.bands if band not in catalog.bands):

@@ -116,26 +116,27 @@ def run(
 def _report(training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows", tally: Tally) -> RunReport:
     train, target = training.train, training.target
     assert target is not None
-    validated = Outcomes.of(held.pdfs, train[held.rows], band=kept.band)
+    spectra, estimates = train[held.rows], kept.columns()
+    validated = Outcomes.of(held.pdfs, spectra, band=kept.band)
     shift = DensityRatio(components=8).measure(train, target, training.rng("report")) if validated else None
     shift = shift if shift and shift.distinct else None
     return RunReport(
         train=train,
         target=target,
-        held_out=train[held.rows],
+        held_out=spectra,
         held_out_pdfs=held.pdfs,
         validated=validated,
         how=held.how,
         shift=shift,
         reweighted=replace(validated, weight=shift.weights[held.rows]) if shift else None,
         scored=Outcomes.concatenate(kept.outcomes) if kept.outcomes else None,
-        estimates=kept.columns(),
+        estimates=estimates,
         other_code=kept.compare_with,
         rows=tally.rows,
         flagged=tally.flagged,
         flags=tally.flags,
         stacked=tally.stacked,
-        tables=_tables(training, model, held, validated, kept),
+        tables=_tables(training, model, held, spectra, validated, estimates, kept.compare_with),
         notes=model.notes(),
     )
 
@@ -171,8 +172,15 @@ class _TargetRows:
         return {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
 
 
-def _tables(training: Training, model: PhotoZ, held: HeldOut, validated: Outcomes, kept: _TargetRows) -> dict[str, Any]:
-    spectra, target = training.train[held.rows], kept.columns()
+def _tables(
+    training: Training,
+    model: PhotoZ,
+    held: HeldOut,
+    spectra: Catalog,
+    validated: Outcomes,
+    target: dict[str, Array],
+    compare_with: str | None,
+) -> dict[str, Any]:
     tables = {
         "zconf_cuts": analysis.zconf_cuts(validated),
         "by_group": analysis.by_group(held.pdfs.estimates, spectra.z),
@@ -183,7 +191,7 @@ def _tables(training: Training, model: PhotoZ, held: HeldOut, validated: Outcome
         "importance": analysis.importances(model.core),
         "luminosity": analysis.luminosities(target),
     }
-    if name := kept.compare_with:
+    if name := compare_with:
         tables["agreement"] = analysis.agreement(name, target["z_phot"], target["other"])
         tables["comparison"] = analysis.against_spectra(
             "target", name, target["z_phot"], target["other"], target["z_spec"]

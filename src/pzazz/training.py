@@ -283,7 +283,7 @@ def _zero_points(
 
 
 def _calibrators(source: CatalogSource, layout: Layout) -> Catalog:
-    catalog = Catalog.concatenate([layout.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
+    catalog = layout.spectra(source)
     require(
         len(catalog) >= LEAST_CALIBRATORS,
         f"{source.name}: {len(catalog)} calibrators have a redshift; {LEAST_CALIBRATORS} are needed. Check --z.",
