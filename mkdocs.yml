@@ -17,7 +17,7 @@ plugins:
 nav:
   - index.md
   - Using it: [tutorial.md, choosing.md, usage.md, outputs.md, report.md, troubleshooting.md, moving.md]
-  - Input: [input.md, formats.md, presets.md, catalogues.md, filters.md, limits.md]
+  - Input: [input.md, formats.md, presets.md, catalogues.md, matching.md, filters.md, limits.md]
   - Methods: [auto.md, features.md, gpz.md, tpz.md, templates.md, combine.md]
   - The papers: [shift.md, xray.md]
   - Reference: [metrics.md, benchmarks.md, simulator.md, architecture.md, api.md]

@@ -1,11 +1,16 @@
 """Small catalogues whose p(z | x) is known, and a way to call the command line."""
 
+import re
+import shlex
+from pathlib import Path
+
 import numpy as np
 from click.testing import CliRunner
 
 from pzazz.catalog import Catalog
 from pzazz.cli.commands import cli
 
+ROOT = Path(__file__).parents[1]
 BANDS = ("u", "g", "r", "i")
 SCATTER = 0.05
 
@@ -30,3 +35,21 @@ def pzazz_cli(*arguments, status=0):
     result = CliRunner().invoke(cli, [str(argument) for argument in arguments], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def follow(text):
+    """Run each pzazz command and Python block, and return how many there were."""
+    count = 0
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.S):
+        if language == "python":
+            exec(block, {})
+            count += 1
+        for line in block.replace("\\\n", " ").splitlines() if language == "sh" else ():
+            if line.startswith("pzazz "):
+                pzazz_cli(*shlex.split(line, comments=True)[1:])
+                count += 1
+    return count
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")

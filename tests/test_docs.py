@@ -1,31 +1,9 @@
 """The manual's commands, run as written."""
 
-import re
-import shlex
 from pathlib import Path
 
 import pytest
-from helpers import pzazz_cli
-
-ROOT = Path(__file__).parents[1]
-
-
-def follow(text):
-    """Run each pzazz command and Python block, and return how many there were."""
-    count = 0
-    for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.S):
-        if language == "python":
-            exec(block, {})
-            count += 1
-        for line in block.replace("\\\n", " ").splitlines() if language == "sh" else ():
-            if line.startswith("pzazz "):
-                pzazz_cli(*shlex.split(line, comments=True)[1:])
-                count += 1
-    return count
-
-
-def page(name):
-    return (ROOT / name).read_text(encoding="utf-8")
+from helpers import follow, page, pzazz_cli
 
 
 @pytest.fixture(autouse=True)

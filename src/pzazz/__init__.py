@@ -1,6 +1,7 @@
 """Photometric redshift PDFs that can be trusted, and flags for those that cannot."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -10,13 +11,13 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    """The names of `pzazz.api`, imported on first use so that the command line starts quickly."""
+    """Submodules and the names of `pzazz.api`, imported on first use so that the command line starts quickly."""
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"pzazz.{name}"):
+        return import_module(f"pzazz.{name}")
     if name == "__all__" or not name.startswith("_"):
         api = import_module("pzazz.api")
         if name == "__all__" or name in api.__all__:
             return getattr(api, name)
-        if name in globals():  # a submodule
-            return globals()[name]
     raise AttributeError(f"module 'pzazz' has no attribute {name!r}")
 
 

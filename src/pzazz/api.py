@@ -14,6 +14,8 @@ from pzazz.evaluation import evaluate
 from pzazz.features import Colors, Features, LogFluxes, Magnitudes
 from pzazz.grid import Grid
 from pzazz.io.catalogs import read_catalog
+from pzazz.matching import match
+from pzazz.matching.matches import Matches
 from pzazz.metrics import Outcomes, score
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ, load
@@ -59,6 +61,7 @@ __all__ = [
     "LogFluxes",
     "LogZ",
     "Magnitudes",
+    "Matches",
     "MixtureRegions",
     "Model",
     "Network",
@@ -77,6 +80,7 @@ __all__ = [
     "evaluate",
     "fit",
     "load",
+    "match",
     "nz",
     "read_catalog",
     "run",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import pzazz.analysis as analysis
+from pzazz import analysis
 from pzazz.catalog import Catalog
 from pzazz.device import using_device
 from pzazz.errors import require

@@ -11,9 +11,7 @@ from pzazz.errors import require
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="A B [C ...]")
-@click.option(
-    "-o", "--output", required=True, metavar="ESTIMATES", help="A .parquet, .fits, .csv, .ecsv, .hdf5 or .vot file."
-)
+@options.table_output("ESTIMATES")
 @click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file.")
 @click.option(
     "--rule",
@@ -34,15 +32,13 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
     any table as FILE:Z,LO,HI or FILE:Z,SIGMA. The result has the first input's rows.
     """
     from pzazz import combination
-    from pzazz.io.outputs import check_outputs
     from pzazz.io.results import named_files
     from pzazz.io.tables import check_table_ending
     from pzazz.survey import Tally
 
     check_table_ending(output)
     require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
-    read = [*map(named_files, inputs), chosen["truth"], click.get_current_context().meta.get("config")]
-    check_outputs([output, pdfs], read)
+    options.check_outputs([output, pdfs], [*map(named_files, inputs), chosen["truth"]])
     result = combination.combine(*inputs, **chosen)
     result.write(output, pdfs)
     if result.scores:

@@ -13,6 +13,7 @@ from pzazz import __version__
 from pzazz.cli import options, printing
 from pzazz.cli.combine import combine
 from pzazz.cli.filters import filters
+from pzazz.cli.match import match
 from pzazz.errors import InputError, require
 
 
@@ -101,7 +102,7 @@ def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: An
     from pzazz.io.configs import write_reading
     from pzazz.io.reading import Reading
 
-    _check_outputs([write_config], [catalog])
+    options.check_outputs([write_config], [catalog])
     source = open_catalog(catalog, Reading.from_options(**reading))
     description = source.describe()
     if write_config is not None:
@@ -125,7 +126,7 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""
     from pzazz import training
 
-    _check_outputs([output], [train, target, chosen["calibrators"]])
+    options.check_outputs([output], [train, target, chosen["calibrators"]])
     model = training.fit(train, target, **chosen)
     model.save(output)
     click.echo(f"Wrote {output}: {model.facts['Method'].partition(' = ')[0]} on {model.facts['Training set']}.")
@@ -134,9 +135,7 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
 @cli.command()
 @click.argument("model")
 @click.argument("catalog")
-@click.option(
-    "-o", "--output", required=True, metavar="ESTIMATES", help="A .parquet, .fits, .csv, .ecsv, .hdf5 or .vot file."
-)
+@options.table_output("ESTIMATES")
 @click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file.")
 @options.naming
 @options.keeping
@@ -151,7 +150,7 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
 
     check_table_ending(output)
     require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
-    _check_outputs([output, pdfs], [model, catalog])
+    options.check_outputs([output, pdfs], [model, catalog])
     loaded = load(model)
     source, derived = loaded.open(catalog, **chosen)
     printing.tally(write_predictions(loaded, source, output, pdfs, derived=derived))
@@ -177,7 +176,7 @@ def evaluate(
     from pzazz.metrics import scorecard
 
     require(report or not figures, "--figures writes the figures of --report. Give that too.")
-    _check_outputs([report], [estimates, truth, pdfs])
+    options.check_outputs([report], [estimates, truth, pdfs])
     outcomes = evaluation.evaluate(estimates, truth, pdfs, **reading)
     if report is not None:
         from pzazz.report import provenance_section, render, scores_section
@@ -273,6 +272,7 @@ def simulate(
     click.echo(f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}.")
 
 
+cli.add_command(match)
 cli.add_command(combine)
 cli.add_command(filters)
 
@@ -287,9 +287,3 @@ def _write_simulation(folder: str, catalogs: Any, pattern: str, fluxes: bool = F
         for path, catalog in zip(temporaries, catalogs, strict=True):
             write_table(path, as_columns(catalog, fluxes))
     return paths
-
-
-def _check_outputs(outputs: list[Any], inputs: list[Any]) -> None:
-    from pzazz.io.outputs import check_outputs
-
-    check_outputs(outputs, [*inputs, click.get_current_context().meta.get("config")])

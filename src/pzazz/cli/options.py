@@ -205,6 +205,19 @@ configurable = click.option(
 )
 
 
+def table_output(metavar: str) -> Callable[[Command], Command]:
+    return click.option(
+        "-o", "--output", required=True, metavar=metavar, help="A .parquet, .fits, .csv, .ecsv, .hdf5 or .vot file."
+    )
+
+
+def check_outputs(outputs: list[Any], inputs: list[Any]) -> None:
+    """The config file is an input too."""
+    from pzazz.io import outputs as written
+
+    written.check_outputs(outputs, [*inputs, click.get_current_context().meta.get("config")])
+
+
 def running(command: Command) -> Command:
     """Adds the running options, and runs the command under them."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.errors import require
 from pzazz.grid import Grid
-from pzazz.io.formats.base import reading_errors, to_batch, to_numpy
+from pzazz.io.formats.base import described, reading_errors, to_batch, to_numpy
 from pzazz.io.formats.hdf5 import creating, read_dataset, write_datasets
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.io.outputs import PathLike, replacing
@@ -49,12 +49,12 @@ class QpWriter:
         self._check_disk()
         batch = to_batch({name: pdfs.estimates[name] for name in _ANCILLARY})
         if self._ancillary is None:
-            self._ancillary = self._stack.enter_context(spooling(self._path, batch.schema))
+            self._ancillary = self._stack.enter_context(spooling(self._path, described(batch.schema, DESCRIPTIONS, {})))
         self._ancillary.write(batch)
 
     def _finish(self) -> None:
         if self._ancillary is not None:
-            write_datasets(self._file.create_group("ancil"), self._ancillary, DESCRIPTIONS)
+            write_datasets(self._file.create_group("ancil"), self._ancillary)
 
 
 @contextmanager

@@ -37,10 +37,7 @@ def resolve(
     extras, columns = _unique(known.extras, reading.extras), _unique(known.columns, reading.columns)
     for name in *extras, *columns:
         required(name, names)
-    positions = [
-        _first([*(preset.position[axis] for preset in presets if preset.position), *usual], names)
-        for axis, usual in enumerate(_POSITIONS)
-    ]
+    positions = position_columns(names, presets)
     keep = _unique(positions, [required(k, names) for k in reading.keep], [find(k, names) for k in known.keep])
 
     bands, origins, given = [], {}, reading.units
@@ -96,9 +93,12 @@ def resolve(
     return resolved, origins
 
 
-def position_columns(names: Sequence[str]) -> list[str | None]:
-    """RA and Dec, by their usual names."""
-    return [_first(usual, names) for usual in _POSITIONS]
+def position_columns(names: Sequence[str], presets: Sequence[Preset] = ()) -> list[str | None]:
+    """RA and Dec, by the presets' names or the usual ones."""
+    return [
+        _first([*(preset.position[axis] for preset in presets if preset.position), *usual], names)
+        for axis, usual in enumerate(_POSITIONS)
+    ]
 
 
 def find(name: str | None, names: Sequence[str]) -> str | None:

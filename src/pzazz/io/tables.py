@@ -17,6 +17,7 @@ from pzazz.io.formats.base import (
     Columns,
     Descriptions,
     TableSource,
+    described,
     join,
     open_bytes,
     reading_errors,
@@ -125,28 +126,37 @@ def read_columns(source: Any, names: Iterable[str] | None = None) -> Columns:
 class TableWriter:
     """Takes a table a chunk at a time. The first chunk fixes the columns and their types."""
 
-    def __init__(self, path: Path, descriptions: Descriptions, stack: ExitStack) -> None:
-        self._path, self._descriptions, self._stack = path, descriptions, stack
+    def __init__(self, path: Path, descriptions: Descriptions, units: Mapping[str, str], stack: ExitStack) -> None:
+        self._path, self._notes, self._stack = path, (descriptions, units), stack
         self._schema: pa.Schema | None = None
 
     def write(self, columns: Mapping[str, Any]) -> None:
         batch = to_batch(columns)
         if self._schema is None:
             self._schema = batch.schema
-            opened = _module(_WRITTEN[self._path.suffix.lower()]).writer(self._path, batch.schema, self._descriptions)
+            opened = _module(_WRITTEN[self._path.suffix.lower()]).writer(
+                self._path, described(batch.schema, *self._notes)
+            )
             self._write = self._stack.enter_context(opened)
         for rows in spans(len(batch), CHUNK_ROWS):
             self._write(batch[rows] if batch.schema == self._schema else batch[rows].cast(self._schema))
 
 
 @contextmanager
-def table_writer(path: PathLike, descriptions: Descriptions | None = None) -> Iterator[TableWriter]:
+def table_writer(
+    path: PathLike, descriptions: Descriptions | None = None, units: Mapping[str, str] | None = None
+) -> Iterator[TableWriter]:
     """The file appears when the block ends well. Call `write` at least once, if only with no rows."""
     check_table_ending(path)
     with replacing(path) as temporary, ExitStack() as stack:
-        yield TableWriter(temporary, descriptions or {}, stack)
+        yield TableWriter(temporary, descriptions or {}, units or {}, stack)
 
 
-def write_table(path: PathLike, columns: Mapping[str, Any], descriptions: Descriptions | None = None) -> None:
-    with table_writer(path, descriptions) as writer:
+def write_table(
+    path: PathLike,
+    columns: Mapping[str, Any],
+    descriptions: Descriptions | None = None,
+    units: Mapping[str, str] | None = None,
+) -> None:
+    with table_writer(path, descriptions, units) as writer:
         writer.write(columns)

@@ -38,16 +38,16 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Array:
 
 def to_arrow(column: Array) -> pa.Array:
     """Text, numbers or booleans, null where masked."""
-    if column.dtype.kind == "U":
-        encoded = [text.encode() for text in column.tolist()]
-        ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
-        return pa.Array.from_buffers(pa.large_string(), len(column), buffers).cast(pa.string())
 
     def bits(flags: Array) -> pa.Buffer:
         return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
     values = np.ascontiguousarray(np.ma.getdata(column))
     valid = bits(~np.ma.getmaskarray(column)) if np.ma.is_masked(column) else None
+    if values.dtype.kind == "U":
+        encoded = [text.encode() for text in values.tolist()]
+        ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        buffers = [valid, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+        return pa.Array.from_buffers(pa.large_string(), len(values), buffers).cast(pa.string())
     data = bits(values) if values.dtype == bool else pa.py_buffer(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])

@@ -71,8 +71,7 @@ class TableSource(ABC):
     ) -> Iterator[Columns]:
         """The columns `names`, `size` rows at a time; those in `numbers` as float64."""
         names = list(dict.fromkeys(names))
-        masks = {name: re.sub(r"(\[\d+\])?$", r".mask\1", name, count=1) for name in names}  # as Astropy stores them
-        masks = {name: mask for name, mask in masks.items() if mask in self.names}
+        masks = {name: mask_column(name) for name in names if mask_column(name) in self.names}
         with reading_errors(self.name):
             require(size > 0, f"a chunk needs at least one row, not {size}.")
             for name in names:
@@ -85,6 +84,11 @@ class TableSource(ABC):
                 for name, mask in masks.items():
                     chunk[name] = to_numpy(np.ma.array(chunk[name], mask=self._pick(raw, mask)), name)
                 yield chunk | {name: to_floats(chunk[name], name) for name in numbers}
+
+
+def mask_column(name: str) -> str:
+    """Where Astropy stores a column's mask."""
+    return re.sub(r"(\[\d+\])?$", r".mask\1", name, count=1)
 
 
 def _element(vectors: Any, name: str, at: int, length: int) -> Any:
@@ -227,9 +231,20 @@ def parse_floats(text: pa.Array, name: str) -> pa.Array:
 
 
 def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays(
-        [to_arrow(to_numpy(column, name)) for name, column in columns.items()], list(columns)
-    )
+    """Null wherever a column is masked."""
+    arrays = [to_arrow(np.ma.array(to_numpy(own, name), mask=np.ma.getmask(own))) for name, own in columns.items()]
+    return pa.RecordBatch.from_arrays(arrays, list(columns))
+
+
+def described(schema: pa.Schema, descriptions: Descriptions, units: Mapping[str, str]) -> pa.Schema:
+    """With the notes that `notes` gives back."""
+    kinds = {"description": descriptions, "unit": units}
+    return pa.schema(f.with_metadata({k: own[f.name] for k, own in kinds.items() if own.get(f.name)}) for f in schema)
+
+
+def notes(field: pa.Field) -> dict[str, str]:
+    """A column's description and unit, where it has them."""
+    return {key.decode(): text.decode() for key, text in (field.metadata or {}).items()}
 
 
 def join(pieces: Sequence[Array]) -> Array:

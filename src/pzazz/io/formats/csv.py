@@ -16,7 +16,7 @@ import pyarrow.csv as arrow_csv
 
 from pzazz.errors import InputError, require
 from pzazz.io.formats.arrow import to_arrow, whole
-from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, open_bytes, parse_floats, rechunk, to_text
+from pzazz.io.formats.base import TableSource, WriteBatch, open_bytes, parse_floats, rechunk, to_text
 from pzazz.io.formats.layout import FORMULA, find_layout
 
 _BLOCK_BYTES = 2**20
@@ -186,7 +186,7 @@ read = CsvTable
 
 
 @contextmanager
-def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
+def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     def guarded(column: pa.Array) -> pa.Array:
         return pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1") if column.type == pa.string() else column
 

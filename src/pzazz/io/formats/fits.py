@@ -10,7 +10,7 @@ import pyarrow as pa
 from astropy.io import fits
 
 from pzazz.errors import InputError, require
-from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, open_bytes, pick_table, spans
+from pzazz.io.formats.base import TableSource, WriteBatch, open_bytes, pick_table, spans
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.stored import Array
 
@@ -82,7 +82,7 @@ read = FitsTable
 
 
 @contextmanager
-def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
+def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     with spooling(path, schema) as spool:
         yield spool.write
         # FITS has no signed bytes or half floats.
@@ -90,7 +90,7 @@ def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterato
         dtypes = {name: wider.get(dtype, dtype) for name, dtype in spool.dtypes.items()}
         layout = [(name, "S1" if dtype.kind == "b" else dtype.newbyteorder(">")) for name, dtype in dtypes.items()]
         with path.open("wb") as file:
-            for header in fits.PrimaryHDU().header, _header(dtypes, spool, descriptions):
+            for header in fits.PrimaryHDU().header, _header(dtypes, spool):
                 file.write(header.tostring().encode())
             for chunk in spool:
                 records = np.empty(len(next(iter(chunk.values()))), layout)
@@ -108,15 +108,15 @@ def _stored(values: Array) -> Array:
     return values
 
 
-def _header(dtypes: Mapping[str, np.dtype], spool: Spool, descriptions: Descriptions) -> fits.Header:
+def _header(dtypes: Mapping[str, np.dtype], spool: Spool) -> fits.Header:
     header = fits.BinTableHDU(np.empty(0, [(f"c{i}", dtype) for i, dtype in enumerate(dtypes.values())])).header
     header["NAXIS2"] = spool.rows
     for number, name in enumerate(dtypes, 1):
         header[f"TTYPE{number}"] = _ascii(name)
         if name in spool.nulls:
             header[f"TNULL{number}"] = spool.nulls[name] - header.get(f"TZERO{number}", 0)
-        if name in descriptions:
-            header[f"TCOMM{number}"] = _ascii(descriptions[name])
+        for key, text in spool.notes[name].items():
+            header[f"{'TUNIT' if key == 'unit' else 'TCOMM'}{number}"] = _ascii(text)
     return header
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pzazz.errors import require
-from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, astropy_units, pick_table, spans
+from pzazz.io.formats.base import TableSource, WriteBatch, astropy_units, pick_table, spans
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.stored import Array
 
@@ -107,20 +107,19 @@ def creating(path: Path) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
 
 
 @contextmanager
-def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
+def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     for name in schema.names:
         require("/" not in name, f"HDF5 cannot name a column {name!r}. Write another format, such as .parquet.")
     with spooling(path, schema) as spool:
         yield spool.write
         with creating(path) as (file, _):
-            write_datasets(file, spool, descriptions)
+            write_datasets(file, spool)
 
 
-def write_datasets(group: h5py.Group, spool: Spool, descriptions: Descriptions) -> None:
+def write_datasets(group: h5py.Group, spool: Spool) -> None:
     for name, dtype in spool.dtypes.items():
         dataset = group.create_dataset(name, (spool.rows,), dtype)
-        if name in descriptions:
-            dataset.attrs["description"] = descriptions[name]
+        dataset.attrs.update(spool.notes[name])
         if name in spool.nulls:
             dataset.attrs["null"] = dtype.type(spool.nulls[name])
     start = 0

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pzazz.io.formats.base import Descriptions, TableSource, WriteBatch, astropy_units, rechunk
+from pzazz.io.formats.base import TableSource, WriteBatch, astropy_units, rechunk
 
 
 class ParquetTable(TableSource):
@@ -58,9 +58,8 @@ read = ParquetTable
 
 
 @contextmanager
-def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
-    fields = [f.with_metadata({"description": descriptions[f.name]}) if f.name in descriptions else f for f in schema]
+def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     # Floats seldom repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(path, pa.schema(fields), use_dictionary=repeating) as file:
+    with pq.ParquetWriter(path, schema, use_dictionary=repeating) as file:
         yield file.write_batch

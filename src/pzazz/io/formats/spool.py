@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pzazz.io.formats.arrow import from_arrow, numpy_type
-from pzazz.io.formats.base import Columns
+from pzazz.io.formats.base import Columns, notes
 
 
 class Spool:
     def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
         self._file, self._stream = file, pa.ipc.new_stream(file, schema)
-        self.rows = 0
+        self.rows, self.notes = 0, {field.name: notes(field) for field in schema}
         self.dtypes = {f.name: np.dtype("S1" if f.type == pa.string() else numpy_type(f.type)) for f in schema}
         self.nulls: dict[str, int] = {}  # what stands for a gap in the integer columns that have any
 
@@ -30,7 +30,7 @@ class Spool:
                 self.dtypes[name] = np.dtype(f"S{max(dtype.itemsize, pc.max(pc.binary_length(column)).as_py() or 0)}")
             elif column.null_count and dtype == np.uint64:
                 self.nulls[name] = 2**64 - 1
-            elif column.null_count:
+            elif column.null_count and dtype.kind != "f":
                 self.dtypes[name], self.nulls[name] = np.dtype(np.int64), -(2**63)
 
     def __iter__(self) -> Iterator[Columns]:
@@ -40,9 +40,10 @@ class Spool:
             chunk = {}
             for name, dtype in self.dtypes.items():
                 if dtype.kind == "S":
-                    chunk[name] = np.array(batch[name].cast(pa.binary()).to_pylist(), dtype)
+                    chunk[name] = np.array([text or b"" for text in batch[name].cast(pa.binary()).to_pylist()], dtype)
                 else:
-                    chunk[name] = np.ma.filled(from_arrow(batch[name]).astype(dtype, copy=False), self.nulls.get(name))
+                    gap = np.nan if dtype.kind == "f" else self.nulls.get(name)
+                    chunk[name] = np.ma.filled(from_arrow(batch[name]).astype(dtype, copy=False), gap)
             yield chunk
 
 

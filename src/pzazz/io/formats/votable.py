@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pzazz.errors import require
-from pzazz.io.formats.base import Descriptions, WriteBatch, pick_table
+from pzazz.io.formats.base import WriteBatch, notes, pick_table
 from pzazz.io.formats.memory import MemoryTable
 
 # Anything else is text, unsigned 64-bit integers included.
@@ -33,7 +33,7 @@ def read(path: Path, choice: str | None = None) -> MemoryTable:
 
 
 @contextmanager
-def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterator[WriteBatch]:
+def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     def write(batch: pa.RecordBatch) -> None:
         if len(batch):
             cells = pc.binary_join_element_wise(*map(_cells, batch.columns), "</TD><TD>")
@@ -45,15 +45,18 @@ def writer(path: Path, schema: pa.Schema, descriptions: Descriptions) -> Iterato
         file.write('<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n<RESOURCE><TABLE>\n')
         for field in schema:
             datatype = f'"{_DATATYPES[field.type]}"' if field.type in _DATATYPES else '"unicodeChar" arraysize="*"'
-            description = escape(descriptions.get(field.name, ""))
+            description = escape(notes(field).get("description", ""))
             about = description and f"<DESCRIPTION>{description}</DESCRIPTION>"
-            file.write(f"<FIELD name={quoteattr(field.name)} datatype={datatype}>{about}</FIELD>\n")
+            unit = f" unit={quoteattr(notes(field)['unit'])}" if "unit" in notes(field) else ""
+            file.write(f"<FIELD name={quoteattr(field.name)} datatype={datatype}{unit}>{about}</FIELD>\n")
         file.write("<DATA><TABLEDATA>\n")
         yield write
         file.write("</TABLEDATA></DATA>\n</TABLE></RESOURCE>\n</VOTABLE>\n")
 
 
 def _cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        column = column.fill_null(float("nan"))
     text = column.cast(pa.string()).fill_null("")
     if column.type == pa.string():
         for character in "&<>":
