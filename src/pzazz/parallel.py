@@ -1,4 +1,4 @@
-"""Threads. Work is cut into pieces that do not depend on their number, so results do not either."""
+"""Threads and workers. Work is cut into pieces that do not depend on their number, so results do not either."""
 
 import os
 from collections import deque
@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it can be limited)
 from threadpoolctl import threadpool_limits
@@ -17,6 +17,13 @@ from pzazz.errors import require
 T = TypeVar("T")
 R = TypeVar("R")
 
+
+class Workers(Protocol):
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """In order."""
+
+
+_workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -61,6 +68,29 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     finally:
         for future in pending:
             future.cancel()
+
+
+@contextmanager
+def using_workers(workers: Workers | None) -> Iterator[None]:
+    """Let `spread` send its jobs to other processes."""
+    token = _workers.set(workers)
+    try:
+        yield
+    finally:
+        _workers.reset(token)
+
+
+def current_workers() -> Workers | None:
+    return _workers.get()
+
+
+def spread(function: Callable[[T], R], items: Iterable[T], *, nested: bool = False) -> Iterator[R]:
+    """`parallel_map` for whole fits, which go to the workers if there are any.
+
+    `nested` jobs spread fits of their own. They stay here, so that those smaller fits keep every worker busy.
+    """
+    workers = _workers.get()
+    return parallel_map(function, items) if workers is None or nested else workers.map(function, items)
 
 
 @cache

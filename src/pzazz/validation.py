@@ -9,7 +9,7 @@ from pzazz.errors import require
 from pzazz.estimators.base import LEAST_TRAINING, Estimator, Model
 from pzazz.estimators.crossfit import CHOOSING, FOLDS, CrossFit, Folds
 from pzazz.folds import assign_folds
-from pzazz.parallel import parallel_map
+from pzazz.parallel import spread
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
 from pzazz.stored import Array
@@ -60,7 +60,9 @@ def cross_validate(
         return rows, model, model.predict(train[rows].without_redshifts())
 
     jobs = list(zip(used, rng.spawn(len(used)), strict=True))
-    rows, models, pdfs = zip(*track(parallel_map(without, jobs), "Validating", len(jobs)), strict=True)
+    rows, models, pdfs = zip(
+        *track(spread(without, jobs, nested=estimator.nests), "Validating", len(jobs)), strict=True
+    )
     how = (
         f"{sum(map(len, rows)):,} training sources, in {len(used)} of {len(sizes)} folds, each predicted by the same "
         "method fitted without its fold. The saved model is fitted to all folds."

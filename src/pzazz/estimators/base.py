@@ -34,6 +34,11 @@ class Estimator(Settings):
 
     needs_spectra: ClassVar[bool] = True
     reach: ClassVar[float] = 0.0  # the least redshift at which the grid should end, if there are filter curves
+    spreads: ClassVar[bool] = False  # its fit is several fits, which workers can share
+
+    @property
+    def nests(self) -> bool:
+        return any(part.spreads for part in walk(self, Estimator))
 
     def fit(self, train: Catalog, target: Catalog | None = None, rng: np.random.Generator | int = 0) -> Model:
         """Learn from the rows of `train` that have a redshift, a weight and photometry."""

@@ -146,7 +146,7 @@ class Input:
     def _numbers(self) -> Columns:
         names = [name for name in (*self.position, *self._errors, *self._magnitudes) if isinstance(name, str)]
         try:
-            chunks = list(self.table.chunks(names, CHUNK_ROWS, names))
+            chunks = list(self.table.chunks(names, CHUNK_ROWS, names, self.reading.id))
         except InputError as error:
             first = str(next(self.table.chunks(names[:1], 1))[names[0]][:1].tolist())
             require(

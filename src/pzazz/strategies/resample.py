@@ -9,7 +9,7 @@ from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator, Model
 from pzazz.gaps import normal_deviates
-from pzazz.parallel import parallel_map
+from pzazz.parallel import spread
 from pzazz.pdfs import PDFs
 from pzazz.pooling import pooled
 from pzazz.progress import track
@@ -38,6 +38,7 @@ class ResampledModel(Model):
 class Resample(Estimator):
     """Redraws the training and the target fluxes within their errors, fits and predicts each time, and averages."""
 
+    spreads = True
     estimator: Estimator
     draws: int = 100
     point: Literal["smoothed", "mean", "mode"] = "smoothed"  # which redshift is z_phot
@@ -49,7 +50,7 @@ class Resample(Estimator):
         def draw(stream: np.random.Generator) -> Model:
             return self.estimator.fit(train.perturbed(stream.standard_normal(train.flux.shape)), target, stream)
 
-        models = tuple(track(parallel_map(draw, rng.spawn(self.draws)), "Draws", self.draws))
+        models = tuple(track(spread(draw, rng.spawn(self.draws)), "Draws", self.draws))
         deviates = np.zeros((self.draws, len(train.bands)))  # an odd draw out is not perturbed
         deviates[self.draws % 2 :] = normal_deviates(self.draws // 2 * 2, len(train.bands), rng)
         return ResampledModel(models, train.bands, deviates, self.point, bool(np.isfinite(train.error).any()))

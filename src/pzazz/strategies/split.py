@@ -10,7 +10,7 @@ from pzazz.catalog import Catalog
 from pzazz.columns import Flag
 from pzazz.errors import require, unknown
 from pzazz.estimators.base import LEAST_TRAINING, Estimator, Model
-from pzazz.parallel import parallel_map
+from pzazz.parallel import spread
 from pzazz.pdfs import PDFs
 from pzazz.pooling import pooled
 from pzazz.progress import track
@@ -64,6 +64,7 @@ class SplitModel(Model):
 class Split(Estimator):
     """Fits `estimator` to each group. A source whose group is too small or unknown gets a pooled model, and a flag."""
 
+    spreads = True
     estimator: Estimator
     by: tuple[Rule, ...]  # several rules split one inside another
     min_sources: int = 30
@@ -114,7 +115,7 @@ class Split(Estimator):
             name, *rest = jobs[job[0]]
             return self._fitted(inner, (*path, name), *rest, job[1])  # type: ignore[call-arg, arg-type]
 
-        fits = parallel_map(fit, list(zip(jobs, rng.spawn(len(jobs)), strict=True)))
+        fits = spread(fit, list(zip(jobs, rng.spawn(len(jobs)), strict=True)), nested=bool(inner) or estimator.nests)
         models = dict(zip(jobs, track(fits, "Groups", len(jobs)), strict=True))
         return SplitModel(partition, tuple(map(models.get, range(len(sets)))), tuple(map(len, sets)), models.get(-1))
 

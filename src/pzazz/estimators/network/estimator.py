@@ -88,7 +88,7 @@ class Network(CrossFitted):
         climb = self.search and n < 5 * _LARGE and None in (self.steps, self.dropout)
         best = _search(log_likelihood, errors, climb, folds.weight[folds.choosing])
         jobs = [(best[(k + r) % len(best)], k, r) for k in range(folds.count) for r in range(repeats)]
-        members = tuple(track(parallel_map(lambda job: member(*job), jobs), "Networks", len(jobs)))
+        members = tuple(track(spread(lambda job: member(*job), jobs), "Networks", len(jobs)))
         schedules = [(self._schedule(n, choice.rung), choice.errors) for choice, _, _ in jobs]
         recipes = tuple((schedule.steps, schedule.dropout, errors) for schedule, errors in schedules)
         model = NetworkModel(grid, edges, inputs, members, recipes)

@@ -1,0 +1,1 @@
+"""pzazz inside other tools."""
