@@ -14,7 +14,7 @@ from pzazz.estimators.network.inputs import NetworkInputs
 from pzazz.estimators.network.model import NetworkModel, widened
 from pzazz.estimators.network.training import Examples, Schedule, initial_layers, trained
 from pzazz.features import Features
-from pzazz.parallel import blocks, parallel_map
+from pzazz.parallel import blocks, parallel_map, spread
 from pzazz.progress import track
 from pzazz.stored import Array
 
