@@ -275,6 +275,33 @@ def test_a_field_near_the_origin_is_not_taken_for_radians():
     assert match(field(2, 400, ra=3, dec=0, radius=0.3)).summary["matched"] > 250
 
 
+def test_a_declared_unit_settles_a_doubt():
+    """Positions that were copied from the other catalogue are as close as those in radians would be."""
+    optical = field(2, 400, ra=3, dec=0, radius=0.3)["optical"]
+    xray = {"ra": optical["ra"][:50], "dec": optical["dec"][:50] + 0.02 / 3600, "pos_err": np.ones(50)}
+    with pytest.raises(InputError, match="declare that unit"):
+        match({"xray": xray, "optical": optical})
+    assert match({"xray": xray | {"ra": xray["ra"] * u.deg}, "optical": optical}).summary["matched"] == 50
+
+
+@pytest.mark.parametrize("ra", [1.0, 10.0, 150.0])
+@pytest.mark.parametrize("sources", [1, 2, 5])
+def test_a_few_sources_without_counterparts_are_not_refused(ra, sources, caplog):
+    xray = {"ra": ra + 0.1 * np.arange(sources), "dec": np.ones(sources), "pos_err": np.full(sources, 1.5)}
+    tables = {"xray": xray, "optical": xray | {"dec": xray["dec"] + 0.01}}
+    assert match(tables).columns["p_any"].tolist() == [0] * sources
+    assert "optical: nothing in it was matched" in caplog.text
+    found = match(tables | {"wise": xray}).columns
+    assert found["wise_id"].tolist() == list(range(sources)) and found["optical_id"].mask.all()
+
+
+@pytest.mark.parametrize(("unit", "ra", "dec"), [("hours", 15, 1), ("radians", 180 / np.pi, 180 / np.pi)])
+def test_a_few_sources_across_the_sky_show_their_unit(unit, ra, dec):
+    xray = {"ra": np.array([30.0, 150, 280]), "dec": np.array([-20.0, 2, 50]), "pos_err": np.ones(3)}
+    with pytest.raises(InputError, match=f"to be in {unit}"):
+        match({"xray": xray, "optical": xray | {"ra": xray["ra"] / ra, "dec": xray["dec"] / dec}})
+
+
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
@@ -358,7 +385,7 @@ def test_the_output_goes_into_run(tmp_path, monkeypatch):
     found = read_columns("out/redshifts.fits")
     assert np.isfinite(found["z_phot"]).sum() == summary["matched"] and "p_match" in found
 
-    pzazz_cli(*command)
+    assert "Its redshift is optical_z_spec." in pzazz_cli(*command).stdout
     config.write_text(config.read_text() + "# my edit\n")
     assert "has changed" in pzazz_cli(*command, status=2).stderr
     assert "would overwrite" in pzazz_cli(*command[:4], "-o", command[1], status=2).stderr

@@ -57,7 +57,7 @@ def match(
     check_table_ending(output)
     config = write_config or str(Path(output).with_suffix(".toml"))
     options.check_outputs([output, config], [*catalogs, *(moc.rpartition("=")[2] for moc in chosen["moc"])])
-    matches = matching.match(*catalogs, names=names.split(",") if names else None, **chosen)
+    matches = matching.match(*catalogs, names=names.replace(" ", "").split(",") if names else None, **chosen)
     matches.write(output, config)
     if as_json:
         click.echo(json.dumps(matches.summary, indent=1))
@@ -68,6 +68,8 @@ def match(
         f"reads the bands {bands}" if bands else "has no bands: none was recognised, so give --photometry or --preset"
     )
     click.echo(f"Wrote {output}, and {config} for --config, which {found}.")
+    z = matches.reading.z
+    click.echo(f"Its redshift is {z}." if z else "It names no redshift. To train on this table, give run or fit --z.")
 
 
 def _print(found: dict[str, Any]) -> None:

@@ -50,7 +50,8 @@ def match(
         learning = any(one.options.magnitude for one in others)  # bright field sources are rare
 
         def survey(one: Input) -> Footprint:
-            related = check_positions(probes, one.positions, (first.table.name, one.table.name))
+            declared = first.declares_unit or one.declares_unit
+            related = check_positions(probes, one.positions, (first.table.name, one.table.name), declared)
             found = footprint(probes, one.positions, one.area, one.options.moc, 40_000 if learning else 5000)
             if not related and found.covered.sum() > 100:
                 log.warning(
@@ -107,6 +108,11 @@ def _summary(
 
 def _warn(summary: dict[str, Any], found: Association, best: Tuples) -> None:
     for one in summary["catalogs"]:
+        if not one["matched"]:
+            log.warning(
+                "%s: nothing in it was matched. Check that the errors are in arcseconds, and the field the same.",
+                one["name"],
+            )
         if one["matched"] >= 30 and one["scatter"] > 1.25 + 2 / np.sqrt(one["matched"]):
             log.warning(
                 "%s: the offsets are %.1f times what the errors predict, so matches are being lost. "

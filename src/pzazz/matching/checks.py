@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pzazz.errors import InputError, require
-from pzazz.matching.footprint import surrounded
+from pzazz.matching.footprint import spacing, surrounded
 from pzazz.matching.positions import GATE, Positions, scaled_offsets, thinned
 from pzazz.stored import Array
 
@@ -14,35 +14,44 @@ _REMEDIES = {
     "hours": "RA seems to be in hours. Multiply it by 15, or declare the column's unit as hourangle.",
     "radians": "positions seem to be in radians. Convert them to degrees, or declare the columns' unit as rad.",
 }
+_UNLESS = "If they are in degrees, declare that unit in either file."
+_SAME_FIELD = 600.0  # arcseconds
 
 
-def check_positions(probes: Positions, catalog: Positions, names: tuple[str, str]) -> bool:
+def check_positions(probes: Positions, catalog: Positions, names: tuple[str, str], declared: bool) -> bool:
     """Refuse what is plainly wrong, and say if more sources coincide than chance would have.
 
-    A unit is blamed only on evidence, since a real field may lie at a small RA near the equator.
+    A unit is blamed only on evidence, since a real field may lie at a small RA near the equator. If either file
+    has `declared` its unit, the two cannot share a mistake.
     """
     both = " and ".join(names)
     doubts = [dict(_other_readings(one)) for one in (probes, catalog)]
     offsets = _nearest(thinned(probes, 5000), catalog)
-    if "radians" in doubts[0] and "radians" in doubts[1]:
+    shared = set() if declared else doubts[0].keys() & doubts[1].keys()
+    if "radians" in shared:
         # Every offset is 57 times too small.
         shrunk = len(probes) >= 10 and 0.004 < np.median(np.hypot(*offsets)) < 0.06
-        require(not (shrunk or _crammed(catalog)), f"{both}: their {_REMEDIES['radians']}")
-    if "hours" in doubts[0] and "hours" in doubts[1]:
+        require(not (shrunk or _crammed(catalog)), f"{both}: their {_REMEDIES['radians']} {_UNLESS}")
+    if "hours" in shared:
         # Offsets in RA alone are 15 times too small.
         small, usual = np.abs(offsets) < 0.15, (np.abs(offsets) > 0.4) & (np.abs(offsets) < 3)
         squeezed = _exceeds((small[0] & usual[1]).sum(), 2 * (small[1] & usual[0]).sum())
-        require(not squeezed, f"{both}: their {_REMEDIES['hours']}")
+        require(not squeezed, f"{both}: their {_REMEDIES['hours']} {_UNLESS}")
     if _coincide(probes, catalog):
         return True
     overlap = surrounded(probes, catalog).any()
+    beside = overlap or _beside(probes, catalog)
     trials = [(names[0], unit, other, catalog) for unit, other in doubts[0].items()]
     trials += [(names[1], unit, probes, other) for unit, other in doubts[1].items()]
     for name, unit, first, second in trials:
-        if _coincide(first, second) or (not overlap and surrounded(first, second).any()):
+        if (
+            _coincide(first, second)
+            or (not overlap and np.isfinite(_nearest(first, second)).any())
+            or (not beside and surrounded(first, second).any())
+        ):
             raise InputError(f"{name}: its {_REMEDIES[unit]}")
     require(
-        overlap,
+        beside,
         f"{both} do not overlap on the sky: the first spans {_span(probes)}, and the second {_span(catalog)}. "
         "Check the files, and that RA and Dec are in degrees, not swapped and not Galactic.",
     )
@@ -64,6 +73,11 @@ def _nearest(probes: Positions, catalog: Positions) -> Array:
     found, offsets = rows < len(catalog), np.full((2, len(probes)), np.inf)
     offsets[:, found] = scaled_offsets(probes[found], catalog[rows[found]])
     return offsets
+
+
+def _beside(probes: Positions, catalog: Positions) -> bool:
+    """Whether they come as close as their own sources do. A few sources may share a field, yet surround nothing."""
+    return bool(catalog.tree.query(probes.xyz)[0].min() < max(spacing(probes), spacing(catalog), _SAME_FIELD))
 
 
 def _coincide(probes: Positions, catalog: Positions) -> bool:

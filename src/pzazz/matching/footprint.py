@@ -33,20 +33,25 @@ def footprint(
     count = len(catalog)
     if moc is None:
         covered = surrounded(probes, catalog)
+        if not covered.any():  # a handful of sources, side by side
+            covered[catalog.tree.query(probes.xyz)[0].argmin()] = True
     else:
         area, (covered, inside) = _in_moc(moc, probes, catalog)
         count = int(inside.sum())
         require(count and covered.any(), f"{moc}: the catalogues do not overlap inside this MOC. Check its field.")
-    density, field = (
-        _rings(thinned(probes[covered], sample), catalog, sample) if covered.any() else (0.0, np.empty(0, int))
-    )
+    density, field = _rings(thinned(probes[covered], sample), catalog, sample)
     return Footprint(covered, density if area is None else count / (area * SQUARE_DEGREE), field)
+
+
+def spacing(catalog: Positions) -> float:
+    """How far a typical source is from the last of its neighbours."""
+    sample = catalog.xyz[:: len(catalog) // 500 + 1]
+    return float(np.median(catalog.tree.query(sample, [min(_NEIGHBOURS, len(catalog))])[0]))
 
 
 def surrounded(probes: Positions, catalog: Positions) -> Array:
     """Whether each probe has a source within the gate, or has sources nearby and on all sides."""
-    ranks = np.arange(1, min(_NEIGHBOURS, len(catalog)) + 1)
-    reach = np.median(catalog.tree.query(catalog.xyz[:: len(catalog) // 500 + 1], ranks[-1:])[0])
+    ranks, reach = np.arange(1, min(_NEIGHBOURS, len(catalog)) + 1), spacing(catalog)
     gate = GATE * np.hypot(probes.major, catalog.typical_error)
     nearest = catalog.tree.query(probes.xyz, distance_upper_bound=max(reach, gate.max()))[0]
     covered = nearest < gate

@@ -134,6 +134,13 @@ class Input:
         return [required(part, self.table.names) if (value := _number(part)) is None else value for part in parts]
 
     @property
+    def declares_unit(self) -> bool:
+        return bool(self._unit(str(self.position[0])))
+
+    def _unit(self, column: str) -> str:
+        return self.table.units.get(column, "").strip().replace("---", "")  # VizieR's mark for none
+
+    @property
     def columns(self) -> list[str]:
         """Those that go to the output."""
         reading, patterns = self.reading, self.options.keep or ("*",)
@@ -195,11 +202,9 @@ class Input:
         """In units of so many arcseconds, unless the file declares another."""
         if not isinstance(column, str):
             return np.array([column])
-        declared = self.table.units.get(column, "").strip()
+        declared = self._unit(column)
         size = next((size for name, size in _ARCSECONDS.items() if re.fullmatch(name, declared, re.I)), None)
-        require(
-            size or declared in ("", "---"), f"column {column!r} is in {declared}, which is no angle that pzazz knows."
-        )
+        require(size or not declared, f"column {column!r} is in {declared}, which is no angle that pzazz knows.")
         if size in (None, arcseconds):
             return self._numbers[column]
         logging.getLogger("pzazz").info("%s: converted %s from %s.", self.table.name, column, declared)
