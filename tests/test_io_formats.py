@@ -255,10 +255,10 @@ def test_a_full_disk_leaves_earlier_outputs_whole(tmp_path):
     code = f"""
 import resource
 from pathlib import Path
-from types import SimpleNamespace
 import numpy as np
 from pzazz.errors import InputError
 from pzazz.grid import Grid
+from pzazz.io.formats.base import to_batch
 from pzazz.io.qp import qp_writer
 from pzazz.io.tables import write_table
 
@@ -269,7 +269,7 @@ def write(name):
     if name != "pdfs.hdf5":
         return write_table(name, columns)
     with qp_writer(name, grid) as writer:
-        writer.write(SimpleNamespace(grid=grid, density=np.ones((500, 30)), estimates=columns))
+        writer.write(np.ones((500, 30)), to_batch(columns))
 
 for name in {names}:
     write(name)

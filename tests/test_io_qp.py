@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pzazz.columns import Flag
 from pzazz.errors import InputError
 from pzazz.grid import Grid
+from pzazz.io.formats.base import to_batch
 from pzazz.io.qp import qp_writer, read_qp
 from pzazz.pdfs import PDFs
 
@@ -27,7 +28,7 @@ def pdfs():
 def path(tmp_path, pdfs):
     with qp_writer(tmp_path / "pdfs.hdf5", GRID) as writer:
         for rows in slice(0, 0), slice(0, 1), slice(1, 4):
-            writer.write(pdfs[rows])
+            writer.write(pdfs[rows].density, to_batch(pdfs[rows].estimates))
     return tmp_path / "pdfs.hdf5"
 
 
@@ -40,7 +41,7 @@ def test_round_trip(path, pdfs):
 
 def test_no_sources(tmp_path, pdfs):
     with qp_writer(tmp_path / "none.hdf5", GRID) as writer:
-        writer.write(pdfs[:0])
+        writer.write(pdfs[:0].density, to_batch(pdfs[:0].estimates))
     assert read_qp(tmp_path / "none.hdf5")[1].shape == (0, GRID.bins)
 
 
@@ -68,5 +69,5 @@ def test_the_reference_scorer_reads_our_file(path, pdfs, data):
 def test_other_forms_are_refused(tmp_path):
     with h5py.File(tmp_path / "quantiles.hdf5", "w") as file:
         file["meta/quants"] = [[0.5]]
-    with pytest.raises(InputError, match=r"quantiles\.hdf5.*'hist' or 'interp'"):
+    with pytest.raises(InputError, match=r"quantiles\.hdf5.*'hist', 'interp' or 'quant'"):
         read_qp(tmp_path / "quantiles.hdf5")

@@ -35,6 +35,7 @@ from pzazz.strategies.resample import Resample
 from pzazz.strategies.shift import Reweight, WeightedValidation
 from pzazz.strategies.split import Split
 from pzazz.strategies.stack import Stack
+from pzazz.survey import predict
 from pzazz.tomography import nz
 from pzazz.training import fit
 
@@ -82,6 +83,7 @@ __all__ = [
     "load",
     "match",
     "nz",
+    "predict",
     "read_catalog",
     "run",
     "score",

@@ -2,24 +2,22 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pzazz.columns import DESCRIPTIONS, Flag
+from pzazz.columns import Flag
 from pzazz.errors import InputError, require, unknown
 from pzazz.evaluation import counted_alike, equal_ids, matching_rows
 from pzazz.grid import MAX_BINS, MAX_STEP, Grid
 from pzazz.hierarchy import Hierarchy
 from pzazz.io.catalogs import open_catalog
 from pzazz.io.formats.base import spans
-from pzazz.io.outputs import PathLike, replacing
-from pzazz.io.qp import qp_writer
+from pzazz.io.outputs import PathLike
+from pzazz.io.predictions import Outputs
 from pzazz.io.reading import Reading
 from pzazz.io.results import Results, read_results
-from pzazz.io.tables import write_table
 from pzazz.metrics import Outcomes, score
 from pzazz.pdfs import PDFs
 from pzazz.stored import Array
@@ -39,11 +37,9 @@ class Combination:
 
     def write(self, estimates: PathLike, pdfs: PathLike | None = None) -> None:
         """Neither file appears unless both are complete."""
-        with ExitStack() as outputs:
-            write_table(outputs.enter_context(replacing(estimates)), self.pdfs.estimates, DESCRIPTIONS)
-            if pdfs is not None:
-                with qp_writer(outputs.enter_context(replacing(pdfs)), self.pdfs.grid) as writer:
-                    writer.write(self.pdfs)
+        outputs = Outputs(estimates, pdfs)
+        with outputs.writer(self.pdfs.grid) as write:
+            write(outputs.encode(self.pdfs))
 
 
 def combine(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pzazz.catalog import Catalog
-from pzazz.device import using_device
+from pzazz.cluster import running
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import grid_of
 from pzazz.estimators.crossfit import FOLDS
@@ -21,7 +21,7 @@ from pzazz.io.outputs import PathLike, check_outputs, replacing
 from pzazz.io.tables import write_table
 from pzazz.labels import UnseenLabels, labels_of
 from pzazz.metrics import Outcomes, Quantity, bootstrap, score, score_by, without_nan
-from pzazz.parallel import blocks, parallel_map, using_threads
+from pzazz.parallel import blocks, parallel_map
 from pzazz.pdfs import PDFs
 from pzazz.photoz import CHUNK_ROWS
 from pzazz.progress import track
@@ -68,7 +68,9 @@ def compare(
     settings: Mapping[str, Any] | None = None,
     split_by: Splits = (),
     threads: int | None = None,
-    device: str = "auto",
+    device: str | None = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
     effort: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -87,7 +89,7 @@ def compare(
     paths = {name: Path(output) / name for name in OUTPUTS if output is not None}
     check_outputs(paths.values(), [train, test, options.get("calibrators")])
 
-    with using_threads(threads), using_device(device):
+    with running(threads, device, workers, scheduler):
         columns = tuple(name for variant in variants for name in variant.columns)
         own = tuple(variant.subset.column for variant in variants if variant.subset)
         # Zero points that were asked for serve every method; by default they serve auto alone.

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import islice
 from typing import Protocol, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it can be limited)
@@ -68,6 +69,18 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     finally:
         for future in pending:
             future.cancel()
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """`items`, each fetched on a thread of its own while the one before is in use."""
+    if (_threads.get() or 1) == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1, "pzazz-reading") as reader:
+        ahead = reader.submit(list, islice(items, 1))
+        while found := ahead.result():
+            ahead = reader.submit(list, islice(items, 1))
+            yield found.pop()
 
 
 @contextmanager

@@ -10,14 +10,14 @@ import numpy as np
 
 from pzazz import analysis
 from pzazz.catalog import Catalog
-from pzazz.device import using_device
+from pzazz.cluster import running
 from pzazz.errors import require
 from pzazz.io.outputs import PathLike, check_outputs, replacing
+from pzazz.io.predictions import Outputs
 from pzazz.io.recognition import find
 from pzazz.io.tables import open_table
 from pzazz.luminosity import XrayLuminosity
 from pzazz.metrics import Outcomes, scorecard, without_nan
-from pzazz.parallel import using_threads
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ
 from pzazz.populations import DensityRatio
@@ -26,7 +26,8 @@ from pzazz.report.export import check_export, export
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
 from pzazz.stored import Array
-from pzazz.survey import Tally, write_predictions
+from pzazz.survey.partitions import predictions
+from pzazz.survey.streaming import Tally, write_predictions
 from pzazz.training import Training
 from pzazz.validation import HeldOut
 
@@ -56,22 +57,28 @@ def run(
     photon_index: float | None = None,
     compare_with: str | None = None,
     figures: str | None = None,
+    pdf_form: str = "hist",
+    pdf_column: bool = False,
     threads: int | None = None,
-    device: str = "auto",
+    device: str | None = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
     **options: Any,
 ) -> Run:
     """Write the model, the target's redshifts and PDFs, the validation scores and a report into the folder `output`.
 
     `xray_flux` names the target's column for luminosities, and `compare_with` that of another code's redshifts.
-    `figures`, "pdf" or "png", also writes each figure and table alone. The
-    other options are those of `pzazz.fit`. Files already there are replaced only when all the new ones are complete.
+    `figures`, "pdf" or "png", also writes each figure and table alone. `pdf_form` and `pdf_column` are as in
+    `pzazz.predict`, and the other options are those of `pzazz.fit`.
+    Files already there are replaced only when all the new ones are complete.
     """
     check_export(figures)
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
     check_outputs(paths.values(), [train, target, options.get("calibrators")])
+    written = Outputs(paths["redshifts.fits"], paths["pdfs.hdf5"], pdf_form, pdf_column)
     needed = tuple(filter(None, [xray_flux, compare_with]))
-    with using_threads(threads), using_device(device), ExitStack() as outputs:
+    with running(threads, device, workers, scheduler), ExitStack() as outputs:
         wanted = (compare_with,) if compare_with and train is not None and _has_column(train, compare_with) else ()
         training = Training.of(train, target, target_columns=needed, training_columns=wanted, **options)
         source = training.target_source
@@ -83,7 +90,8 @@ def run(
         paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items()}
         model.save(paths["model.pzazz"])
         kept = _TargetRows(training, compare_with)
-        tally = write_predictions(model, source, paths["redshifts.fits"], paths["pdfs.hdf5"], [kept], xray)
+        written = replace(written, estimates=paths["redshifts.fits"], pdfs=paths["pdfs.hdf5"])
+        tally = write_predictions(predictions(model, source, xray), model.grid, written, [kept])
 
         report = _report(training, model, held, kept, tally)
         validation = scorecard(report.validated) | {

@@ -26,6 +26,16 @@ def showing_progress() -> Iterator[None]:
             _display.reset(token)
 
 
+@contextmanager
+def silent() -> Iterator[None]:
+    """No bars, for a step of a job that has its own."""
+    token = _display.set(None)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
 def track(items: Iterable[T], what: str, total: int | None, size: Callable[[T], int] = lambda _: 1) -> Iterator[T]:
     """`items`, advancing a bar by the size of each."""
     display = _display.get()

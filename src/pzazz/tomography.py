@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.cluster import running
 from pzazz.columns import Flag
-from pzazz.device import using_device
 from pzazz.errors import InputError, require
 from pzazz.features import Features
 from pzazz.folds import families
@@ -22,10 +22,10 @@ from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.outputs import PathLike, check_outputs, replacing
 from pzazz.io.tables import write_table
 from pzazz.metrics import without_nan
-from pzazz.parallel import using_threads
 from pzazz.photoz import PhotoZ
 from pzazz.reweighting import Cells, neighbour_weights
 from pzazz.stored import Array
+from pzazz.survey.partitions import predictions
 from pzazz.training import Training
 
 log = logging.getLogger("pzazz")
@@ -44,7 +44,9 @@ def nz(
     *,
     bins: int | str | Sequence[float] = 5,
     threads: int | None = None,
-    device: str = "auto",
+    device: str | None = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Fit as `pzazz.fit` does, bin the target by z_phot, and estimate each bin's n(z); return what nz.json holds.
@@ -54,7 +56,7 @@ def nz(
     require(target is not None, "nz needs a target.")
     paths, bins = {name: Path(output) / name for name in OUTPUTS if output is not None}, _parsed(bins)
     check_outputs(paths.values(), [train, target, options.get("calibrators")])
-    with using_threads(threads), using_device(device):
+    with running(threads, device, workers, scheduler):
         training = Training.of(train, target, score_target=False, **options)
         assert training.target_source is not None and training.raw_target is not None
         require(training.train.has_redshift.any(), "nz reweights spectra, and none were found. Name them with --z.")
@@ -111,7 +113,7 @@ def _usable(estimates: dict[str, Array], column: str) -> Array:
 
 def _binning_redshifts(model: PhotoZ, catalog: Catalog, column: str) -> Array:
     source = open_catalog(replace(catalog, keep=()))
-    return np.concatenate([_usable(pdfs.estimates, column) for _, pdfs in model.stream(source)])
+    return np.concatenate([_usable(pdfs.estimates, column) for _, pdfs in predictions(model, source)])
 
 
 def _equal_counts(z_phot: Array, bins: int, grid: Grid) -> Array:
@@ -127,7 +129,7 @@ def _stacked(model: PhotoZ, source: CatalogSource, edges: Array) -> tuple[Array,
     """Each bin's summed PDFs over the whole target, and the start of its row in the table."""
     count = len(edges) - 1
     stacked, sums = np.zeros((count, model.grid.bins)), np.zeros((count, 4))
-    for _, pdfs in model.stream(source):
+    for _, pdfs in predictions(model, source):
         index, z = _bin_of(_usable(pdfs.estimates, "z_phot"), edges), pdfs.estimates["z_mean"]
         for k in range(count):
             rows = index == k

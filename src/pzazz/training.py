@@ -14,15 +14,15 @@ import numpy as np
 
 from pzazz import __version__
 from pzazz.catalog import Catalog
+from pzazz.cluster import running
 from pzazz.coverage import Coverage
-from pzazz.device import using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import Estimator, Model, grid_of, prepared
 from pzazz.estimators.crossfit import CrossFitted, Folds
 from pzazz.folds import KnownSources, KnownSpectra, fingerprints
 from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.reading import Reading
-from pzazz.parallel import blocks, parallel_map, using_threads
+from pzazz.parallel import blocks, parallel_map
 from pzazz.photoz import Layout, PhotoZ
 from pzazz.recipes import Method, Splits, adapts, estimator_for
 from pzazz.spectra import filter_curves, star_condition, training_rows
@@ -40,7 +40,16 @@ _TARGET_SAMPLE = 50_000
 _TARGET_OPTIONS = ("z", "id", "bands", "unit", "preset", "photometry", "fill", "extinction")
 
 
-def fit(train: Any, target: Any = None, *, threads: int | None = None, device: str = "auto", **options: Any) -> PhotoZ:
+def fit(
+    train: Any,
+    target: Any = None,
+    *,
+    threads: int | None = None,
+    device: str | None = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
+    **options: Any,
+) -> PhotoZ:
     """Fit a model to `train`: a path, an Astropy or Arrow table, a pandas frame or a `Catalog`.
 
     `target` is the catalogue to be predicted; methods that adapt to it see its photometry, never its redshifts.
@@ -51,9 +60,10 @@ def fit(train: Any, target: Any = None, *, threads: int | None = None, device: s
     Fitting options: `method` (a name or an estimator), `split_by`, `effort`, `contours`, `zmax`, `seed`,
     `zero_points`, `calibrators`, `stars`, `filters`, `allow_missing_bands`, `check_units`. For a method that needs
     no spectra, `train` may be None, or have no redshifts.
+    Running options: `threads`, `device`, and `workers` or `scheduler` (an address, or a Dask client or cluster).
     Any other keyword is a setting of the method, as is each entry of `settings`: `fit(train, method="gpz", basis=100)`.
     """
-    with using_threads(threads), using_device(device):
+    with running(threads, device, workers, scheduler):
         return Training.of(train, target, score_target=False, **options).fit().model
 
 

@@ -34,7 +34,7 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
     from pzazz import combination
     from pzazz.io.results import named_files
     from pzazz.io.tables import check_table_ending
-    from pzazz.survey import Tally
+    from pzazz.survey.streaming import Tally
 
     check_table_ending(output)
     require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
@@ -52,7 +52,5 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
             f"powers {powers}; each source was scored by a tuning without it" if powers else "give --truth to tune them"
         )
         click.echo(f"beta = {hierarchy.beta:.2f}, f = {hierarchy.useless:g}; {how}.")
-    tally = Tally(result.pdfs.grid.centers * 0)
-    tally.add(result.pdfs)
-    printing.tally(tally)
+    printing.tally(Tally.of(result.pdfs))
     click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))

@@ -50,7 +50,7 @@ def cli() -> None:
 @options.effort
 @options.seeding
 @options.figures
-@options.running
+@options.spreading
 def demo(output: str, xray: bool, **chosen: Any) -> None:
     """Simulate a survey, and run on it."""
     from pzazz import pipeline, simulation
@@ -77,8 +77,9 @@ def demo(output: str, xray: bool, **chosen: Any) -> None:
 @options.contours
 @options.xray
 @click.option("--compare-with", metavar="COLUMN", help="Another code's redshifts, to compare with.")
+@options.pdf_storage
 @options.figures
-@options.running
+@options.spreading
 def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
     """Fit, validate, predict and report.
 
@@ -121,7 +122,7 @@ def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: An
 @options.method
 @options.fitting
 @options.contours
-@options.running
+@options.spreading
 def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""
     from pzazz import training
@@ -135,25 +136,25 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
 @cli.command()
 @click.argument("model")
 @click.argument("catalog")
-@options.table_output("ESTIMATES")
-@click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file.")
+@options.table_output("ESTIMATES", " Without an ending, a folder of Parquet partitions.")
+@click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file; or beside a folder, a folder.")
+@options.pdf_storage
+@click.option("--partition-rows", type=int, metavar="N", help="Rows in a partition.  [default: 65536]")
 @options.naming
 @options.keeping
 @options.matching
 @options.xray
-@options.running
+@options.spreading
 def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: Any) -> None:
-    """Estimate a catalogue's redshifts with a saved model."""
-    from pzazz.io.tables import check_table_ending
-    from pzazz.photoz import load
-    from pzazz.survey import write_predictions
+    """Estimate a catalogue's redshifts with a saved model.
 
-    check_table_ending(output)
-    require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
-    options.check_outputs([output, pdfs], [model, catalog])
-    loaded = load(model)
-    source, derived = loaded.open(catalog, **chosen)
-    printing.tally(write_predictions(loaded, source, output, pdfs, derived=derived))
+    A job with workers, or into a folder, goes on where it stopped if you give the same command again.
+    """
+    from pzazz import survey
+    from pzazz.io.predictions import names_folder
+
+    options.check_outputs([path for path in (output, pdfs) if not names_folder(path)], [])
+    printing.tally(survey.predict(model, catalog, output, pdfs, **chosen))
     click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))
 
 
@@ -211,7 +212,7 @@ def evaluate(
 @options.reading
 @options.fitting
 @options.figures
-@options.running
+@options.spreading
 def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
     """Score several methods on the same sources.
 
@@ -238,7 +239,7 @@ def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
 @options.reading
 @options.method
 @options.fitting
-@options.running
+@options.spreading
 def nz(train: str, target: str, output: str, **chosen: Any) -> None:
     """Estimate n(z) in tomographic bins.
 

@@ -5,7 +5,7 @@ import os
 import sys
 import tomllib
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -195,6 +195,17 @@ xray = _together(
     click.option("--xray-unit", metavar="UNIT", help="Of that flux.  [default: the file's, or erg/(s cm2)]"),
     click.option("--photon-index", type=float, metavar="GAMMA", help="For its K-correction.  [default: 1.8]"),
 )
+pdf_storage = _together(
+    click.option(
+        "--pdf-form",
+        type=click.Choice(["hist", "quant"]),
+        default="hist",
+        help="A density in each bin (the default), or 50 quantiles in 200 bytes.",
+    ),
+    click.option("--pdf-column", is_flag=True, help="Put the PDFs in a column of the estimates."),
+)
+_threads = click.option("--threads", type=click.IntRange(1), metavar="N", help="CPU threads.  [default: every core]")
+_device = click.option("--device", type=click.Choice(["auto", "cpu", "gpu"]), default="auto", help="Where to compute.")
 configurable = click.option(
     "--config",
     metavar="FILE.toml",
@@ -205,9 +216,13 @@ configurable = click.option(
 )
 
 
-def table_output(metavar: str) -> Callable[[Command], Command]:
+def table_output(metavar: str, more: str = "") -> Callable[[Command], Command]:
     return click.option(
-        "-o", "--output", required=True, metavar=metavar, help="A .parquet, .fits, .csv, .ecsv, .hdf5 or .vot file."
+        "-o",
+        "--output",
+        required=True,
+        metavar=metavar,
+        help=f"A .parquet, .fits, .csv, .ecsv, .hdf5 or .vot file.{more}",
     )
 
 
@@ -218,27 +233,47 @@ def check_outputs(outputs: list[Any], inputs: list[Any]) -> None:
     written.check_outputs(outputs, [*inputs, click.get_current_context().meta.get("config")])
 
 
+def spreading(command: Command) -> Command:
+    """Adds the running options and those of workers, which the command passes on."""
+    return _together(
+        _threads,
+        _device,
+        click.option("--workers", type=click.IntRange(1), metavar="N", help="Start this many Dask workers here."),
+        click.option("--scheduler", metavar="ADDRESS", help="Or use the workers of this Dask scheduler."),
+    )(_quietly(command))
+
+
 def running(command: Command) -> Command:
     """Adds the running options, and runs the command under them."""
 
-    @click.option("--threads", type=click.IntRange(1), metavar="N", help="CPU threads.  [default: every core]")
-    @click.option("--device", type=click.Choice(["auto", "cpu", "gpu"]), default="auto", help="Where to compute.")
+    @_threads
+    @_device
+    @_quietly
+    @wraps(command)
+    def run(*, threads: int | None, device: str, **options: Any) -> None:
+        from pzazz import cluster
+
+        with cluster.running(threads, device):
+            command(**options)
+
+    return run
+
+
+def _quietly(command: Command) -> Command:
+    """Adds --quiet and --config, and sets the process up."""
+
     @click.option("--quiet", "-q", is_flag=True, help="Show only warnings and errors on standard error.")
     @configurable
     @wraps(command)
-    def run(*, threads: int | None, device: str, quiet: bool, **options: Any) -> None:
-        from pzazz.device import using_device
-        from pzazz.parallel import using_threads
+    def run(*, quiet: bool, **options: Any) -> None:
         from pzazz.progress import showing_progress
 
-        if threads is not None:
-            os.environ["PJRT_NPROC"] = str(threads)  # the size of JAX's own pool, read when it starts
+        if options["threads"] is not None:
+            os.environ["PJRT_NPROC"] = str(options["threads"])  # the size of JAX's own pool, read when it starts
         logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
         if "no_unit_check" in options:
             options["check_units"] = not options.pop("no_unit_check")
-        with using_threads(threads), using_device(device), ExitStack() as stack:
-            if not quiet and sys.stderr.isatty():
-                stack.enter_context(showing_progress())
+        with showing_progress() if not quiet and sys.stderr.isatty() else nullcontext():
             command(**options)
 
     return run

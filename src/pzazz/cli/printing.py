@@ -11,7 +11,7 @@ from pzazz.columns import FLAG_MEANINGS
 
 if TYPE_CHECKING:
     from pzazz.pipeline import Run
-    from pzazz.survey import Tally
+    from pzazz.survey.streaming import Tally
 
 HEADLINES = ("n", "nmad", "outliers", "bias", "nll", "pit_ks", "coverage68")
 

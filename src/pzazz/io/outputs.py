@@ -55,26 +55,32 @@ def _checksum(path: Path, name: str) -> str:
         return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}"
 
 
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = ()) -> None:
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = (), *, folders: bool = False) -> None:
     """Refuse, before any work, outputs that clash or cannot be written. What is not a path is ignored."""
     places = [place for source in inputs for name in named_paths(source) for place in locate(name)]
     found = [place.path for place in places]
-    folders = [path for path in found if path.is_dir()]
-    found += [file for folder in folders for file in parquet_files(folder)]  # they may be links to elsewhere
+    read = [path for path in found if path.is_dir()]
+    found += [file for folder in read for file in parquet_files(folder)]  # they may be links to elsewhere
     taken = {_identity(path): f"the input {path}" for path in found}
     patterns = {place.pattern for place in places if place.pattern}
+    earlier: list[PathLike] = []
     for path in filter(None, outputs):
         file = _identity(path)
         require(file not in taken, f"{path}: this output would overwrite {taken.get(file)}. Choose another name.")
-        for folder in folders:
+        for folder in read:
             inside = _real(path).is_relative_to(_real(folder))
             require(not inside, f"{path}: this output would land inside the input {folder}. Choose another place.")
         for pattern in patterns:
             joins = _real(path).match(str(_real(pattern)))
             require(not joins, f"{path}: this output would become part of the input {pattern}. Choose another name.")
         taken[file] = f"the output {path}"
+        if folders:
+            for other in earlier:
+                nested = _real(path).is_relative_to(_real(other)) or _real(other).is_relative_to(_real(path))
+                require(not nested, f"{path} and {other}: one folder lies in the other. Put them side by side.")
+            earlier.append(path)
         try:
-            _check_writable(path)
+            _check_writable(Path(path, "part") if folders else path)
         except OSError as error:
             raise _unwritable(path, str(error.strerror)) from error
 

@@ -7,47 +7,62 @@ from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
+import pyarrow as pa
 
+from pzazz.catalog import MAX_REDSHIFT
 from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.errors import require
 from pzazz.grid import Grid
-from pzazz.io.formats.base import described, reading_errors, to_batch, to_numpy
+from pzazz.io.formats.base import described, reading_errors, spans, to_numpy
 from pzazz.io.formats.hdf5 import creating, read_dataset, write_datasets
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.io.outputs import PathLike, replacing
 from pzazz.io.tables import existing_file
+from pzazz.quantiles import LEVELS, from_quantiles, to_quantiles
 from pzazz.stored import Array
 
 if TYPE_CHECKING:
     from pzazz.pdfs import PDFs
 
-_ANCILLARY = ("id", "z_phot", "flags")
+FORMS = ("hist", "quant")
+_DATA = {"hist": "data/pdfs", "quant": "data/locs"}
+_ANCILLARY = ["id", "z_phot", "flags"]
 _BLOCK_ROWS = 256
+_QUANTILE_STEP = 0.001  # of the bins into which quantiles are read
+
+
+def stored(pdfs: "PDFs", form: str) -> Array:
+    """Each source's densities or quantiles; NaN if it has no PDF."""
+    return pdfs.density if form == "hist" else to_quantiles(pdfs.mass, pdfs.grid.edges)
 
 
 class QpWriter:
     """Takes PDFs a chunk at a time."""
 
-    def __init__(self, path: Path, grid: Grid, stack: ExitStack) -> None:
+    def __init__(self, path: Path, grid: Grid, form: str, stack: ExitStack) -> None:
         file, self._check_disk = stack.enter_context(creating(path))
-        self._file, self._path, self._grid, self._stack = file, path, grid, stack
+        self._file, self._path, self._stack = file, path, stack
         self._ancillary: Spool | None = None
-        file["meta/pdf_name"] = np.array([b"hist"])
+        file["meta/pdf_name"] = np.array([form.encode()])
         file["meta/pdf_version"] = np.array([0], np.int64)
-        file["meta/bins"] = grid.edges[None]
-        self._density = file.create_dataset(
-            "data/pdfs", (0, grid.bins), "f4", maxshape=(None, grid.bins), chunks=(_BLOCK_ROWS, grid.bins)
+        if form == "hist":
+            file["meta/bins"], self._uniform = grid.edges[None], np.full(grid.bins, 1 / grid.zmax)
+        else:
+            file["meta/quants"], self._uniform = LEVELS[None], LEVELS * grid.zmax
+        width = len(self._uniform)
+        self._data = file.create_dataset(
+            _DATA[form], (0, width), "f4", maxshape=(None, width), chunks=(_BLOCK_ROWS * max(1, 256 // width), width)
         )
 
-    def write(self, pdfs: "PDFs") -> None:
-        require(pdfs.grid == self._grid, "these PDFs lie on another grid than the file's. Rebin them first.")
-        density = pdfs.density
-        density[np.isnan(density[:, 0])] = 1 / self._grid.zmax  # qp needs a PDF in every row; the flags tell
-        start = len(self._density)
-        self._density.resize(start + len(density), axis=0)
-        self._density[start:] = density
+    def write(self, values: Array, estimates: pa.RecordBatch) -> None:
+        """`values` are as `stored` gives them."""
+        if (empty := np.isnan(values[:, :1])).any():  # qp needs a PDF in every row; the flags tell
+            values = np.where(empty, self._uniform.astype(np.float32), values)
+        start = len(self._data)
+        self._data.resize(start + len(values), axis=0)
+        self._data[start:] = values
         self._check_disk()
-        batch = to_batch({name: pdfs.estimates[name] for name in _ANCILLARY})
+        batch = estimates.select(_ANCILLARY)
         if self._ancillary is None:
             self._ancillary = self._stack.enter_context(spooling(self._path, described(batch.schema, DESCRIPTIONS, {})))
         self._ancillary.write(batch)
@@ -58,32 +73,49 @@ class QpWriter:
 
 
 @contextmanager
-def qp_writer(path: PathLike, grid: Grid) -> Iterator[QpWriter]:
-    """A file of histograms, which appears when the block ends well."""
+def qp_writer(path: PathLike, grid: Grid, form: str = "hist") -> Iterator[QpWriter]:
+    """The file appears when the block ends well."""
     with replacing(path) as temporary, ExitStack() as stack:
-        writer = QpWriter(temporary, grid, stack)
+        writer = QpWriter(temporary, grid, form, stack)
         yield writer
         writer._finish()
+
+
+def read_stored(path: Path, form: str) -> Array:
+    with h5py.File(path) as file:
+        return file[_DATA[form]][()]
 
 
 def read_qp(path: PathLike) -> tuple[Array, Array, Array | None]:
     """The bin edges, each source's probability per bin (NaN if it has no PDF), and the ids if there are any."""
     found = existing_file(path)
     with reading_errors(str(path)), h5py.File(found) as file:
-        binned = "meta/bins" in file and "data/pdfs" in file
-        require(
-            binned or ("meta/xvals" in file and "data/yvals" in file),
-            "it is not a qp file of the form 'hist' or 'interp'. Convert it to one of those with qp.",
-        )
-        edges = file["meta/bins" if binned else "meta/xvals"][()].ravel().astype(float)
-        mass = np.atleast_2d(file["data/pdfs" if binned else "data/yvals"].astype(np.float32)[()])
-        if not binned:
-            mass = (mass[:, 1:] + mass[:, :-1]) / 2
-        require(mass.shape[1] == len(edges) - 1, "its PDFs do not match its grid. Write the file again.")
-        mass *= np.diff(edges).astype(np.float32)
+        edges, mass = _binned_quantiles(file) if "meta/quants" in file and "data/locs" in file else _on_grid(file)
         with np.errstate(invalid="ignore"):
             mass /= mass.sum(1, keepdims=True)
         if "ancil/flags" in file and "ancil/z_phot" in file:
             mass[np.isnan(file["ancil/z_phot"][()]) & (file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0)] = np.nan
         ids = to_numpy(read_dataset(file["ancil/id"], slice(None)).ravel(), "id") if "ancil/id" in file else None
     return edges, mass, ids
+
+
+def _on_grid(file: h5py.File) -> tuple[Array, Array]:
+    binned = "meta/bins" in file and "data/pdfs" in file
+    require(
+        binned or ("meta/xvals" in file and "data/yvals" in file),
+        "it is not a qp file of the form 'hist', 'interp' or 'quant'. Convert it to one of those with qp.",
+    )
+    edges = file["meta/bins" if binned else "meta/xvals"][()].ravel().astype(float)
+    mass = np.atleast_2d(file["data/pdfs" if binned else "data/yvals"].astype(np.float32)[()])
+    if not binned:
+        mass = (mass[:, 1:] + mass[:, :-1]) / 2
+    require(mass.shape[1] == len(edges) - 1, "its PDFs do not match its grid. Write the file again.")
+    mass *= np.diff(edges).astype(np.float32)
+    return edges, mass
+
+
+def _binned_quantiles(file: h5py.File) -> tuple[Array, Array]:
+    levels, z = file["meta/quants"][()].ravel(), np.atleast_2d(file["data/locs"][()])
+    require(z.shape[1] == len(levels) > 1, "its quantiles do not match their levels. Write the file again.")
+    edges = Grid.reaching(min(float(np.nanmax(z, initial=0.1)), MAX_REDSHIFT), _QUANTILE_STEP).edges
+    return edges, np.vstack([from_quantiles(levels, z[rows], edges).astype(np.float32) for rows in spans(len(z), 4096)])

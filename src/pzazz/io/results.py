@@ -23,6 +23,7 @@ from pzazz.io.formats.paths import locate
 from pzazz.io.qp import read_qp
 from pzazz.io.tables import existing_file, open_table, read_columns
 from pzazz.pdfs import PDFs, is_extrapolative
+from pzazz.quantiles import from_quantiles
 from pzazz.stored import Array
 
 _log = logging.getLogger("pzazz")
@@ -258,8 +259,7 @@ def _quantiles(levels: Array, z: Array) -> Results:
     z = np.where(((np.diff(z) >= 0).all(1) & (z[:, -1] > 0) & (z[:, -1] < 99))[:, None], z, np.nan)
 
     def mass(rows: Array, edges: Array) -> Array:
-        cdf = np.array([np.interp(edges, row, levels, 0, 1) for row in z[rows]]).reshape(-1, len(edges))
-        return np.diff(cdf) * np.isfinite(z[rows, :1])
+        return np.nan_to_num(from_quantiles(levels, z[rows], edges))
 
     return Results(len(z), mass, *_extent(z[:, -1], np.std(z, 1) / (1 + np.abs(np.median(z, 1)))))
 

@@ -54,6 +54,10 @@ def check_table_ending(path: PathLike) -> None:
     require(known, f"{path}: the ending names no known table format. Use one of {', '.join(_WRITTEN)}.")
 
 
+def holds_vectors(path: PathLike) -> bool:
+    return _WRITTEN[Path(path).suffix.lower()] in ("parquet", "fits", "hdf5")
+
+
 def open_table(source: Any) -> TableSource:
     """A file, `file[table]`, a glob, a Parquet folder or a list of these; or a table in memory.
 
@@ -131,7 +135,9 @@ class TableWriter:
         self._schema: pa.Schema | None = None
 
     def write(self, columns: Mapping[str, Any]) -> None:
-        batch = to_batch(columns)
+        self.write_batch(to_batch(columns))
+
+    def write_batch(self, batch: pa.RecordBatch) -> None:
         if self._schema is None:
             self._schema = batch.schema
             opened = _module(_WRITTEN[self._path.suffix.lower()]).writer(

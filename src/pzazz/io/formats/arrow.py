@@ -7,6 +7,8 @@ from pzazz.stored import Array
 
 
 def numpy_type(kind: pa.DataType) -> np.dtype:
+    if isinstance(kind, pa.FixedSizeListType):
+        return np.dtype((numpy_type(kind.value_type), (kind.list_size,)))
     if pa.types.is_boolean(kind):
         return np.dtype(bool)
     letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"

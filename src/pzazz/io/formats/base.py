@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BufferedIOBase
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -232,8 +233,14 @@ def parse_floats(text: pa.Array, name: str) -> pa.Array:
 
 def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
     """Null wherever a column is masked."""
-    arrays = [to_arrow(np.ma.array(to_numpy(own, name), mask=np.ma.getmask(own))) for name, own in columns.items()]
-    return pa.RecordBatch.from_arrays(arrays, list(columns))
+
+    def converted(name: str, column: Any) -> pa.Array:
+        if isinstance(column, np.ndarray) and column.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(to_arrow(column.ravel()), column.shape[1])
+        values = to_numpy(column, name)
+        return to_arrow(np.ma.array(values, mask=np.ma.getmask(column)) if np.ma.is_masked(column) else values)
+
+    return pa.RecordBatch.from_arrays(list(starmap(converted, columns.items())), list(columns))
 
 
 def described(schema: pa.Schema, descriptions: Descriptions, units: Mapping[str, str]) -> pa.Schema:

@@ -118,7 +118,7 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
 
 def write_datasets(group: h5py.Group, spool: Spool) -> None:
     for name, dtype in spool.dtypes.items():
-        dataset = group.create_dataset(name, (spool.rows,), dtype)
+        dataset = group.create_dataset(name, (spool.rows, *dtype.shape), dtype.base)
         dataset.attrs.update(spool.notes[name])
         if name in spool.nulls:
             dataset.attrs["null"] = dtype.type(spool.nulls[name])

@@ -41,6 +41,8 @@ class Spool:
             for name, dtype in self.dtypes.items():
                 if dtype.kind == "S":
                     chunk[name] = np.array([text or b"" for text in batch[name].cast(pa.binary()).to_pylist()], dtype)
+                elif dtype.shape:
+                    chunk[name] = from_arrow(batch[name].flatten()).reshape(-1, *dtype.shape)
                 else:
                     gap = np.nan if dtype.kind == "f" else self.nulls.get(name)
                     chunk[name] = np.ma.filled(from_arrow(batch[name]).astype(dtype, copy=False), gap)

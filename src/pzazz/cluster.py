@@ -1,0 +1,113 @@
+"""Workers in other processes, through Dask. They need no access to the files: jobs and results travel as messages."""
+
+import logging
+import os
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from pzazz import __version__
+from pzazz.device import using_device
+from pzazz.errors import InputError, require
+from pzazz.parallel import using_threads, using_workers
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger("pzazz")
+
+MAX_WORKERS = 512
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def running(
+    threads: int | None = None, device: str | None = None, workers: int | None = None, scheduler: Any = None
+) -> Iterator[None]:
+    """Use these threads and this device; and `workers` new local processes, or the cluster of `scheduler`.
+
+    `scheduler` is an address, or a Dask client or cluster. Each worker's job has `threads` threads, or one.
+    """
+    with using_threads(threads), using_device(device), ExitStack() as stack:
+        if workers is not None or scheduler is not None:
+            client = stack.enter_context(_client(workers, scheduler, threads or 1))
+            stack.enter_context(using_workers(_DaskWorkers(client, threads or 1, device or "auto")))
+        yield
+
+
+@contextmanager
+def _client(workers: int | None, scheduler: Any, threads: int) -> Iterator[Any]:
+    require(workers is None or scheduler is None, "--workers starts a cluster and --scheduler joins one. Give one.")
+    require(workers is None or 1 <= workers <= MAX_WORKERS, f"--workers takes 1 to {MAX_WORKERS}, not {workers}.")
+    require(find_spec("distributed"), "workers need Dask. Install the extra: pip install 'pzazz[dask]'.")
+    import dask
+    from distributed import Client, LocalCluster
+
+    with ExitStack() as stack:
+        # A partition travels in its task, so that the scheduler can hand it out again if a worker dies.
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
+        if workers is not None:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                local_directory=stack.enter_context(TemporaryDirectory()),
+                env={"PJRT_NPROC": str(threads)},
+                silence_logs=logging.CRITICAL,
+            )
+            scheduler = stack.enter_context(cluster)
+        if not isinstance(scheduler, Client):
+            try:
+                scheduler = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise InputError(f"cannot reach a Dask scheduler at {scheduler} ({error}).") from error
+        if not scheduler.nthreads():
+            log.warning("The cluster has no workers yet. Waiting for some.")
+        yield scheduler
+
+
+@dataclass(frozen=True)
+class _DaskWorkers:
+    client: Any
+    threads: int
+    device: str
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """In order, with two jobs a worker under way, however many workers there are by then."""
+        import cloudpickle
+        from distributed import KilledWorker
+
+        shared = self.client.submit(bytes, cloudpickle.dumps(function), pure=False)
+        pending: deque[Any] = deque()
+        try:
+            for item in items:
+                job = shared, cloudpickle.dumps(item), self.threads, self.device, __version__
+                pending.append(self.client.submit(_work, *job, key=f"pzazz-{os.urandom(16).hex()}"))
+                while len(pending) > 2 * max(1, sum(self.client.nthreads().values())):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except KilledWorker as error:
+            raise InputError(
+                "one job killed several workers. Give them more memory, or lower --partition-rows."
+            ) from error
+
+
+def _work(function: bytes, item: bytes, threads: int, device: str, version: str) -> Any:
+    require(
+        version == __version__, f"a worker has pzazz {__version__}, and this is {version}. Install the same on all."
+    )
+    with using_threads(threads), using_device(device):
+        return _loaded(function)(pickle.loads(item))
+
+
+_loaded = lru_cache(maxsize=2)(pickle.loads)

@@ -1,0 +1,90 @@
+"""Loops over each source's bins. Numba compiles the one function for a CPU core and for a GPU."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from pzazz.device import current_device
+from pzazz.stored import Array
+
+_THREADS = 64  # in a block of a GPU
+
+
+class Empty(NamedTuple):
+    """An array to be made where the loop runs."""
+
+    shape: tuple[int, ...]
+    dtype: type = np.float64
+
+
+class Scratch(NamedTuple):
+    """Working space, with a row for each source in hand at once. Source i takes row i % len."""
+
+    width: int
+    dtype: type = np.float64
+
+
+class RowLoop:
+    """`function(out, rows, ...)` fills `out`, in a `prange` over `rows`. It allocates nothing."""
+
+    def __init__(self, function: Callable[..., None], **options: Any) -> None:
+        self._function, self._on_cpu = function, njit(cache=True, nogil=True, **options)(function)
+
+    def __call__(self, out: Empty, rows: Any, *others: Any) -> Array:
+        """The arrays may be NumPy's or JAX's."""
+        if current_device().for_size(max(rows.size, np.prod(out.shape))).cuda and len(rows):
+            return self._on_gpu(out, rows, *others)
+        found: Array = np.empty(*out)
+        self._on_cpu(found, *(_on_host(argument) for argument in (rows, *others)))
+        return found
+
+    def _on_gpu(self, out: Empty, rows: Any, *others: Any) -> Array:
+        from numba import cuda
+
+        stream = cuda.per_thread_default_stream()
+
+        def moved(argument: Any) -> Any:
+            if isinstance(argument, Scratch):
+                return cuda.device_array((len(rows), argument.width), argument.dtype, stream=stream)
+            if isinstance(argument, np.ndarray):
+                return cuda.to_device(np.ascontiguousarray(argument), stream)
+            return cuda.as_cuda_array(argument.block_until_ready())
+
+        found, arguments = cuda.device_array(*out, stream=stream), [moved(argument) for argument in (rows, *others)]
+        kernel(self._function)[-(-len(rows) // _THREADS), _THREADS, stream](found, *arguments)
+        result = found.copy_to_host(stream=stream)
+        stream.synchronize()
+        return result
+
+
+def row_loop(**options: Any) -> Callable[[Callable[..., None]], RowLoop]:
+    """`options` are Numba's, for the CPU."""
+    return partial(RowLoop, **options)
+
+
+def _on_host(argument: Any) -> Array:
+    if isinstance(argument, Scratch):
+        return np.empty((1, argument.width), argument.dtype)
+    return argument if isinstance(argument, np.ndarray) else np.array(argument)
+
+
+@cache
+def kernel(function: Any) -> Any:
+    """`function` for a GPU, where `prange` gives each thread its own source."""
+    from numba import cuda
+
+    warnings.filterwarnings("ignore", ".*Grid size .* will likely result in GPU under-utilization")
+
+    @cuda.jit(device=True)
+    def own_rows(count: int) -> range:
+        return range(cuda.grid(1), count, cuda.gridsize(1))
+
+    # A name of its own keeps it apart from the CPU's version in Numba's cache.
+    copy = FunctionType(function.__code__, function.__globals__ | {"prange": own_rows})
+    copy.__qualname__ += "_cuda"
+    return cuda.jit(cache=True)(copy)

@@ -1,0 +1,49 @@
+"""Predicting a catalogue of any size, file to file."""
+
+from typing import Any
+
+from pzazz.cluster import running
+from pzazz.errors import require
+from pzazz.io.outputs import PathLike, check_outputs
+from pzazz.io.parts import unfinished
+from pzazz.io.predictions import Outputs, names_folder
+from pzazz.parallel import current_workers
+from pzazz.photoz import PhotoZ, load
+from pzazz.survey.partitions import PARTITION_ROWS
+from pzazz.survey.resumable import write_partitions
+from pzazz.survey.streaming import Tally, write_predictions
+
+
+def predict(
+    model: PhotoZ | PathLike,
+    catalog: Any,
+    output: PathLike,
+    pdfs: PathLike | None = None,
+    *,
+    pdf_form: str = "hist",
+    pdf_column: bool = False,
+    partition_rows: int | None = None,
+    threads: int | None = None,
+    device: str | None = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
+    **options: Any,
+) -> Tally:
+    """Write a catalogue's estimates to `output` and, if asked, its PDFs to the qp file `pdfs`, in flat memory.
+
+    Names without an ending give folders of partitions. Those, and jobs with `workers` or a `scheduler`, resume if they
+    are interrupted. `pdf_form` is "hist" or "quant", and `pdf_column` puts the PDFs in the table.
+    `options` are those of `PhotoZ.open`.
+    """
+    outputs, folder = Outputs(output, pdfs, pdf_form, pdf_column), names_folder(output)
+    require(not pdfs or names_folder(pdfs) == folder, f"{output} and {pdfs} must be both files or both folders.")
+    require(partition_rows is None or partition_rows > 0, f"--partition-rows must be positive, not {partition_rows}.")
+    paths = [path for path in (output, pdfs) if path]
+    check_outputs(paths, [model, catalog], folders=folder)
+    loaded = model if isinstance(model, PhotoZ) else load(model)
+    source, derived = loaded.open(catalog, **options)
+    with running(threads, device, workers, scheduler):
+        if not (folder or partition_rows or current_workers()):
+            return write_predictions(loaded.stream(source, derived), loaded.grid, outputs)
+        check_outputs(map(unfinished, paths), [model, catalog], folders=True)
+        return write_partitions(loaded, source, outputs, derived, partition_rows or PARTITION_ROWS)

@@ -1,0 +1,92 @@
+"""Predictions written a partition at a time, so that an interrupted job goes on where it stopped."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pzazz import __version__
+from pzazz.grid import Grid
+from pzazz.io.catalogs import CatalogSource
+from pzazz.io.parts import PartFolder
+from pzazz.io.predictions import Outputs, Rows, names_folder
+from pzazz.io.qp import read_stored
+from pzazz.photoz import Derived, PhotoZ
+from pzazz.progress import silent, track
+from pzazz.survey.partitions import Partition, over_partitions, partitions
+from pzazz.survey.streaming import Tally, write_predictions
+
+log = logging.getLogger("pzazz")
+
+_ENDINGS = ".parquet", ".hdf5"
+
+
+def write_partitions(
+    model: PhotoZ, source: CatalogSource, outputs: Outputs, derived: Derived | None, rows: int
+) -> Tally:
+    """Outputs that name folders keep the parts. Those that name files have them joined at the end."""
+    job = {
+        "model": _checksum(model),
+        "version of pzazz": __version__,
+        "--partition-rows": rows,
+        "choice of columns or PDFs": repr((outputs.form, outputs.column, derived)),
+    }
+    paths = [path for path in (outputs.estimates, outputs.pdfs) if path]
+    folders = [PartFolder(path, ending, job) for path, ending in zip(paths, _ENDINGS, strict=False)]
+    total, fingerprints, parts, kept = Tally(np.zeros(model.grid.bins)), {}, 0, 0
+
+    def unfinished() -> Iterator[Partition]:
+        nonlocal parts, kept
+        for part in track(partitions(source, rows), "Predicting", source.rows, lambda part: len(part.catalog)):
+            found = [folder.finished(part.number, part.fingerprint) for folder in folders]
+            parts, kept = parts + 1, kept + all(found)
+            if all(found):
+                total.add(Tally.from_json(found[0]))
+            else:
+                fingerprints[part.number] = part.fingerprint
+                yield part
+
+    def predicted(part: Partition) -> tuple[int, list[bytes], Tally]:
+        with TemporaryDirectory() as scratch, silent():
+            files = [Path(scratch, f"part{ending}") for ending in _ENDINGS[: len(paths)]]
+            own = replace(outputs, estimates=files[0], pdfs=outputs.pdfs and files[1])
+            tally = write_predictions(model.stream(part, derived), model.grid, own)
+            return part.number, [file.read_bytes() for file in files], tally
+
+    for number, contents, tally in over_partitions(predicted, unfinished()):
+        fingerprint = fingerprints.pop(number)
+        for folder, content in zip(folders, contents, strict=True):
+            folder.add(number, content, fingerprint, tally.to_json())
+        total.add(tally)
+    if kept:
+        log.info("Kept %s of %s partitions from an earlier run.", f"{kept:,}", f"{parts:,}")
+    for folder in folders:
+        folder.check_count(parts)
+    if not names_folder(outputs.estimates):
+        _join(folders, parts, outputs, model.grid)
+    for folder in folders:
+        folder.publish() if names_folder(outputs.estimates) else folder.remove()
+    return total
+
+
+def _checksum(model: PhotoZ) -> str:
+    """That of its file, which repeats to the byte."""
+    with TemporaryDirectory() as scratch:
+        model.save(path := Path(scratch, "model.pzazz"))
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _join(folders: Sequence[PartFolder], parts: int, outputs: Outputs, grid: Grid) -> None:
+    with outputs.writer(grid) as write:
+        for number in track(range(parts), "Joining", parts):
+            with pq.ParquetFile(folders[0].part(number)) as file:
+                table = file.read(use_threads=False).combine_chunks()
+            batch = next(iter(table.to_batches()), None) or pa.RecordBatch.from_pylist([], table.schema)
+            write(Rows(batch, read_stored(folders[1].part(number), outputs.form) if outputs.pdfs else None))
