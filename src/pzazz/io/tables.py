@@ -94,6 +94,9 @@ def _open(place: Place, *partition: Mapping[str, str]) -> TableSource:
 
 
 def _open_folder(place: Place) -> Iterator[TableSource]:
+    if catalog := _module("hats").read(place):
+        yield catalog
+        return
     files = parquet_files(place.path)
     require(files, f"{place.name}: this is a folder without Parquet files. Name a file in it, or several as 'x*.fits'.")
     for file in files:

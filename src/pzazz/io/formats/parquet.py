@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pzazz.errors import InputError
 from pzazz.io.formats.base import TableSource, WriteBatch, astropy_units, rechunk
 
 
@@ -30,10 +31,22 @@ class ParquetTable(TableSource):
         stored = [name for name in names if name not in self._partition] or self._schema.names[:1]
         constants = {key: int(v) if re.fullmatch(r"0|-?[1-9]\d*", v) else v for key, v in self._partition.items()}
         schema = pa.schema([self._schema.field(name) for name in stored])
-        with pq.ParquetFile(self._path, pre_buffer=False, buffer_size=2**20) as file:
-            batches = file.iter_batches(min(size, max(self.rows or 0, 1)), columns=stored, use_threads=False)
-            for chunk in rechunk((batch.select(stored) for batch in batches), schema, size):
-                yield chunk | {key: np.full(len(chunk[stored[0]]), constants[key]) for key in names if key in constants}
+        for chunk in rechunk(self._batches(schema, size), schema, size):
+            yield chunk | {key: np.full(len(chunk[stored[0]]), constants[key]) for key in names if key in constants}
+
+    def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+        return file_batches(self._path, schema, size)
+
+
+def file_batches(path: Path, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+    """The columns of `schema`, in its types."""
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+        rows = min(size, max(file.metadata.num_rows, 1))
+        for batch in file.iter_batches(rows, columns=schema.names, use_threads=False):
+            for name in set(schema.names) - set(batch.schema.names):
+                raise InputError(f"it has no column {name!r}. Give every file the same columns.")
+            batch = batch.select(schema.names)
+            yield batch if batch.schema == schema else batch.cast(schema)
 
 
 def _is_list(kind: pa.DataType) -> bool:
