@@ -3,6 +3,7 @@
 import json
 import zipfile
 from dataclasses import fields
+from io import BytesIO
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,17 @@ _DOCUMENT = "model.json"
 
 
 def write_model(path: PathLike, model: Stored) -> None:
+    with replacing(path) as temporary:
+        _write(temporary, model)
+
+
+def model_bytes(model: Stored) -> bytes:
+    """What `write_model` would write."""
+    _write(buffer := BytesIO(), model)
+    return buffer.getvalue()
+
+
+def _write(target: Path | BytesIO, model: Stored) -> None:
     pools: dict[str, list[Array]] = {}
     ends: dict[str, int] = {}
 
@@ -41,16 +53,18 @@ def write_model(path: PathLike, model: Stored) -> None:
         return value.item() if isinstance(value, np.generic) else value
 
     document = {"format": "pzazz model", "version": FORMAT_VERSION, "written_by": __version__, "model": encoded(model)}
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with zipfile.ZipFile(target, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document))  # undated, so that a fit repeats to the byte
         for kind, arrays in pools.items():
             with archive.open(zipfile.ZipInfo(f"{kind}.npy"), "w", force_zip64=True) as file:
                 np.save(file, np.concatenate(arrays), allow_pickle=False)
 
 
-def read_model(path: PathLike) -> Any:
+def read_model(source: PathLike | bytes) -> Any:
+    """From a file, or its content."""
+    path = "the model" if isinstance(source, bytes) else source
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+        with zipfile.ZipFile(BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()) as archive:
             return _read(archive)
     except OSError as error:
         raise InputError(f"{path}: cannot open the model ({error.strerror or error}). Check the path.") from error
