@@ -159,7 +159,7 @@ def test_a_failed_run_leaves_the_earlier_one_whole(files, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(pipeline, "render", interrupt)
+    monkeypatch.setattr(pipeline, "write_report", interrupt)
     with pytest.raises(KeyboardInterrupt):
         pzazz.run(files / "train.parquet", files / "target.parquet", files / "out", method="gpz", seed=5)
     assert {path: path.read_bytes() for path in (files / "out").iterdir()} == before

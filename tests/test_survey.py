@@ -17,7 +17,7 @@ import pytest
 import qp
 from astropy.table import Table
 from distributed import Client
-from helpers import pzazz_cli, relation
+from helpers import follow, page, pzazz_cli, relation
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -137,7 +137,8 @@ def test_refusals(files, options, message, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ["parquet", "fits", "hdf5", "csv"])
-def test_memory_does_not_grow_with_the_catalogue(files, ending, tmp_path):
+def test_memory_does_not_grow_with_the_catalogue(files, ending, tmp_path, monkeypatch):
+    monkeypatch.setattr("pzazz.io.formats.parquet._ROW_GROUP_BYTES", 2**20)
     peaks = []
     for rows in 70_000, 210_000:
         write_table(path := tmp_path / f"in.{ending}", table(rows))
@@ -324,3 +325,9 @@ def test_workers_remarks_are_passed_on_once(cluster, tmp_path, caplog):
     model = pzazz.fit(train, method="gpz", basis=3, iterations=2, split_by="kind")
     pzazz.predict(model, target, tmp_path / "z", scheduler=cluster[0], partition_rows=100)
     assert caplog.text.count("training never showed ('c')") == 1
+
+
+def test_the_manuals_quantile_column_goes_into_qp(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pzazz.predict(*files, "redshifts", pdf_column=True, pdf_form="quant")
+    assert follow(page("docs/scale.md").split("## Compact PDFs")[1].split("\n## ")[0]) == 1

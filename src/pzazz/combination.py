@@ -19,6 +19,7 @@ from pzazz.io.predictions import Outputs
 from pzazz.io.reading import Reading
 from pzazz.io.results import Results, read_results
 from pzazz.metrics import Outcomes, score
+from pzazz.parallel import parallel_map, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.stored import Array
 
@@ -135,10 +136,14 @@ def _rows(first: Results, ids: Array | None, count: int, name: str, join: str) -
 def _aligned(results: Results, rows: Array, grid: Grid) -> PDFs:
     """These rows on the grid, with the input's columns as diagnostics. Row -1 is a missing estimate."""
     mass, matched = np.full((len(rows), grid.bins), np.nan, np.float32), np.flatnonzero(rows >= 0)
-    for block in spans(len(matched), _BLOCK):
+
+    def fill(block: slice) -> None:
         found = np.maximum(results.mass(rows[matched[block]], grid.edges), 0)
         with np.errstate(invalid="ignore"):
             mass[matched[block]] = found / found.sum(1, keepdims=True)
+
+    with using_threads():
+        list(parallel_map(fill, spans(len(matched), _BLOCK)))
     mass[np.isnan(mass).any(1)] = np.nan
     if missing := np.count_nonzero(np.isnan(mass[:, 0])):
         _log.warning("%s has no estimate for %s of the %s sources.", results.name, f"{missing:,}", f"{len(rows):,}")
@@ -207,10 +212,13 @@ def _tuned(parts: Sequence[PDFs], z: Array, fallback: Array) -> tuple[Hierarchy,
 def _pooled(hierarchy: Hierarchy, parts: Sequence[PDFs]) -> PDFs:
     grid, counts = parts[0].grid, np.sum([_present(part) for part in parts], 0)
     mass = np.full_like(parts[0].mass, np.nan)
-    for count in range(1, len(parts) + 1):
+
+    def fill(rows: Array) -> None:
         # Fewer estimates share less: beta falls in step with their number, to 1 for one alone.
-        fewer = replace(hierarchy, beta=1 + (hierarchy.beta - 1) * (count - 1) / (len(parts) - 1))
-        rows = np.flatnonzero(counts == count)
-        for block in spans(len(rows), _BLOCK):
-            mass[rows[block]] = fewer([part.mass[rows[block]] for part in parts], np.diff(grid.edges))
+        fewer = replace(hierarchy, beta=1 + (hierarchy.beta - 1) * (counts[rows[0]].item() - 1) / (len(parts) - 1))
+        mass[rows] = fewer([part.mass[rows] for part in parts], np.diff(grid.edges))
+
+    groups = filter(len, (np.flatnonzero(counts == count) for count in range(1, len(parts) + 1)))
+    with using_threads():
+        list(parallel_map(fill, (rows[block] for rows in groups for block in spans(len(rows), _BLOCK))))
     return PDFs(grid, mass, np.bitwise_or.reduce([part.flags for part in parts]), {"n_estimates": counts})

@@ -20,15 +20,15 @@ from pzazz.folds import assign_folds
 from pzazz.io.outputs import PathLike, check_outputs, replacing
 from pzazz.io.tables import write_table
 from pzazz.labels import UnseenLabels, labels_of
-from pzazz.metrics import Outcomes, Quantity, bootstrap, score, score_by, without_nan
+from pzazz.metrics import Outcomes, Quantity, intervals, score, score_by, without_nan
 from pzazz.parallel import blocks, parallel_map
 from pzazz.pdfs import PDFs
 from pzazz.photoz import CHUNK_ROWS
 from pzazz.progress import track
 from pzazz.recipes import Splits, adapts
-from pzazz.report import provenance_section, render
+from pzazz.report import provenance_section
 from pzazz.report.comparison import comparison_section
-from pzazz.report.export import check_export, export
+from pzazz.report.export import check_export, write_report
 from pzazz.report.provenance import options_text
 from pzazz.stored import Array
 from pzazz.training import Training
@@ -120,8 +120,7 @@ def compare(
             paths["comparison.json"].write_text(json.dumps(found, indent=1), encoding="utf-8")
             facts = training.facts | {"Method": "; ".join(str(variant.estimator) for variant in variants)}
             sections = [comparison_section(found), provenance_section(facts | {"Options": options_text(options)})]
-            paths["report.html"].write_text(render("Methods compared", sections), encoding="utf-8")
-            export(sections, paths["report.html"].with_name("figures"), figures, outputs)
+            write_report(paths["report.html"], "Methods compared", sections, figures, outputs)
     return found
 
 
@@ -193,7 +192,7 @@ def _summary(results: list[_Result], edges: Array, tested_on: str) -> dict[str, 
     table, curves = [], {}
     for result in results:
         outcomes, row = result.outcomes, {"method": result.label, **score(result.outcomes)}
-        for name, (low, high) in bootstrap(outcomes, np.random.default_rng(0)).items():
+        for name, (low, high) in intervals(outcomes).items():
             row |= {f"{name}_low": low, f"{name}_high": high}
         table.append(row | {"fit_seconds": result.fit_seconds, "predict_seconds": result.predict_seconds})
         found: dict[str, Any] = {f"by_{by}": score_by(outcomes, by, bins[by]) for by in bins}

@@ -30,9 +30,10 @@ class Hierarchy(Stored):
         """Each of `masses` is sources by bins of these `widths`; a row of NaN is an estimate that is missing."""
         powers = self.powers or (1.0,) * len(masses)
         fallback, widths = self.fallback.astype(np.float32), widths.astype(np.float32)
-        calibrated = [_raised(mass, widths, power) for mass, power in zip(masses, powers, strict=True)]
+        raised = [_raised(mass, widths, power) for mass, power in zip(masses, powers, strict=True)]
+        calibrated = [(np.fmax(mass, 0), ~np.isnan(mass[:, :1])) for mass in raised]
         logs = [
-            sum(np.nan_to_num(np.log((f * fallback + (1 - f) * mass) / widths + 1e-30)) for mass in calibrated)
+            sum(np.log((f * fallback + (1 - f) * mass) / widths + 1e-30) * given for mass, given in calibrated)
             / self.beta
             for f in (self.useless * _SPREAD).tolist()
         ]

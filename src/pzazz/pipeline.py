@@ -21,8 +21,8 @@ from pzazz.metrics import Outcomes, scorecard, without_nan
 from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ
 from pzazz.populations import DensityRatio
-from pzazz.report import Section, provenance_section, render
-from pzazz.report.export import check_export, export
+from pzazz.report import Section, provenance_section
+from pzazz.report.export import check_export, write_report
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
 from pzazz.stored import Array
@@ -87,7 +87,7 @@ def run(
         fitted = training.fit()
         model, held = fitted.model, fitted.held_out()
 
-        paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items()}
+        paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items() if name != "report.html"}
         model.save(paths["model.pzazz"])
         kept = _TargetRows(training, compare_with)
         written = replace(written, estimates=paths["redshifts.fits"], pdfs=paths["pdfs.hdf5"])
@@ -116,8 +116,7 @@ def run(
         }
         sections = [*report.sections(), provenance_section(facts, [model, training.estimator])]
         paths["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
-        paths["report.html"].write_text(render("Photometric redshifts", sections), encoding="utf-8")
-        export(sections, Path(output) / "figures", figures, outputs)
+        write_report(Path(output) / "report.html", "Photometric redshifts", sections, figures, outputs)
     return Run(model, validation, tally, sections)
 
 

@@ -60,8 +60,9 @@ def demo(output: str, xray: bool, **chosen: Any) -> None:
     if xray:
         what, options = "two fields of X-ray AGN", {"split_by": "morphology", "xray_flux": "xray_flux"}
         options["method"] = "xray-tpz" if chosen["method"] == "auto" else chosen["method"]
-    sizes = (simulation.simulate_agn, 800, 600) if xray else (simulation.simulate, 6000, 10_000)
-    train, target = _write_simulation(output, sizes[0](*sizes[1:], seed=chosen["seed"]), "simulated-{}.fits")
+    seed = chosen["seed"]
+    catalogs = simulation.simulate_agn(800, 600, seed=seed) if xray else simulation.simulate(6000, 10_000, seed=seed)
+    train, target = _write_simulation(output, catalogs, "simulated-{}.fits")
     typed = "".join(f" --{key.replace('_', '-')} {value}" for key, value in options.items())
     click.echo(f"Simulated {what}.\n$ pzazz run {train} {target} -o {output}{typed}")
     printing.run(pipeline.run(train, target, output, **chosen | options), output)
@@ -173,23 +174,20 @@ def evaluate(
 ) -> None:
     """Score estimates against true redshifts."""
     from pzazz import evaluation
-    from pzazz.io.outputs import replacing
     from pzazz.metrics import scorecard
 
     require(report or not figures, "--figures writes the figures of --report. Give that too.")
     options.check_outputs([report], [estimates, truth, pdfs])
     outcomes = evaluation.evaluate(estimates, truth, pdfs, **reading)
     if report is not None:
-        from pzazz.report import provenance_section, render, scores_section
-        from pzazz.report.export import export
+        from pzazz.report import provenance_section, scores_section
+        from pzazz.report.export import write_report
 
         named = {"Estimates": estimates, "Truth": truth, "PDFs": pdfs}
         facts = {key: Path(path).name for key, path in named.items() if path} | {"pzazz": __version__}
         sections = [scores_section("Scores", "", outcomes), provenance_section(facts)]
         with ExitStack() as outputs:
-            page = outputs.enter_context(replacing(report))
-            page.write_text(render("Photometric redshift scores", sections), encoding="utf-8")
-            export(sections, Path(report).with_name("figures"), figures, outputs)
+            write_report(report, "Photometric redshift scores", sections, figures, outputs)
     card = scorecard(outcomes)
     if as_json:
         click.echo(json.dumps(card, indent=1))

@@ -19,8 +19,33 @@ from pzazz.io.units import ANY_MAGNITUDE, is_magnitude
 _REDSHIFTS = ("z_spec", "zspec", "spec_z", "specz", "redshift")
 _IDS = ("id", "object_id", "objectid", "objid", "source_id")
 _POSITIONS = (
-    ("ra", "raj2000", "ra_j2000", "ra_deg", "ra_icrs", "alpha_j2000", "coord_ra", "right_ascension"),
-    ("dec", "dej2000", "decj2000", "dec_j2000", "dec_deg", "de_icrs", "delta_j2000", "coord_dec", "declination"),
+    (
+        "ra",
+        "raj2000",
+        "ra_j2000",
+        "ra_deg",
+        "ra_icrs",
+        "alpha_j2000",
+        "coord_ra",
+        "right_ascension",
+        "radeg",
+        "ramean",
+        "sc_ra",
+    ),
+    (
+        "dec",
+        "dej2000",
+        "decj2000",
+        "dec_j2000",
+        "dec_deg",
+        "de_icrs",
+        "delta_j2000",
+        "coord_dec",
+        "declination",
+        "dedeg",
+        "decmean",
+        "sc_dec",
+    ),
 )
 
 

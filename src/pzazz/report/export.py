@@ -10,7 +10,7 @@ import numpy as np
 from pzazz.errors import unknown
 from pzazz.io.outputs import PathLike, replacing
 from pzazz.io.tables import write_table
-from pzazz.report.page import Figure, Section, Table, cell
+from pzazz.report.page import Figure, Section, Table, cell, render
 
 EXPORTS = ("pdf", "png")
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
@@ -52,14 +52,21 @@ def write_csv(table: Table, path: PathLike) -> None:
     write_table(path, arrays)
 
 
-def export(sections: Sequence[Section], folder: PathLike, ending: str | None, outputs: ExitStack) -> None:
-    """Each figure in this format and each table as CSV and LaTeX, in `folder`. They appear when `outputs` closes."""
+def write_report(
+    page: PathLike, title: str, sections: Sequence[Section], ending: str | None, outputs: ExitStack
+) -> None:
+    """The page and, beside it, each figure in this format and each table as CSV and LaTeX.
+
+    They appear when `outputs` closes.
+    """
+    outputs.enter_context(replacing(page)).write_text(render(title, sections), encoding="utf-8")
+    folder = Path(page).with_name("figures")
     for section in sections if ending else ():
         for item in section.items:
             name = "-".join(re.findall(r"[a-z0-9]+", f"{section.title} {item.title}".lower()))[:120]
 
             def path(suffix: str, name: str = name) -> Path:
-                return outputs.enter_context(replacing(Path(folder) / f"{name}.{suffix}"))
+                return outputs.enter_context(replacing(folder / f"{name}.{suffix}"))
 
             if isinstance(item, Figure):
                 item.save(path(str(ending)))

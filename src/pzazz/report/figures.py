@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pzazz.metrics import METRICS, OUTLIER, Outcomes, Quantity, is_redshift
+from pzazz.catalog import is_redshift
+from pzazz.metrics import METRICS, OUTLIER, Outcomes, Quantity
 from pzazz.stored import Array
 
 if TYPE_CHECKING:

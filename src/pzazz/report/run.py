@@ -11,7 +11,7 @@ from pzazz.catalog import Catalog
 from pzazz.columns import Flag
 from pzazz.features import Features
 from pzazz.io.recognition import position_columns
-from pzazz.metrics import METRICS, OUTLIER, Outcomes, bootstrap, score
+from pzazz.metrics import METRICS, OUTLIER, Outcomes, intervals, score
 from pzazz.pdfs import PDFs
 from pzazz.populations import Shift
 from pzazz.report import confidence, figures, photometry
@@ -209,9 +209,9 @@ class RunReport:
 def _headline_table(samples: Mapping[str, Outcomes]) -> Table:
     rows: list[dict[str, Any]] = [{"Score": METRICS[name].heading} for name in _HEADLINES]
     for title, outcomes in samples.items():
-        scores, intervals = score(outcomes), bootstrap(outcomes, np.random.default_rng(0))
+        scores, bounds = score(outcomes), intervals(outcomes)
         for row, name in zip(rows, _HEADLINES, strict=True):
-            row[title] = with_error(scores[name], intervals[name][1] - scores[name])
+            row[title] = with_error(scores[name], bounds[name][1] - scores[name])
     caption = "Validation flatters a fainter target. Reweighting mends that only where there are spectra."
     return Table("Scores", caption if "Reweighted to the target" in samples else "Errors are 68% intervals.", rows)
 

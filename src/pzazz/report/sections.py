@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pzazz.columns import FLAG_MEANINGS, Flag
-from pzazz.metrics import METRICS, Outcomes, Quantity, bootstrap, score, score_by, tomography
+from pzazz.metrics import METRICS, Outcomes, Quantity, intervals, score, score_by, tomography
 from pzazz.report import figures
 from pzazz.report.page import Figure, Section, Table, cell
 from pzazz.stored import Array
@@ -35,12 +35,12 @@ _TOMOGRAPHY = {
 }
 
 
-def scores_section(title: str, text: str, outcomes: Outcomes, seed: int = 0) -> Section:
-    """The metrics with their errors, as in `scorecard(outcomes, seed)`, and the figures behind them."""
+def scores_section(title: str, text: str, outcomes: Outcomes) -> Section:
+    """The metrics with their errors, as in `scorecard(outcomes)`, and the figures behind them."""
     outcomes = outcomes.counted()
     if not len(outcomes):
         return Section(title, f"{text} No source has a spectroscopic redshift to score against.".strip())
-    items: list[Figure | Table] = [_scores_table(outcomes, seed), *_score_figures(outcomes, seed)]
+    items: list[Figure | Table] = [_scores_table(outcomes), *_score_figures(outcomes)]
     if bins := tomography(outcomes):
         rows = [{heading: round(row[name], 4) for name, heading in _TOMOGRAPHY.items()} for row in bins]
         caption = "Bias is the stacked PDFs' mean less the mean z_spec, over 1 + mean z_spec."
@@ -48,11 +48,11 @@ def scores_section(title: str, text: str, outcomes: Outcomes, seed: int = 0) -> 
     return Section(title, text, items)
 
 
-def _scores_table(outcomes: Outcomes, seed: int) -> Table:
-    intervals, rows = bootstrap(outcomes, np.random.default_rng(seed)), []
+def _scores_table(outcomes: Outcomes) -> Table:
+    bounds, rows = intervals(outcomes), []
     for name, value in score(outcomes).items():
         metric = METRICS[name]
-        low, high = intervals.get(name, (np.nan, np.nan))
+        low, high = bounds.get(name, (np.nan, np.nan))
         error = float(f"{max(value - low, high - value):.2g}")
         if error > 0:  # show no more decimals than the error has
             value = round(value, 1 - int(np.floor(np.log10(error))))
@@ -62,9 +62,9 @@ def _scores_table(outcomes: Outcomes, seed: int) -> Table:
     return Table("Scores", caption + ("" if outcomes.weight is None else " Sources are weighted."), rows)
 
 
-def _score_figures(outcomes: Outcomes, seed: int) -> Iterator[Figure]:
+def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
     if len(outcomes) > _TREND_ROWS:
-        outcomes = outcomes[np.sort(np.random.default_rng(seed).choice(len(outcomes), _TREND_ROWS, replace=False))]
+        outcomes = outcomes[np.sort(np.random.default_rng(0).choice(len(outcomes), _TREND_ROWS, replace=False))]
     yield Figure(
         "z_phot against z_spec",
         "Outliers lie outside the dashed lines. A source beyond the axes is drawn at their edge.",

@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 from pzazz.errors import InputError
 from pzazz.io.formats.base import TableSource, WriteBatch, astropy_units, rechunk
 
+_ROW_GROUP_BYTES = 2**24  # each group leaves notes in memory until the file closes, so groups should be few
+
 
 class ParquetTable(TableSource):
     """`partition` holds the columns that a folder's layout gives, as in field=3/part.parquet."""
@@ -75,4 +77,13 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     # Floats seldom repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(path, schema, use_dictionary=repeating) as file:
-        yield file.write_batch
+        held: list[pa.RecordBatch] = []
+
+        def write(batch: pa.RecordBatch | None = None) -> None:
+            held.extend([] if batch is None else [batch])
+            if held and (batch is None or sum(part.nbytes for part in held) > _ROW_GROUP_BYTES):
+                file.write_table(pa.Table.from_batches(held))
+                held.clear()
+
+        yield write
+        write()
