@@ -155,8 +155,10 @@ class FeatureMap(Stored):
 def depths(train: Catalog) -> Array:
     """Each band's one-sigma depth: the median error of its faintest fifth or, without errors, a fifth of its limit."""
     found = []
-    for flux, error in zip(np.where(train.measured, train.flux, np.nan).T, train.error.T, strict=True):
-        faint = error[(flux <= np.nanquantile(flux, 0.2)) & np.isfinite(error)]
+    for flux, error, measured in zip(train.flux.T, train.error.T, train.measured.T, strict=True):
+        flux, error = flux[measured], error[measured]
+        fifth = int(0.2 * (len(flux) - 1))
+        faint = error[(flux <= np.partition(flux, fifth)[fifth]) & np.isfinite(error)] if len(flux) else flux
         positive = flux[flux > 0]
         found.append(np.median(faint) if len(faint) else np.quantile(positive, 0.01) / 5 if len(positive) else 1.0)
     return np.array(found)
@@ -167,9 +169,11 @@ def effective_fluxes(catalog: Catalog, depth: Array) -> tuple[Array, Array]:
     undetected, limit = catalog.state == State.UNDETECTED, catalog.state == State.UPPER_LIMIT
     if not (undetected.any() or limit.any()):
         return catalog.flux, catalog.error
-    flux = np.where(undetected, 0, np.where(limit, catalog.flux / 2, catalog.flux))
-    error = np.where((undetected | limit) & np.isnan(catalog.error), depth, catalog.error)
-    return flux, np.where(limit, np.hypot(error, catalog.flux / np.sqrt(12)), error)
+    flux, error, (rows, bands) = catalog.flux.copy(), catalog.error.copy(), np.nonzero(undetected | limit)
+    ceiling = np.where(limit[rows, bands], flux[rows, bands], 0)
+    known = np.where(np.isnan(error[rows, bands]), depth[bands], error[rows, bands])
+    flux[rows, bands], error[rows, bands] = ceiling / 2, np.hypot(known, ceiling / np.sqrt(12))
+    return flux, error
 
 
 def _levels(name: str, column: Array) -> tuple[str, ...] | None:

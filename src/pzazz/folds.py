@@ -33,7 +33,9 @@ class KnownSources(Stored):
 
     def find(self, catalog: Catalog) -> Array:
         """Each source's place in `keys`, or -1."""
-        return np.where(self.holds(catalog), np.searchsorted(self.keys, fingerprints(catalog)), -1)
+        keys = fingerprints(catalog)
+        at = np.searchsorted(self.keys, keys)
+        return np.where(self.keys.take(at, mode="clip") == keys if len(self.keys) else False, at, -1)
 
 
 class KnownSpectra:

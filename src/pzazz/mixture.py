@@ -5,8 +5,10 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy.special import digamma
 
+from pzazz.device import current_device
 from pzazz.parallel import blocks, parallel_map
 from pzazz.stored import Array, Stored
 
@@ -17,18 +19,19 @@ _LN_2PI = np.log(2 * np.pi)
 
 
 class _Gaps(NamedTuple):
-    """Rows that lack the same number u of coordinates, and what each component says of those."""
+    """The r rows that lack coordinates, at most u each, and what each component says of those."""
 
     rows: Array  # (r,)
-    at: Array  # (r, u): the missing coordinates
-    covariance: Array  # (k, r, u, u), given the others
+    counts: Array  # (r,)
+    at: Array  # (r, u): the missing coordinates first
+    covariance: Array  # (k, r, u, u), given the others; 0 past a row's count
 
 
 class _Conditioned(NamedTuple):
     log_density: Array  # (k, n), of the coordinates present
     log_volume: Array  # (k, n): ln |2 pi covariance| / 2 over those coordinates
     offset: Array  # (k, n, d): x - mean, with the missing coordinates at their conditional mean
-    gaps: list[_Gaps]
+    gaps: _Gaps
 
 
 class GaussianMixture(Stored):
@@ -94,7 +97,7 @@ class GaussianMixture(Stored):
     def filled(self, x: Array) -> Array:
         """`x` with each gap at its conditional mean."""
         x, incomplete = x.copy(), np.flatnonzero(np.isnan(x).any(1))
-        for block, given in self._conditioned(x[incomplete]):
+        for block, given in self._conditioned(x[incomplete]) if len(incomplete) else ():
             rows = incomplete[block]
             mean = np.einsum("kn,knd->nd", self._posterior(given)[1], given.offset + self.means[:, None])
             x[rows] = np.where(np.isnan(x[rows]), mean, x[rows])
@@ -112,7 +115,10 @@ class GaussianMixture(Stored):
         incomplete = np.flatnonzero(np.isnan(x).any(1))
         for block, given in self._conditioned(x[incomplete]):
             below = self._posterior(given)[1].cumsum(0)[:-1]
-            for rows, at, covariance in given.gaps:
+            for count in np.unique(given.gaps.counts):
+                alike = given.gaps.counts == count
+                rows, at = given.gaps.rows[alike], given.gaps.at[alike, :count]
+                covariance = given.gaps.covariance[:, alike, :count, :count]
                 source, each = incomplete[block][rows], np.arange(len(rows))
                 # Given the rest, a gap moves by -covariance x precision x their noise, and by its own scatter.
                 response = -covariance @ self.precisions[:, at] * sigma[source][:, None]
@@ -133,50 +139,97 @@ class GaussianMixture(Stored):
         return np.linalg.slogdet(2 * np.pi * self.covariances)[1] / 2
 
     def _conditioned(self, x: Array) -> Iterator[tuple[slice, _Conditioned]]:
-        return ((block, self._condition(x[block])) for block in blocks(len(x), _BLOCK))
+        # Beside a GPU the threads are held up by the interpreter, not the cache, so fewer and longer calls are quicker.
+        size = max(_BLOCK, current_device().block // 16 // self.means.size) if current_device().jax else _BLOCK
+        return ((block, self._condition(x[block])) for block in blocks(len(x), size))
 
     def _condition(self, x: Array) -> _Conditioned:
         """Works with precisions, so that u gaps cost one u x u inverse however many coordinates there are."""
-        missing = np.isnan(x)
-        offset = np.where(missing, 0, x - self.means[:, None])
-        pull = offset @ self.precisions
-        distance = np.einsum("knd,knd->kn", offset, pull)
-        log_volume = np.repeat(self._log_volumes[:, None], len(x), 1)
-        gaps, counts = [], missing.sum(1)
-        for count in np.unique(counts[counts > 0]):
-            rows = np.flatnonzero(counts == count)
-            at = np.flatnonzero(missing[rows]).reshape(-1, count) % x.shape[1]
-            _, first, pattern = np.unique(at.view(f"V{at.itemsize * count}")[:, 0], True, True)
-            precision = self.precisions[:, at[first, :, None], at[first, None, :]]
-            covariance = np.linalg.inv(precision)[:, pattern]
-            pulled = pull[:, rows[:, None], at]
-            shift = np.einsum("krab,krb->kra", covariance, pulled)
-            offset[:, rows[:, None], at] = -shift
-            distance[:, rows] -= np.einsum("kra,kra->kr", shift, pulled)
-            log_volume[:, rows] += (np.linalg.slogdet(precision)[1][:, pattern] - count * _LN_2PI) / 2
-            gaps.append(_Gaps(rows, at, covariance))
-        return _Conditioned(-distance / 2 - log_volume, log_volume, offset, gaps)
+        x = np.ascontiguousarray(x.T, float)  # NumPy is quickest along the long axis
+        missing, offset = np.isnan(x), x - self.means[:, :, None]
+        offset[:, missing] = 0
+        pull = self.precisions @ offset
+        distance = np.einsum("kdn,kdn->kn", offset, pull)
+        log_volume = np.repeat(self._log_volumes[:, None], x.shape[1], 1)
+        counts = missing.sum(0)
+        rows, most = np.flatnonzero(counts), counts.max(initial=0)
+        at, covariance = np.zeros((len(rows), most), int), np.zeros((len(offset), len(rows), most, most))
+        if len(rows):
+            _close_gaps(missing, rows, self.precisions, pull, at, covariance, offset, distance, log_volume)
+        return _Conditioned(
+            -distance / 2 - log_volume, log_volume, offset.mT, _Gaps(rows, counts[rows], at, covariance)
+        )
 
     def _posterior(self, given: _Conditioned, penalty: Array | float = 0.0) -> tuple[Array, Array]:
         """ln p(x) (n,) and the memberships (k, n)."""
         log_joint = given.log_density + (np.log(self.weights) + penalty)[:, None]
         top = log_joint.max(0)
         joint = np.exp(np.maximum(log_joint - top, -100))
-        return top + np.log(joint.sum(0)), joint / joint.sum(0)
+        total = joint.sum(0)
+        return top + np.log(total), joint / total
 
     def _expected(self, x: Array, penalty: Array) -> tuple[float, Array, Array, Array]:
         """The E step: the log likelihood, and each component's expected count and first and second moments."""
         given = self._condition(x)
         log_density, member = self._posterior(given, penalty)
-        full = given.offset + self.means[:, None]
-        weighted = (full * member[..., None]).transpose(0, 2, 1)
-        second = weighted @ full
-        k, d = self.means.shape
-        for rows, at, covariance in given.gaps:
-            cell = (np.arange(k)[:, None, None, None] * d + at[:, :, None]) * d + at[:, None, :]
-            spread = covariance * member[:, rows, None, None]
-            second += np.bincount(cell.ravel(), spread.ravel(), k * d * d).reshape(k, d, d)
-        return log_density.sum(), member.sum(1), (member[:, None] @ full)[:, 0], second
+        full = given.offset.mT
+        full += self.means[:, :, None]
+        second = (full * member[:, None]) @ full.mT
+        if len(given.gaps.rows):
+            _add_gaps(second, member, *given.gaps)
+        return log_density.sum(), member.sum(1), (full @ member[:, :, None])[:, :, 0], second
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _close_gaps(
+    missing: Array,
+    rows: Array,
+    precisions: Array,
+    pull: Array,
+    at: Array,
+    covariance: Array,
+    offset: Array,
+    distance: Array,
+    log_volume: Array,
+) -> None:
+    """Fills `at` and `covariance`, and moves the last three to where each gap is at its conditional mean."""
+    for r, i in enumerate(rows):
+        count = 0
+        for a in range(len(missing)):
+            if missing[a, i]:
+                at[r, count] = a
+                count += 1
+        for k in range(len(precisions)):
+            inverse = covariance[k, r]
+            for a in range(count):
+                for b in range(count):
+                    inverse[a, b] = precisions[k, at[r, a], at[r, b]]
+            for p in range(count):  # Gauss-Jordan, in place; the pivots multiply to the determinant
+                pivot, inverse[p, p] = inverse[p, p], 1.0
+                log_volume[k, i] += (np.log(pivot) - _LN_2PI) / 2
+                for b in range(count):
+                    inverse[p, b] /= pivot
+                for a in range(count):
+                    if a != p:
+                        factor, inverse[a, p] = inverse[a, p], 0.0
+                        for b in range(count):
+                            inverse[a, b] -= factor * inverse[p, b]
+            for a in range(count):
+                shift = 0.0
+                for b in range(count):
+                    shift += inverse[a, b] * pull[k, at[r, b], i]
+                offset[k, at[r, a], i] = -shift
+                distance[k, i] -= shift * pull[k, at[r, a], i]
+
+
+@njit(cache=True, nogil=True)
+def _add_gaps(second: Array, member: Array, rows: Array, counts: Array, at: Array, covariance: Array) -> None:
+    """Adds the gaps' own scatter to the second moments."""
+    for k in range(len(second)):
+        for r, i in enumerate(rows):
+            for a in range(counts[r]):
+                for b in range(counts[r]):
+                    second[k, at[r, a], at[r, b]] += member[k, i] * covariance[k, r, a, b]
 
 
 def _maximised(count: Array, first: Array, second: Array) -> tuple[GaussianMixture, Array]:
@@ -199,8 +252,10 @@ def _maximised(count: Array, first: Array, second: Array) -> tuple[GaussianMixtu
 
 
 def _standardised(x: Array) -> tuple[Array, Array, Array]:
-    masked = np.ma.masked_invalid(x)
-    center, scale = masked.mean(0).filled(0), masked.std(0).filled(0)
+    present = np.isfinite(x)
+    count = np.maximum(present.sum(0), 1)
+    center = np.where(present, x, 0).sum(0) / count
+    scale = np.sqrt((np.where(present, x - center, 0) ** 2).sum(0) / count)
     scale = np.where(scale > 1e-9 * np.maximum(np.abs(center), 1), scale, np.maximum(1e-6 * np.abs(center), 1))
     return (x - center) / scale, center, scale
 

@@ -58,9 +58,10 @@ class FaintPrior(Stored):
         share, rows = self.share * -np.expm1(-beyond / _ONSET), np.flatnonzero(beyond)
         edges, mass = np.log(np.maximum(pdfs.grid.edges, 1e-12)), pdfs.mass.copy()
         further = binned(edges, self.log_z + _CANDLE * beyond[rows], np.full(len(rows), self.width))
-        tilted = mass[rows] * (1 + pdfs.grid.centers) ** (_TILT * self.share * np.minimum(beyond[rows, None], 3))
-        mass[rows] = tilted / tilted.sum(1, keepdims=True)
-        mass[rows] += share[rows, None].astype(np.float32) * (further - mass[rows])
+        power = _TILT * self.share * np.minimum(beyond[rows, None], 3)
+        tilted = mass[rows] * np.exp(np.multiply(power, np.log1p(pdfs.grid.centers), dtype=np.float32))
+        tilted /= tilted.sum(1, keepdims=True)
+        mass[rows] = tilted + share[rows, None].astype(np.float32) * (further - tilted)
         return replace(pdfs, mass=mass).with_diagnostics(p_beyond=share)
 
 
