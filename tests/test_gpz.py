@@ -10,18 +10,18 @@ from scipy.stats import multivariate_normal, norm
 
 import pzazz
 from pzazz import Catalog, Features, GPz, Magnitudes
-from pzazz.device import Device, using_device
-from pzazz.estimators.gpz import evidence as evidence_module
+from pzazz.estimators.gpz import sample as sample_module
 from pzazz.estimators.gpz.basis import Basis, Covariance
 from pzazz.estimators.gpz.estimator import cost_weights, initial_parameters
-from pzazz.estimators.gpz.evidence import Evaluation, Evidence, Sample
-from pzazz.estimators.lbfgs import descend
+from pzazz.estimators.gpz.evidence import Evidence
+from pzazz.estimators.gpz.sample import Sample
+from pzazz.estimators.lbfgs import CORRECTIONS, Descent
 from pzazz.gaps import normal_deviates
 
 FORMS = get_args(Covariance)
 
 
-def problem(form, *, nodes=1, joint=True, weighted=False, device=Device(), dtype=np.float64):  # noqa: B008
+def problem(form, *, nodes=1, joint=True, weighted=False, dtype=np.float64):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(1, 30, 3)) + 0.3 * rng.normal(size=(nodes, 30, 3)), rng.normal(size=30)
     omega = rng.uniform(0.5, 2, 30) if weighted else np.ones(30)
@@ -29,7 +29,7 @@ def problem(form, *, nodes=1, joint=True, weighted=False, device=Device(), dtype
     theta = initial_parameters(basis, x[0], y, joint, rng)
     theta = theta.like(theta.flat() + 0.2 * rng.normal(size=len(theta.flat())))
     parts = [(x[:, rows], y[rows], omega[rows]) for rows in (slice(0, 18), slice(18, 30))]
-    return Sample(basis, parts, joint, device, dtype), theta, x, y
+    return Sample(basis, parts, joint, dtype), theta, x, y
 
 
 @pytest.mark.parametrize("joint", [True, False])
@@ -58,10 +58,9 @@ def test_gradient_equals_finite_differences(form, nodes, jitter):
     assert_allclose(evidence(theta).gradient, slopes, atol=1e-7)
 
 
-@pytest.mark.parametrize("device", [Device(), Device(jax=True)])
-def test_single_precision_on_either_device_agrees_with_double(device):
+def test_single_precision_agrees_with_double():
     sample, theta, _, _ = problem("VC", nodes=2)
-    exact, found = Evidence(sample)(theta), Evidence(replace(sample, device=device, dtype=np.float32))(theta)
+    exact, found = Evidence(sample)(theta), Evidence(replace(sample, dtype=np.float32))(theta)
     assert found.loss == pytest.approx(exact.loss, abs=1e-5)
     assert_allclose(found.gradient, exact.gradient, atol=1e-4)
 
@@ -69,17 +68,8 @@ def test_single_precision_on_either_device_agrees_with_double(device):
 def test_keeping_nothing_in_memory_changes_nothing(monkeypatch):
     sample, theta, _, _ = problem("VC", nodes=2)
     kept = Evidence(sample)(theta)
-    monkeypatch.setattr(evidence_module, "_MEMORY", 0)
+    monkeypatch.setattr(sample_module, "_MEMORY", 0)
     assert np.array_equal(Evidence(replace(sample))(theta).gradient, kept.gradient)
-
-
-def test_a_fit_through_jax_is_as_good_and_predicts_alike():
-    train, target = relation(400, 1, gaps=0.1), relation(200, 2, gaps=0.1)
-    with using_device(Device(jax=True)):
-        model = GPz(basis=8, iterations=20).fit(train)
-        moments = model.moments(target)
-    assert_allclose(moments, model.moments(target), atol=2e-4)
-    assert np.std(moments[0] - target.z) < 0.07
 
 
 def test_the_optimiser_survives_steps_that_fail():
@@ -87,12 +77,30 @@ def test_the_optimiser_survives_steps_that_fail():
 
     def evaluate(x):
         if np.abs(x).max() > 1.25:
-            return failures.append(x)
-        return Evaluation(rosen(x), rosen_der(x), x)
+            failures.append(x)
+            return np.float64("nan"), x * np.nan, x
+        return rosen(x), rosen_der(x), x
 
-    *_, (x, _) = descend(evaluate, np.array([-1.2, 1.2]))
+    descent = Descent.starting(np, np.array([-1.2, 1.2]), np.zeros(2))
+    while not descent.stuck:
+        descent = descent.advanced(np, evaluate)
     assert failures
-    assert_allclose(x, 1, atol=1e-5)
+    assert_allclose(descent.here.x, 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 7, 2 * CORRECTIONS + 3])
+def test_the_optimisers_direction_is_that_of_dense_bfgs_updates(count):
+    rng = np.random.default_rng(0)
+    steps, gradient = rng.normal(size=(count, 30)), rng.normal(size=30)
+    pairs = list(zip(steps, steps * rng.uniform(0.5, 3, steps.shape), strict=True))
+    history = Descent.starting(np, gradient, gradient).history
+    for step, change in pairs:
+        history = history.remembering(np, step, change)
+    inverse = np.eye(30) * (step @ change) / (change @ change)
+    for step, change in pairs[-CORRECTIONS:]:
+        away = np.eye(30) - np.outer(step, change) / (step @ change)
+        inverse = away @ inverse @ away.T + np.outer(step, step) / (step @ change)
+    assert_allclose(history.direction(np, gradient), -inverse @ gradient, atol=1e-12)
 
 
 def test_more_basis_functions_than_distinct_sources_still_factorise():

@@ -59,20 +59,29 @@ def padded(device: Device, rows: Array) -> Array:
     return np.concatenate([rows, np.broadcast_to(rows[-1], (missing, *rows.shape[1:]))]) if missing else rows
 
 
+def on_host(array: Any) -> Array:
+    return array if isinstance(array, np.ndarray) else np.array(array)
+
+
 def by_rows(
     device: Device,
-    function: Callable[..., Any],
+    function: Callable[..., tuple[Any, ...]],
     rows: Sequence[Array],
     width: int,
-    then: Callable[[Any], Array] = np.asarray,
-) -> Array:
-    """`then(function(*rows))`, in blocks that suit the device. `function` needs `width` numbers a row.
+    then: Callable[[Any], Array] = on_host,
+) -> list[Array]:
+    """`then` of each result of `function(*rows)`, in blocks that suit the device, at `width` numbers a row.
 
     On a GPU, `then` takes each block where it lies.
     """
     count, step = len(rows[0]), max(1, device.block // width)
     if not device.jax:
-        return then(np.concatenate([function(*(part[at] for part in rows)) for at in blocks(count, step)]))
+        found = [function(*(part[at] for part in rows)) for at in blocks(count, step)]
+        return [then(_joined(results)) for results in zip(*found, strict=True)]
     step = bucket(step + 1) // 2
     found = [function(*(padded(device, part[at : at + step]) for part in rows)) for at in range(0, count, step)]
-    return (then(found[0]) if len(found) == 1 else np.concatenate([then(block) for block in found]))[:count]
+    return [_joined([then(block) for block in results])[:count] for results in zip(*found, strict=True)]
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,17 +1,21 @@
-"""Where dense arithmetic runs. It is written once, against an array namespace: NumPy's or, compiled, JAX's."""
+"""Where arithmetic runs. It is written once, against an array namespace: NumPy's or, compiled, JAX's."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pzazz.errors import require, unknown
-from pzazz.stored import Array
+
+# Timing trial kernels would cost seconds a function, and let the rounding differ from run to run.
+_UNTUNED = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 @dataclass(frozen=True)
@@ -19,34 +23,52 @@ class Device:
     """NumPy on the CPU, which needs no compilation; or JAX, on its default device."""
 
     jax: bool = False
+    gpu: bool = False  # that device is one, so Numba's loops may go there too
+    least: int = 0  # a prediction over fewer numbers than this is not worth the trip
 
     @property
     def block(self) -> int:
         """How many numbers an array should hold: what fits a core's cache, or what fills a GPU."""
         return 2**25 if self.jax else 2**17
 
-    def put(self, array: Array) -> Any:
-        if not self.jax:
-            return array
-        import jax
+    def for_size(self, numbers: int) -> "Device":
+        return self if numbers >= max(self.least, 1) else CPU
 
-        return jax.device_put(array)
-
-    @cache  # noqa: B019  (there are two devices)
-    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function(xp, ...)` with its array namespace filled in."""
+    def put(self, arrays: Any) -> Any:
         if not self.jax:
-            return partial(function, np)
-        import jax
+            return arrays
+        with load_jax().enable_x64(True):
+            return load_jax().device_put(arrays)
+
+    @cache  # noqa: B019  (there are few devices)
+    def compile(self, function: Callable[..., Any], *fixed: Hashable, batched: bool = False) -> Callable[..., Any]:
+        """`function(xp, *fixed, ...)` with those filled in. If `batched`, JAX maps it over every first axis."""
+        if not self.jax:
+            return partial(function, np, *fixed)
+        jax = load_jax()
+
+        def filled(*arguments: Any) -> Any:
+            # A Python number would come out loosely typed, and cost another compilation if it were passed back.
+            return jax.tree.map(
+                lambda a: jax.numpy.asarray(a, jax.numpy.result_type(a)), function(jax.numpy, *fixed, *arguments)
+            )
+
+        filled.__name__ = function.__name__
+        compiled = self.jit(jax.vmap(filled) if batched else filled)
 
         def exact(*arguments: Any) -> Any:
-            with jax.default_matmul_precision("highest"):  # a GPU's default is TF32, too coarse for a Gram matrix
-                return function(jax.numpy, *arguments)
+            # NumPy's precision. A GPU's default product is TF32, too coarse for a Gram matrix.
+            with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+                return compiled(*arguments)
 
-        return jax.jit(exact)
+        return exact
+
+    def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return load_jax().jit(function, compiler_options=_UNTUNED if self.jax else None)
 
 
-_device: ContextVar[Device] = ContextVar("device", default=Device())  # noqa: B039  (frozen)
+CPU = Device()
+_device: ContextVar[Device] = ContextVar("device", default=CPU)
 
 
 def current_device() -> Device:
@@ -59,9 +81,9 @@ def using_device(device: str | Device | None) -> Iterator[None]:
     if isinstance(device, str):
         if device not in ("auto", "cpu", "gpu"):
             raise unknown("device", device, ("auto", "cpu", "gpu"))
-        found = device != "cpu" and _has_gpu()
-        require(found or device != "gpu", "JAX finds no GPU. Install its GPU build (jax[cuda]) or use --device cpu.")
-        device = Device(jax=found)
+        found = None if device == "cpu" else find_gpu()
+        require(found or device != "gpu", "JAX finds no GPU. Install pzazz[gpu], or use --device cpu.")
+        device = found or CPU
     token = _device.set(device or _device.get())
     try:
         yield
@@ -69,10 +91,26 @@ def using_device(device: str | Device | None) -> Iterator[None]:
         _device.reset(token)
 
 
-@cache
-def _has_gpu() -> bool:
-    if not entry_points(group="jax_plugins"):  # GPU support is a plug-in; without one, spare the import
-        return False
+def load_jax() -> Any:
+    """JAX, told to take a GPU's memory as it needs it, and not three quarters at once."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
-    return jax.default_backend() == "gpu"
+    return jax
+
+
+@cache
+def find_gpu() -> Device | None:
+    if not entry_points(group="jax_plugins"):  # GPU support is a plug-in; without one, spare the import
+        return None
+    jax = load_jax()
+    try:
+        if jax.default_backend() != "gpu":
+            return None
+    except RuntimeError:  # the plug-in is there, but no working card or driver
+        return None
+    if jax.config.jax_compilation_cache_dir is None:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pzazz" / "jax"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return Device(jax=True, gpu=True, least=2**18)

@@ -1,11 +1,13 @@
 """Gaussian mixtures in redshift, turned into the probability in each bin."""
 
+import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, prange
 from scipy.special import ndtr
 
+from pzazz.loops import Empty, Scratch, row_loop
 from pzazz.stored import Array
 
 _REACH = 5.5  # standard deviations; less than 1e-7 lies beyond
@@ -18,49 +20,55 @@ _CDF = ndtr(np.arange(-_REACH * _PER_SIGMA, _REACH * _PER_SIGMA + 2) / _PER_SIGM
 
 def binned(edges: Array, mean: Array, sigma: Array, weight: Array | None = None) -> Array:
     """Sources by bins, from one Gaussian a source or several (sources by components), cut to the edges' range."""
-    mean, sigma, weight = (
-        np.ascontiguousarray(part if part.ndim == 2 else part[:, None], float)
-        for part in (mean, sigma, np.ones(len(mean)) if weight is None else weight)
+    parts = np.ones(mean.shape) if weight is None else weight, mean, sigma
+    return binned_mixtures(
+        edges, np.stack([part if part.ndim == 2 else part[:, None] for part in parts], 1, dtype=float)
     )
+
+
+def binned_mixtures(edges: Array, mixtures: Array) -> Array:
+    """Likewise, from sources by (weight, mean, sigma) by components, which may lie on a GPU."""
     centers, widths = (
         np.pad(part, (0, -len(part) % _RUN)).astype(np.float32).reshape(-1, _RUN)
         for part in ((edges[1:] + edges[:-1]) / 2, np.diff(edges))
     )
-    return _binned(
-        edges, np.append(edges[:-1:_RUN], edges[-1]), centers, widths, widths.max(1), mean, sigma, weight, _CDF
-    )
+    mass, rows = Empty((len(mixtures), len(edges) - 1), np.float32), Scratch(centers.size, np.float32)
+    runs = np.append(edges[:-1:_RUN], edges[-1])
+    return _binned(mass, mixtures, rows, edges, runs, centers, widths, widths.max(1), _CDF)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@row_loop(fastmath={"contract"})
 def _binned(
+    mass: Array,
+    mixtures: Array,
+    rows: Array,
     edges: Array,
     runs: Array,
     centers: Array,
     widths: Array,
     widest: Array,
-    mean: Array,
-    sigma: Array,
-    weight: Array,
     cdf: Array,
-) -> Array:
+) -> None:
     """Evaluates each Gaussian only where it has mass: by its density if it spans many bins, or else by its CDF.
 
     `centers` and `widths` are in runs of bins, which start at `runs` and are each one vector operation.
     """
     bins, f = len(edges) - 1, np.float32
-    mass, row = np.empty((len(mean), bins), np.float32), np.empty(centers.size, np.float32)
-    for i in range(len(mean)):
-        row[:] = 0
-        heaviest = weight[i].max()
-        for c in range(mean.shape[1]):
-            share, mu, s = weight[i, c], mean[i, c], sigma[i, c]
+    for i in prange(len(mixtures)):
+        row, heaviest = rows[i % len(rows)], 0.0
+        for k in range(len(row)):
+            row[k] = 0
+        for c in range(mixtures.shape[2]):
+            heaviest = max(heaviest, mixtures[i, 0, c])
+        for c in range(mixtures.shape[2]):
+            share, mu, s = mixtures[i, 0, c], mixtures[i, 1, c], mixtures[i, 2, c]
             low, high = mu - _REACH * s, mu + _REACH * s
             if share < _NEGLIGIBLE * heaviest or not (edges[0] < high and low < edges[-1]):
                 continue
             spare = s * (share < 0.1 * heaviest)  # a light component's tails matter less
             first, last = _bin_of(runs, low + spare), _bin_of(runs, high - spare)
             if s > _MANY * max(widest[first], widest[last]):
-                inverse, height = f(1 / s), f(share / np.sqrt(2 * np.pi))
+                inverse, height = f(1 / s), f(share / math.sqrt(2 * math.pi))
                 for run in range(np.uint64(first), np.uint64(last + 1)):
                     for k in range(np.uint64(_RUN)):
                         t, h = (centers[run, k] - f(mu)) * inverse, widths[run, k] * inverse
@@ -73,8 +81,7 @@ def _binned(
                 row[k] += share * (current - previous)
                 previous = current
         if not _normalised(row, mass[i]):  # wholly off the grid
-            mass[i, bins - 1 if mean[i, 0] > edges[1] else 0] = 1
-    return mass
+            mass[i, bins - 1 if mixtures[i, 1, 0] > edges[1] else 0] = 1
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -1,18 +1,21 @@
 """Loops over each source's bins. Numba compiles the one function for a CPU core and for a GPU."""
 
+import logging
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
+from threading import Lock
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import njit, prange
 
-from pzazz.device import current_device
+from pzazz.device import Device, current_device
 from pzazz.stored import Array
 
 _THREADS = 64  # in a block of a GPU
+_trying = Lock()
 
 
 class Empty(NamedTuple):
@@ -36,8 +39,8 @@ class RowLoop:
         self._function, self._on_cpu = function, njit(cache=True, nogil=True, **options)(function)
 
     def __call__(self, out: Empty, rows: Any, *others: Any) -> Array:
-        """The arrays may be NumPy's or JAX's."""
-        if current_device().for_size(max(rows.size, np.prod(out.shape))).cuda and len(rows):
+        """It runs where `rows` lies: sending an array to a GPU and back costs about as much as one loop over it."""
+        if not isinstance(rows, np.ndarray) and loops_on_gpu(current_device()):
             return self._on_gpu(out, rows, *others)
         found: Array = np.empty(*out)
         self._on_cpu(found, *(_on_host(argument) for argument in (rows, *others)))
@@ -67,6 +70,34 @@ def row_loop(**options: Any) -> Callable[[Callable[..., None]], RowLoop]:
     return partial(RowLoop, **options)
 
 
+def loops_on_gpu(device: Device) -> bool:
+    if not device.gpu:
+        return False
+    with _trying:
+        return _cuda_works()
+
+
+@cache
+def _cuda_works() -> bool:
+    """numba-cuda may be absent, or import and yet be unable to compile for this card or this NumPy."""
+    try:
+        from numba import cuda
+
+        kernel(_number)[1, 1](cuda.device_array(1))
+    except Exception as error:
+        logging.getLogger("pzazz").warning(
+            "PDFs are binned and summarised on the CPU, since Numba cannot use the GPU (%s). Install pzazz[gpu].",
+            str(error).strip().partition("\n")[0],
+        )
+        return False
+    return True
+
+
+def _number(out: Array) -> None:
+    for i in prange(len(out)):
+        out[i] = i
+
+
 def _on_host(argument: Any) -> Array:
     if isinstance(argument, Scratch):
         return np.empty((1, argument.width), argument.dtype)
@@ -82,7 +113,7 @@ def kernel(function: Any) -> Any:
 
     @cuda.jit(device=True)
     def own_rows(count: int) -> range:
-        return range(cuda.grid(1), count, cuda.gridsize(1))
+        return range(cuda.grid(1), count, cuda.gridsize(1))  # type: ignore[call-arg]
 
     # A name of its own keeps it apart from the CPU's version in Numba's cache.
     copy = FunctionType(function.__code__, function.__globals__ | {"prange": own_rows})

@@ -12,7 +12,8 @@ import pzazz.recipes  # noqa: F401  (defines every class that a model file may n
 from pzazz.catalog import Catalog, State
 from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.coverage import Coverage
-from pzazz.device import using_device
+from pzazz.dense import bucket
+from pzazz.device import current_device, using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import Model
 from pzazz.features import FeatureMap
@@ -170,12 +171,18 @@ class PhotoZ(Model):
         if self.layout.offsets:
             added = ", ".join(f"{band} {offset:+.3f}" for band, offset in self.layout.offsets.items())
             log.info("%s: adding the model's zero points to the magnitudes (%s).", source.name, added)
-        results = parallel_map(work, source.chunks(CHUNK_ROWS))
+        results = parallel_map(work, source.chunks(self.chunk_rows))
         unseen = UnseenLabels(self._labels())
         for chunk, pdfs in track(results, "Predicting", source.rows, lambda result: len(result[0])):
             unseen.add(chunk.columns)
             yield chunk, pdfs
         unseen.warn(source.name)
+
+    @property
+    def chunk_rows(self) -> int:
+        """On a GPU, about enough for their PDFs to fill a block: 65,536 for a grid of up to 511 bins."""
+        device = current_device()
+        return min(bucket(device.block // self.grid.bins) // 2, 2**16) if device.jax else CHUNK_ROWS
 
     def _labels(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         """The values that training showed, in each column that names a class."""

@@ -1,11 +1,16 @@
 """Point estimates, intervals and peaks of binned PDFs. Probability is even within a bin."""
 
+import math
 from functools import cache
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, prange
 
+from pzazz.dense import padded
+from pzazz.device import CPU, current_device
 from pzazz.grid import Grid
+from pzazz.loops import Empty, Scratch, loops_on_gpu, row_loop
 from pzazz.stored import Array
 
 SMOOTHING = 0.06  # of 1 + z, for z_phot and the peaks
@@ -16,11 +21,26 @@ _LEVELS = {"z_lo95": 0.025, "z_lo68": 0.16, "z_median": 0.5, "z_hi68": 0.84, "z_
 
 def summarise(grid: Grid, mass: Array) -> dict[str, Array]:
     """z_phot, z_mode, z_mean, z_std, the median, the intervals and the second peak of each row of `mass`."""
-    mean, std, mode, *quantiles = _moments_and_quantiles(mass, grid.edges, np.array(list(_LEVELS.values())))
-    first, second, p_second = _peaks(mass @ _smoother(grid))
+    sources, levels = len(mass), np.array(list(_LEVELS.values()))
+    device = current_device().for_size(mass.size // 16)  # these loops are light
+    device = CPU if device.gpu and not loops_on_gpu(device) else device
+    mass = device.put(padded(device, mass))
+    mean, std, mode, *quantiles = _moments_and_quantiles(mass, grid.edges, levels)[:, :sources]
+    smooth = device.compile(_product)(mass, _smoother(grid))
+    space = Scratch(smooth.shape[1], np.int64), Scratch(smooth.shape[1])
+    first, second, p_second = _peaks(Empty((3, len(mass))), smooth, *space)[:, :sources]
     first, second = (np.clip(np.expm1((at - 1) * _NODE_STEP), grid.centers[0], grid.zmax) for at in (first, second))
     named = {"z_phot": first, "z_mode": mode, "z_mean": mean, "z_std": std, "z_peak2": second, "p_peak2": p_second}
     return named | dict(zip(_LEVELS, quantiles, strict=True))
+
+
+def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
+    centers = (edges[1:] + edges[:-1]) / 2
+    return _moments(Empty((3 + len(levels), len(mass))), mass, edges, centers, np.diff(edges), levels)
+
+
+def _product(xp: Any, left: Array, right: Array) -> Array:
+    return left @ right
 
 
 @cache
@@ -31,18 +51,15 @@ def _smoother(grid: Grid) -> Array:
     return np.where(np.abs(d) < 6, np.exp(-0.5 * d**2), 0).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
-def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
-    out = np.empty((3 + len(levels), len(mass)))
-    out[:] = np.nan
-    bins = len(edges) - 1
-    width, center = np.empty(bins), np.empty(bins)
-    for k in range(bins):
-        width[k], center[k] = edges[k + 1] - edges[k], (edges[k + 1] + edges[k]) / 2
-    for i in range(len(mass)):
+@row_loop()
+def _moments(out: Array, mass: Array, edges: Array, center: Array, width: Array, levels: Array) -> None:
+    """The mean, the standard deviation, the mode and the quantiles."""
+    for i in prange(len(mass)):
+        for k in range(len(out)):
+            out[k, i] = math.nan
         total = first = second = highest = 0.0
         level = 0
-        for k in range(bins):
+        for k in range(len(center)):
             p = mass[i, k]
             if not p > 0:
                 continue
@@ -56,20 +73,17 @@ def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
                 highest, out[2, i] = p / width[k], center[k]
         if total > 0:
             out[0, i] = first / total
-            out[1, i] = np.sqrt(second / total - out[0, i] ** 2)
-    return out
+            out[1, i] = math.sqrt(second / total - out[0, i] ** 2)
 
 
-@njit(cache=True, nogil=True)
-def _peaks(smooth: Array) -> Array:
+@row_loop()
+def _peaks(out: Array, smooth: Array, all_tops: Array, all_areas: Array) -> None:
     """The highest peak and the most probable other one, in nodes, and the latter's share. A peak ends at a dip."""
-    out = np.empty((3, len(smooth)))
-    out[:] = np.nan
     nodes = smooth.shape[1]
-    tops, areas = np.empty(nodes, np.int64), np.empty(nodes)
-    for i in range(len(smooth)):
-        s = smooth[i]
-        if np.isnan(s[0]):
+    for i in prange(len(smooth)):
+        s, tops, areas = smooth[i], all_tops[i % len(all_tops)], all_areas[i % len(all_areas)]
+        out[0, i] = out[1, i] = out[2, i] = math.nan
+        if math.isnan(s[0]):
             continue
         last, tops[0], areas[0], total = 0, 0, 0.0, 0.0
         for k in range(nodes):
@@ -88,7 +102,6 @@ def _peaks(smooth: Array) -> Array:
         for peak in range(last + 1):
             if peak != best and areas[peak] > total * max(out[2, i], _LEAST_PEAK):
                 out[1, i], out[2, i] = _vertex(s, tops[peak]), areas[peak] / total
-    return out
 
 
 @njit(cache=True, nogil=True)
@@ -96,7 +109,7 @@ def _vertex(s: Array, k: int) -> float:
     """The top of the parabola through ln s at k - 1, k and k + 1: exact for a Gaussian."""
     if k == 0 or k == len(s) - 1 or s[k - 1] <= 0 or s[k + 1] <= 0:
         return float(k)
-    left, right = np.log(np.float64(s[k]) / s[k - 1]), np.log(np.float64(s[k]) / s[k + 1])
+    left, right = math.log(np.float64(s[k]) / s[k - 1]), math.log(np.float64(s[k]) / s[k + 1])
     return k + 0.5 * (left - right) / (left + right) if left + right > 0 else float(k)
 
 

@@ -1,5 +1,6 @@
 """What every estimator and model does."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ from pzazz.catalog import Catalog
 from pzazz.errors import InputError, require
 from pzazz.features import Features
 from pzazz.grid import MAX_BINS, MAX_STEP, Grid
-from pzazz.parallel import using_threads
+from pzazz.parallel import spread, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.settings import Settings
 from pzazz.stored import Stored, walk
@@ -47,6 +48,15 @@ class Estimator(Settings):
             return self._fit(
                 prepared(train, rng, estimator=self), None if target is None else target.without_redshifts(), rng
             )
+
+    def fit_each(
+        self,
+        draw: Callable[[np.random.Generator], Catalog],
+        target: Catalog | None,
+        streams: Sequence[np.random.Generator],
+    ) -> Iterator[Model]:
+        """A fit to what `draw` makes of each stream. The catalogues are alike, so a method may fit them together."""
+        return spread(lambda stream: self.fit(draw(stream), target, stream), streams)
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
         """`train` is prepared, and `target` has no redshifts."""

@@ -9,7 +9,6 @@ from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator, Model
 from pzazz.gaps import normal_deviates
-from pzazz.parallel import spread
 from pzazz.pdfs import PDFs
 from pzazz.pooling import pooled
 from pzazz.progress import track
@@ -47,10 +46,10 @@ class Resample(Estimator):
         require(2 <= self.draws <= MAX_DRAWS, f"draws must be from 2 to {MAX_DRAWS:,}, not {self.draws}.")
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
-        def draw(stream: np.random.Generator) -> Model:
-            return self.estimator.fit(train.perturbed(stream.standard_normal(train.flux.shape)), target, stream)
+        def draw(stream: np.random.Generator) -> Catalog:
+            return train.perturbed(stream.standard_normal(train.flux.shape))
 
-        models = tuple(track(spread(draw, rng.spawn(self.draws)), "Draws", self.draws))
+        models = tuple(track(self.estimator.fit_each(draw, target, rng.spawn(self.draws)), "Draws", self.draws))
         deviates = np.zeros((self.draws, len(train.bands)))  # an odd draw out is not perturbed
         deviates[self.draws % 2 :] = normal_deviates(self.draws // 2 * 2, len(train.bands), rng)
         return ResampledModel(models, train.bands, deviates, self.point, bool(np.isfinite(train.error).any()))

@@ -39,9 +39,20 @@ class Basis:
         first, second = np.triu_indices(d) if self.covariance[1] == "C" else np.diag_indices(d)
         return first, second
 
-    def monomials(self, x: Array) -> Array:
+    @property
+    def terms(self) -> int:
+        return 1 + self.dimensions + len(self.pairs[0])
+
+    @cached_property
+    def _places(self) -> Array:
+        """Which monomial is x_a x_b; 0 where none is."""
+        places, (first, second) = np.zeros((self.dimensions,) * 2, int), self.pairs
+        places[first, second] = places[second, first] = np.arange(1 + self.dimensions, self.terms)
+        return places
+
+    def monomials(self, xp: Any, x: Array) -> Array:
         first, second = self.pairs
-        return np.concatenate([np.ones_like(x[..., :1]), x, x[..., first] * x[..., second]], -1)
+        return xp.concatenate([xp.ones_like(x[..., :1]), x, x[..., first] * x[..., second]], -1)
 
     def isotropic(self, g: Array) -> Array:
         """The free numbers that make G_j = g_j I, or their mean if all share one."""
@@ -56,29 +67,27 @@ class Basis:
         """G_j, (1 or size, d, d)."""
         return free if self.covariance[1] == "C" else free[:, :, None] * np.eye(self.dimensions)
 
-    def coefficients(self, centers: Array, free: Array) -> Array:
+    def coefficients(self, xp: Any, centers: Array, free: Array) -> Array:
         """T, monomials by functions."""
         roots = self.roots(free)
         precision = roots.transpose(0, 2, 1) @ roots
         pull = (precision @ centers[:, :, None])[:, :, 0]
         first, second = self.pairs
         quadratic = precision[:, first, second] * np.where(first == second, -0.5, -1.0)
-        quadratic = np.broadcast_to(quadratic, (self.size, len(first)))
-        return np.vstack([-0.5 * (centers * pull).sum(1), pull.T, quadratic.T])
+        quadratic = xp.broadcast_to(quadratic, (self.size, len(first)))
+        return xp.vstack([-0.5 * (centers * pull).sum(1), pull.T, quadratic.T])
 
-    def gradients(self, centers: Array, free: Array, d_coefficients: Array) -> tuple[Array, Array]:
+    def gradients(self, xp: Any, centers: Array, free: Array, d_coefficients: Array) -> tuple[Array, Array]:
         """With D = dF/d ln Phi and u = x - p: dF/dp = G'G sum D u, and dF/dG = -G sum D u u'."""
-        d, (first, second) = self.dimensions, self.pairs
-        total, linear = d_coefficients[0][:, None], d_coefficients[1 : d + 1].T
-        moment = np.zeros((self.size, d, d))
-        moment[:, first, second] = moment[:, second, first] = d_coefficients[d + 1 :].T
+        total, linear = d_coefficients[0][:, None], d_coefficients[1 : self.dimensions + 1].T
+        moment = d_coefficients.T[:, self._places] * (self._places > 0)
         offset = linear - total * centers
         moment -= centers[:, :, None] * offset[:, None] + linear[:, :, None] * centers[:, None]
         roots = self.roots(free)
         d_centers = (roots.transpose(0, 2, 1) @ (roots @ offset[:, :, None]))[:, :, 0]
         d_free = -roots @ moment
         if self.covariance[1] != "C":
-            d_free = np.diagonal(d_free, 0, 1, 2)
+            d_free = xp.diagonal(d_free, 0, 1, 2)
         tied = tuple(axis for axis, length in enumerate(self.shape) if length == 1)
         return d_centers, d_free.sum(tied, keepdims=True)
 

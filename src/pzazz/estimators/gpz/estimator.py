@@ -1,29 +1,48 @@
 """GPz's settings, and its fit."""
 
-from itertools import islice
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from itertools import chain, groupby, islice
+from threading import Lock
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pzazz.aside import aside
 from pzazz.catalog import Catalog
-from pzazz.device import current_device
+from pzazz.device import CPU, current_device
 from pzazz.errors import require
-from pzazz.estimators.base import Estimator, grid_of
+from pzazz.estimators.base import Estimator, Model, grid_of, prepared
 from pzazz.estimators.gpz.basis import Basis, Covariance
-from pzazz.estimators.gpz.evidence import Evidence, Parameters, Posterior, Sample, validation_score
+from pzazz.estimators.gpz.evidence import Evidence, Parameters, Posterior
 from pzazz.estimators.gpz.inputs import GPzInputs
 from pzazz.estimators.gpz.model import GPzModel
-from pzazz.estimators.lbfgs import descend
+from pzazz.estimators.gpz.optimisation import Problem, optimised, optimised_together
+from pzazz.estimators.gpz.sample import Sample
 from pzazz.features import Features
 from pzazz.folds import held_out_rows
 from pzazz.gaps import normal_deviates
-from pzazz.parallel import blocks
-from pzazz.progress import track
+from pzazz.grid import Grid
+from pzazz.parallel import blocks, current_workers, parallel_map
 from pzazz.stored import Array
 
 MAX_BASIS = 5000
 _MAX_BALANCE = 10.0
 _TRAINING_NODES = 8
+_MANY_DRAWS = 30  # enough to repay starting a process
+_gpu = Lock()  # one batch fills it, so others would only add their memory
+
+
+class _Posed(NamedTuple):
+    """A fit, up to its optimisation."""
+
+    problem: Problem
+    grid: Grid
+    label: str
+    inputs: GPzInputs
+    trend: Array
+    deviates: Array
 
 
 class GPz(Estimator):
@@ -50,6 +69,35 @@ class GPz(Estimator):
         require(0 < self.validation < 1, f"validation must be between 0 and 1, not {self.validation}.")
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> GPzModel:
+        return self._solved([self._posed(train, rng)])[0]
+
+    def fit_each(
+        self,
+        draw: Callable[[np.random.Generator], Catalog],
+        target: Catalog | None,
+        streams: Sequence[np.random.Generator],
+    ) -> Iterator[Model]:
+        """On a GPU, in batches."""
+        if not current_device().jax or current_workers() is not None:
+            yield from super().fit_each(draw, target, streams)
+            return
+
+        def posed(rng: np.random.Generator) -> _Posed:
+            return self._posed(prepared(draw(rng), rng, estimator=self), rng)
+
+        every = parallel_map(partial(aside, posed) if len(streams) >= _MANY_DRAWS else posed, streams)
+        for _, alike in groupby(every, lambda fit: (fit.problem.learning.basis, fit.problem.nodes)):
+            yield from self._in_batches(alike, len(streams))
+
+    def _in_batches(self, fits: Iterator[_Posed], count: int) -> Iterator[GPzModel]:
+        """All of one size, so that they share a compilation."""
+        first = next(fits)
+        batches = -(-count // first.problem.most_in_batch)
+        fits, size = chain([first], fits), -(-count // batches)
+        while batch := list(islice(fits, size)):
+            yield from self._solved(batch, size)
+
+    def _posed(self, train: Catalog, rng: np.random.Generator) -> _Posed:
         train = train.sample(self.max_sources or len(train), rng)
         inputs = GPzInputs.fit(self.features, train, rng, whiten=self.whiten, input_noise=self.input_noise)
         values, sigma, uncertain = inputs.read(train)
@@ -66,31 +114,45 @@ class GPz(Estimator):
         trend = np.linalg.solve(plane.T * omega @ plane + ridge, plane.T @ (omega * y))
         y = y - plane @ trend
 
-        device = current_device()
-
         # Phi is replaced by its mean over each source's noise and gaps. Noise in d inputs needs 2 d nodes.
         nodes = max(_TRAINING_NODES, 2 * len(inputs.features.bands) * self.input_noise)
 
         def sample(chosen: Array) -> Sample:
             parts = []
             for rows, count in ((np.flatnonzero(chosen & ~uncertain), 1), (np.flatnonzero(chosen & uncertain), nodes)):
-                size = max(device.block // (basis.size * count), 2 * basis.size // count)
+                size = max(CPU.block // (basis.size * count), 2 * basis.size // count)
                 for at in filter(len, (rows[block] for block in blocks(len(rows), size))):
                     points = x[None, at]
                     if count > 1:
                         rule = normal_deviates(count, values.shape[1], rng)
                         points = inputs.nodes(train[at], values[at], sigma[at], rule)
                     parts.append((points.astype(np.float32), y[at], omega[at]))
-            return Sample(basis, parts, self.joint, device)
+            return Sample(basis, parts, self.joint)
 
         held = held_out_rows(train, self.validation, rng)
         learning, validation = sample(~held), sample(held)
         start = initial_parameters(basis, x[~held], y[~held], self.joint, rng)
-        with np.errstate(all="ignore"):  # a trial step may overflow; the line search then takes a shorter one
-            theta, iterations = self._optimised(start, learning, validation)
-            parts = learning.parts + validation.parts * self.refit
-            posterior = _posterior(Sample(basis, parts, self.joint, device), theta)
+        problem, deviates = (
+            Problem(start, learning, validation, nodes),
+            normal_deviates(self.nodes, values.shape[1], rng),
+        )
+        return _Posed(problem, grid_of(train), train.label, inputs, trend, deviates)
 
+    def _solved(self, fits: list[_Posed], size: int = 1) -> list[GPzModel]:
+        """A GPU takes `size` at once, so a short batch is filled up with copies."""
+        device, problems = current_device(), [fit.problem for fit in fits]
+        settings = self.heteroscedastic, self.iterations, self.patience
+        # A trial step may overflow; the line search then takes a shorter one.
+        with np.errstate(all="ignore"), _gpu if device.jax else nullcontext():
+            if device.jax:
+                found = optimised_together(device, problems + problems[-1:] * (size - len(fits)), *settings)
+            else:
+                found = [optimised(problem, *settings) for problem in problems]
+            return [self._model(fit, *optimum) for fit, optimum in zip(fits, found, strict=False)]
+
+    def _model(self, fit: _Posed, theta: Parameters, iterations: int) -> GPzModel:
+        (_, learning, validation, _), basis, trend = fit.problem, fit.problem.learning.basis, fit.trend
+        posterior = _posterior(Sample(basis, learning.parts + validation.parts * self.refit, self.joint), theta)
         size = basis.size + len(trend)
         weights, root = np.zeros(size), np.zeros((size, len(posterior.weights)))
         weights[: len(posterior.weights)] = posterior.weights
@@ -98,31 +160,18 @@ class GPz(Estimator):
         scale = np.sqrt(np.diag(posterior.covariance))
         root[: len(scale)] = scale[:, None] * np.linalg.cholesky(posterior.covariance / np.outer(scale, scale))
         return GPzModel(
-            grid_of(train),
-            train.label,
-            inputs,
+            fit.grid,
+            fit.label,
+            fit.inputs,
             basis.covariance,
-            basis.coefficients(theta.centers, theta.roots),
+            basis.coefficients(np, theta.centers, theta.roots),
             weights,
             root,
             float(theta.log_noise[0]),
             theta.noise_weights,
-            normal_deviates(self.nodes, values.shape[1], rng),
+            fit.deviates,
             iterations,
         )
-
-    def _optimised(self, start: Parameters, learning: Sample, validation: Sample) -> tuple[Parameters, int]:
-        """The iterate with the best validation score, and its number."""
-        evidence = Evidence(learning, self.heteroscedastic)
-        path = islice(descend(lambda flat: evidence(start.like(flat)), start.flat()), self.iterations + 1)
-        best, best_score, best_at = start, -np.inf, 0
-        for iteration, (flat, found) in enumerate(track(path, "GPz", self.iterations)):
-            score = validation_score(validation, start.like(flat), found.weights)
-            if score > best_score:
-                best, best_score, best_at = start.like(flat), score, iteration
-            elif iteration - best_at >= self.patience:
-                break
-        return best, best_at
 
 
 def default_basis(sources: int) -> int:
@@ -152,6 +201,6 @@ def initial_parameters(basis: Basis, x: Array, y: Array, joint: bool, rng: np.ra
 def _posterior(sample: Sample, theta: Parameters) -> Posterior:
     """With as little jitter as factorises. Jitter equal to the number of weights makes H diagonally dominant."""
     for jitter in 10.0 ** np.arange(-5, 5):
-        if (posterior := Evidence(sample, jitter=jitter).posterior(theta)) is not None:
+        if np.isfinite((posterior := Evidence(sample, jitter=jitter).posterior(theta)).log_det):
             return posterior
     raise ArithmeticError("GPz's design matrix is not finite")

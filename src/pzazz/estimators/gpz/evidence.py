@@ -11,21 +11,18 @@ Arrays of sources are float32; H is factorised in float64.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
 
-from pzazz.device import Device
-from pzazz.estimators.gpz.basis import Basis, activations, node_mean
-from pzazz.parallel import parallel_map
+from pzazz.dense import inverted
+from pzazz.estimators.gpz.basis import activations, node_mean
+from pzazz.estimators.gpz.sample import Blocks, Rows
 from pzazz.stored import Array
 
 _LN_2PI = float(np.log(2 * np.pi))
 _LOG_NOISE = 20.0  # |ln s| stays below this
 _LEAST_SCORE = -7.0
-_MEMORY = 10**8  # numbers that may be kept from one pass over the rows for the next
 
 
 class Parameters(NamedTuple):
@@ -36,8 +33,8 @@ class Parameters(NamedTuple):
     noise_weights: Array  # v
     log_tau: Array
 
-    def flat(self) -> Array:
-        return np.concatenate([part.ravel() for part in self])
+    def flat(self, xp: Any = np) -> Array:
+        return xp.concatenate([part.ravel() for part in self])
 
     def like(self, flat: Array) -> "Parameters":
         parts, start = [], 0
@@ -47,154 +44,90 @@ class Parameters(NamedTuple):
         return Parameters(*parts)
 
 
-class Rows(NamedTuple):
-    """A block of sources, on the device."""
-
-    monomials: Array  # (nodes, sources, terms)
-    linear: Array  # (sources, 0 or 1 + d): the terms of the joint linear mean
-    y: Array
-    omega: Array
-
-
 class Posterior(NamedTuple):
     weights: Array  # w
     covariance: Array  # H^-1
-    log_det: float
+    log_det: float  # NaN if H cannot be factorised
     jitter: Array  # what was added to the diagonal of H
 
 
 class Evaluation(NamedTuple):
-    loss: float  # -F per unit of weight
+    loss: float  # -F per unit of weight; NaN where it cannot be computed
     gradient: Array
     weights: Array
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Blocks of nodes (nodes, sources, d), each with its targets and weights."""
-
-    basis: Basis
-    parts: list[tuple[Array, Array, Array]]
-    joint: bool
-    device: Device
-    dtype: type = np.float32
-
-    def rows(self, index: int) -> Rows:
-        return self._kept[index] if self._kept else self._built(index)
-
-    @cached_property
-    def _kept(self) -> list[Rows]:
-        terms = 1 + self.basis.dimensions + len(self.basis.pairs[0])
-        return [self._built(i) for i in range(len(self.parts))] if self.nodes * terms <= _MEMORY else []
-
-    def _built(self, index: int) -> Rows:
-        parts: list[Array] = [np.asarray(part, self.dtype) for part in self.parts[index]]
-        x, y, omega = parts
-        monomials = self.basis.monomials(x)
-        linear = node_mean(monomials[..., : (1 + self.basis.dimensions) * self.joint])
-        return Rows(*(self.device.put(np.ascontiguousarray(part)) for part in (monomials, linear, y, omega)))
-
-    @cached_property
-    def nodes(self) -> int:
-        return sum(x.shape[0] * x.shape[1] for x, _, _ in self.parts)
-
-    @cached_property
-    def weight(self) -> float:
-        return float(sum(omega.sum() for _, _, omega in self.parts))
-
-    def total(self, function: Callable[[int], tuple[Any, ...]]) -> list[Array]:
-        """The sums of `function(block)`, in float64 and always in the same order."""
-        results = parallel_map(function, range(len(self.parts)))
-        totals = [np.array(term, float) for term in next(results)]
-        for terms in results:
-            for total, term in zip(totals, terms, strict=True):
-                total += np.asarray(term)
-        return totals
-
-    def cast(self, *arrays: Array) -> list[Any]:
-        return [self.device.put(np.ascontiguousarray(array, self.dtype)) for array in arrays]
-
-
-@dataclass(frozen=True)
 class Evidence:
-    sample: Sample
+    sample: Blocks
     heteroscedastic: bool = True
     jitter: float = 1e-5  # of the Gram matrix's diagonal, which float32 leaves not quite positive definite
     # Each block's first pass, kept for the second. Replaced one by one, so that their memory is used again.
     _designs: dict[int, Any] = field(default_factory=dict, init=False)
 
-    def __call__(self, theta: Parameters) -> Evaluation | None:
-        """None where the objective cannot be computed."""
-        sample, basis = self.sample, self.sample.basis
-        designs = self._designs
-        design = self._designer(theta, sample)
-        posterior = self.posterior(theta, designs if 2 * sample.nodes * basis.size <= _MEMORY else None, design)
-        if posterior is None:
-            return None
-        w, alpha, v, tau = posterior.weights, np.exp(theta.log_alpha), theta.noise_weights, np.exp(theta.log_tau)
-        second_moment = w**2 + np.diag(posterior.covariance)
+    def __call__(self, theta: Parameters) -> Evaluation:
+        sample, xp = self.sample, self.sample.xp
+        design, designs = _designer(theta, sample), self._designs if sample.keeps_designs else None
+        posterior = self.posterior(theta, designs, design)
+        w, alpha, v, tau = posterior.weights, xp.exp(theta.log_alpha), theta.noise_weights, xp.exp(theta.log_tau)
+        second_moment = w**2 + xp.diag(posterior.covariance)
         # The jitter is part of the objective, and enters the gradient through this diagonal.
-        shared = sample.cast(
-            posterior.covariance + np.diag(self.jitter * second_moment), w, np.stack([w[: len(v)], -v])
+        shared = _cast(
+            sample, posterior.covariance + xp.diag(self.jitter * second_moment), w, xp.stack([w[: len(v)], -v])
         )
-        backward = sample.device.compile(_backward)
         misfit, d_log_noise, d_v, d_coefficients = sample.total(
-            lambda i: backward(sample.rows(i), *(designs.get(i) or design(i)), *shared)
+            lambda i, rows: _backward(xp, rows, *(designs[i] if designs else design(rows)), *shared)
         )
         twice = -misfit - _LN_2PI * sample.weight - (alpha + posterior.jitter) @ w**2
         twice += theta.log_alpha.sum() - posterior.log_det
         free = float(self.heteroscedastic)
         twice += free * (theta.log_tau - _LN_2PI - tau * v**2).sum()
         gradient = Parameters(
-            *basis.gradients(theta.centers, theta.roots, d_coefficients),
+            *sample.basis.gradients(xp, theta.centers, theta.roots, d_coefficients),
             (1 - alpha * second_moment) / 2,
             d_log_noise,
             free * (d_v - tau * v),
             free * (1 - tau * v**2) / 2,
-        ).flat()
-        if not np.isfinite(twice + gradient.sum()):
-            return None
-        return Evaluation(float(-twice / 2 / sample.weight), -gradient / sample.weight, w)
+        ).flat(xp)
+        loss = xp.where(xp.isfinite(twice + gradient.sum()), -twice / 2 / sample.weight, np.nan)
+        return Evaluation(loss[()], -gradient / sample.weight, w)
 
     def posterior(
-        self, theta: Parameters, keep: dict[int, Any] | None = None, design: Callable[[int], Any] | None = None
-    ) -> Posterior | None:
-        """The distribution of w, or None if H cannot be factorised."""
-        sample, designer = self.sample, design or self._designer(theta, self.sample)
-        normal_equations = sample.device.compile(_normal_equations)
+        self, theta: Parameters, keep: dict[int, Any] | None = None, design: Callable[[Rows], Any] | None = None
+    ) -> Posterior:
+        """The distribution of w."""
+        xp, designer = self.sample.xp, design or _designer(theta, self.sample)
 
-        def block(i: int) -> tuple[Any, ...]:
-            found = designer(i)
+        def block(i: int, rows: Rows) -> tuple[Any, ...]:
+            found = designer(rows)
             if keep is not None:
                 keep[i] = found
-            return normal_equations(sample.rows(i), *found)
+            return _normal_equations(rows, *found)
 
-        gram, projection = sample.total(block)
-        jitter = self.jitter * np.diag(gram)
-        factor, failed = dpotrf(gram + np.diag(np.exp(theta.log_alpha) + jitter), lower=True)
-        log_det = 2 * float(np.log(np.diag(factor)).sum())
-        if failed or not np.isfinite(log_det):
-            return None
-        lower = dpotri(factor, lower=True)[0]
-        covariance = lower + np.tril(lower, -1).T
+        gram, projection = self.sample.total(block)
+        jitter = self.jitter * xp.diag(gram)
+        covariance, log_det = inverted(xp, gram + xp.diag(xp.exp(theta.log_alpha) + jitter))
         return Posterior(covariance @ projection, covariance, log_det, jitter)
 
-    @staticmethod
-    def _designer(theta: Parameters, sample: Sample) -> Callable[[int], Any]:
-        design = sample.device.compile(_design)
-        shared = _on_device(theta, sample)
-        return lambda i: design(sample.rows(i), *shared)
 
-
-def validation_score(sample: Sample, theta: Parameters, weights: Array) -> float:
+def validation_score(sample: Blocks, theta: Parameters, weights: Array) -> Any:
     """The weighted mean of ln N(y | psi.w, s), with a floor, so that a few outliers do not stop the fit early."""
-    score = sample.device.compile(_log_likelihood)
-    shared = *_on_device(theta, sample), *sample.cast(weights)
-    return float(sample.total(lambda i: score(sample.rows(i), *shared))[0] / sample.weight)
+    shared = *_shared(theta, sample), *_cast(sample, weights)
+    return sample.total(lambda _, rows: _log_likelihood(sample.xp, rows, *shared))[0] / sample.weight
 
 
-def _on_device(theta: Parameters, sample: Sample) -> list[Any]:
-    return sample.cast(sample.basis.coefficients(theta.centers, theta.roots), theta.log_noise, theta.noise_weights)
+def _designer(theta: Parameters, sample: Blocks) -> Callable[[Rows], Any]:
+    shared = _shared(theta, sample)
+    return lambda rows: _design(sample.xp, rows, *shared)
+
+
+def _shared(theta: Parameters, sample: Blocks) -> list[Array]:
+    coefficients = sample.basis.coefficients(sample.xp, theta.centers, theta.roots)
+    return _cast(sample, coefficients, theta.log_noise, theta.noise_weights)
+
+
+def _cast(sample: Blocks, *arrays: Array) -> list[Array]:
+    return [array.ravel().astype(sample.dtype).reshape(array.shape) for array in arrays]  # in C order
 
 
 def _basis_and_noise(xp: Any, rows: Rows, coefficients: Array, b: Array, v: Array) -> tuple[Array, Array, Array]:
@@ -212,7 +145,7 @@ def _design(xp: Any, rows: Rows, coefficients: Array, b: Array, v: Array) -> tup
     return at_nodes, design, root, log_noise
 
 
-def _normal_equations(xp: Any, rows: Rows, at_nodes: Array, design: Array, root: Array, _: Array) -> tuple[Any, ...]:
+def _normal_equations(rows: Rows, at_nodes: Array, design: Array, root: Array, _: Array) -> tuple[Any, ...]:
     return design.T @ design, (root * rows.y) @ design
 
 
@@ -226,12 +159,13 @@ def _backward(
     residual = design @ w - root * rows.y
     # h = dF/d ln s, and dF/dPhi = -B Psi H^-1 - (B r) w' + h v'.
     h = (residual**2 + xp.vecdot(solved, design) - rows.omega) / 2 * (xp.abs(log_noise) < _LOG_NOISE)
-    d_phi = xp.stack([residual, h / root], 1) @ w_and_minus_v
+    h_by_root = h / xp.where(root > 0, root, 1)  # padding has no weight
+    d_phi = xp.stack([residual, h_by_root], 1) @ w_and_minus_v
     d_phi += solved[:, :size]
     d_phi *= root[:, None] / -nodes
     d_log_phi = (at_nodes * d_phi).reshape(-1, size)
     d_coefficients = rows.monomials.reshape(len(d_log_phi), -1).T @ d_log_phi
-    return residual @ residual + rows.omega @ log_noise, h.sum(), ((h / root) @ design)[:size], d_coefficients
+    return residual @ residual + rows.omega @ log_noise, h.sum(), (h_by_root @ design)[:size], d_coefficients
 
 
 def _log_likelihood(xp: Any, rows: Rows, coefficients: Array, b: Array, v: Array, w: Array) -> tuple[Any, ...]:

@@ -1,10 +1,12 @@
 """A fitted GPz."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.dense import by_rows
 from pzazz.device import current_device
 from pzazz.estimators.base import Model
 from pzazz.estimators.gpz.basis import Basis, Covariance, activations
@@ -52,28 +54,30 @@ class GPzModel(Model):
 
     def moments(self, catalog: Catalog) -> Array:
         """The label's mean and the three parts of its variance (nu, 1 / beta and gamma), by sources."""
-        device = current_device()
         basis = Basis(self.covariance, len(self.noise_weights), self.inputs.whitening.shape[1])
-        shared = [device.put(a) for a in (self.coefficients, self.weights, self.weight_root, self.noise_weights)]
+        shared = self.log_noise, self.coefficients, self.weights, self.weight_root, self.noise_weights
         values, sigma, uncertain = self.inputs.read(catalog)
         found = np.empty((4, len(catalog)))
         for chosen, deviates in ((~uncertain, None), (uncertain, self.deviates)):
             rows = np.flatnonzero(chosen)
-            step = max(1, device.block // (len(self.weights) * (1 if deviates is None else len(deviates))))
-            for batch in blocks(len(rows), 32 * step) if len(rows) else ():
+            width = max(len(self.weights), basis.terms) * (1 if deviates is None else len(deviates))
+            device = current_device().for_size(len(rows) * width)
+            moments = partial(device.compile(_moments, basis), *shared)
+            for batch in blocks(len(rows), max(1, max(2**22, device.block) // width)) if len(rows) else ():
                 at = rows[batch]
                 nodes = self.inputs.nodes(catalog[at], values[at], sigma[at], deviates)
-                for block in blocks(nodes.shape[1], step):
-                    monomials = basis.monomials(nodes[:, block])
-                    found[:, at[block]] = device.compile(_moments)(monomials, self.log_noise, *shared)
+                found[:, at] = by_rows(device, moments, [nodes.swapaxes(0, 1)], width)[0].T
         return found
 
 
-def _moments(xp: Any, monomials: Array, b: float, coefficients: Array, w: Array, root: Array, v: Array) -> Array:
+def _moments(
+    xp: Any, basis: Basis, b: float, coefficients: Array, w: Array, root: Array, v: Array, x: Array
+) -> tuple[Array]:
     """Averages over the nodes: mean = E psi.w, nu = E psi'H^-1 psi, gamma = Var psi.w, and E s to second order."""
+    monomials = basis.monomials(xp, x.swapaxes(0, 1))
     phi = activations(xp, monomials, coefficients)
     psi = xp.concatenate([phi, monomials[..., : len(w) - len(v)]], 2).reshape(-1, len(w))
     mean, projected, log_noise = (psi @ w).reshape(phi.shape[:2]), psi @ root, b + phi @ v
     density = xp.vecdot(projected, projected).reshape(mean.shape).mean(0)
     noise = xp.exp(xp.clip(log_noise.mean(0), -20, 20)) * (1 + log_noise.var(0) / 2)
-    return xp.stack([mean.mean(0), density, noise, mean.var(0)])
+    return (xp.stack([mean.mean(0), density, noise, mean.var(0)], 1),)

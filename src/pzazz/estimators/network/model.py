@@ -1,17 +1,18 @@
 """Trained networks. One forward pass serves training in JAX, and prediction on either device."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.dense import by_rows
 from pzazz.device import current_device
 from pzazz.estimators.base import Model
 from pzazz.estimators.network.inputs import NetworkInputs
-from pzazz.gaussians import binned
+from pzazz.gaussians import binned_mixtures
 from pzazz.grid import Grid
-from pzazz.parallel import blocks
 from pzazz.pdfs import PDFs
 from pzazz.stored import Array
 
@@ -39,11 +40,12 @@ def widened(layers: Layers, factor: float) -> tuple[tuple[Array, Array], ...]:
     return *layers[:-1], (weights, biases + np.repeat(np.array([0, 0, np.log(factor)], np.float32), len(biases) // 3))
 
 
-def _mixture(xp: Any, members: Sequence[Layers], x: Array) -> Array:
-    """The weights, means and sigmas of all the members' Gaussians."""
+def _mixture(xp: Any, members: Sequence[Layers], x: Array) -> tuple[Array]:
+    """Sources by (weight, mean, sigma) by all the members' Gaussians."""
     logit, mean, sigma = (xp.stack(part, 1) for part in zip(*(forward(xp, m, x) for m in members), strict=True))
     weight = xp.exp(logit - logit.max(2, keepdims=True))
-    return xp.stack([weight / weight.sum(2, keepdims=True) / len(members), mean, sigma])
+    parts = weight / weight.sum(2, keepdims=True) / len(members), mean, sigma
+    return (xp.stack(parts, 1, dtype=float).reshape(len(x), 3, len(members) * mean.shape[2]),)
 
 
 class NetworkModel(Model):
@@ -54,8 +56,7 @@ class NetworkModel(Model):
     recipes: tuple[tuple[int, float, bool], ...]  # each member's steps and dropout, and whether it sees the errors
 
     def predict(self, catalog: Catalog) -> PDFs:
-        x, device = self.inputs(catalog), current_device()
-        rows = blocks(len(x), device.block // (2 * len(self.members[0][0][1])))
-        found = np.concatenate([device.compile(_mixture)(self.members, x[block]) for block in rows], 1)
-        weight, mean, sigma = found.reshape(3, len(x), found.shape[2] * found.shape[3])
-        return PDFs.unflagged(self.grid, binned(self.edges, mean, sigma, weight))
+        x, width = self.inputs(catalog), 2 * len(self.members[0][0][1])
+        device = current_device().for_size(len(x) * width * len(self.members))
+        mixture = partial(device.compile(_mixture), self.members)
+        return PDFs.unflagged(self.grid, by_rows(device, mixture, [x], width, partial(binned_mixtures, self.edges))[0])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pzazz.device import current_device
+from pzazz.device import Device, current_device, load_jax
 from pzazz.estimators.network.model import Layers, forward
 from pzazz.stored import Array
 
@@ -43,7 +43,7 @@ def initial_layers(sizes: list[int], y: Array, rng: np.random.Generator) -> Laye
 
 def trained(layers: Layers, examples: Examples, rows: Array, schedule: Schedule, rng: np.random.Generator) -> Layers:
     """AdamW on these rows, drawn by weight, with a rate that rises for 5% of the steps and then falls to zero."""
-    jax, optimiser, advance = _compiled()
+    jax, optimiser, advance = _compiled(current_device())
     calls, batch, sources = max(1, round(schedule.steps / _STEPS_A_CALL)), schedule.batch, len(examples.y)
     shape = calls, _STEPS_A_CALL, batch
     # Systematic sampling gives each row its due number of turns, and not a Poisson number.
@@ -68,8 +68,8 @@ def trained(layers: Layers, examples: Examples, rows: Array, schedule: Schedule,
 
 
 @cache
-def _compiled() -> tuple[Any, Any, Any]:
-    import jax
+def _compiled(device: Device) -> tuple[Any, Any, Any]:
+    jax = load_jax()
     import optax
 
     optimiser = optax.chain(optax.clip_by_global_norm(2.0), optax.scale_by_adam(b2=0.99))
@@ -89,4 +89,4 @@ def _compiled() -> tuple[Any, Any, Any]:
 
         return jax.lax.scan(step, state, steps)[0]
 
-    return jax, optimiser, jax.jit(advance)
+    return jax, optimiser, device.jit(advance)

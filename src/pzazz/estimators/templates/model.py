@@ -5,19 +5,19 @@
 so the fit of many sources to all models is two matrix products.
 """
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pzazz.catalog import POGSON, Catalog, flux_of, magnitude_of
-from pzazz.device import current_device
+from pzazz.dense import by_rows
+from pzazz.device import CPU, current_device
 from pzazz.estimators.base import Model
 from pzazz.estimators.templates.prior import Prior
 from pzazz.features import effective_fluxes
 from pzazz.gaussians import binned
 from pzazz.grid import Grid
-from pzazz.parallel import blocks
 from pzazz.pdfs import PDFs
 from pzazz.sed.library import Kind
 from pzazz.stored import Array, Stored
@@ -48,11 +48,24 @@ class Photometry(Stored):
         return flux, weight, (near * magnitude).sum(1) / near.sum(1)
 
 
-def chi_squares(flux: Array, weight: Array, models: Array) -> tuple[Array, Array]:
+def chi_squares(flux: Array, weight: Array, models: Array, xp: Any = np) -> tuple[Array, Array]:
     """chi^2 and the best scale, sources by templates. Each source has `models` (templates by bands) of its own."""
-    cross, norm = np.einsum("nb,ntb->nt", weight * flux, models), np.einsum("nb,ntb->nt", weight, models**2)
-    scale = np.maximum(cross, 0) / np.maximum(norm, 1e-300)
-    return np.maximum((weight * flux**2).sum(1)[:, None] - scale * cross, 0), scale
+    cross, norm = xp.einsum("nb,ntb->nt", weight * flux, models), xp.einsum("nb,ntb->nt", weight, models**2)
+    scale = xp.maximum(cross, 0) / xp.maximum(norm, 1e-300)
+    return xp.maximum((weight * flux**2).sum(1)[:, None] - scale * cross, 0), scale
+
+
+class _Library(NamedTuple):
+    """A model's arrays, as the fit wants them."""
+
+    models: Array  # bands by templates x redshifts
+    squares: Array
+    kind_shares: Array  # kinds by templates
+    fluxes: Array  # redshifts by templates by bands
+    shares: Array
+    kinds: Array
+    prior: Array  # magnitudes by kinds by redshifts
+    spread: Array  # redshifts by bins
 
 
 class TemplateModel(Model):
@@ -68,55 +81,58 @@ class TemplateModel(Model):
 
     def predict(self, catalog: Catalog) -> PDFs:
         flux, weight, magnitude = self.photometry(catalog)
-        prior = self.prior(magnitude)
-        joint = self.likelihood(flux, weight) * prior
-        joint /= joint.sum((1, 2), keepdims=True)
-        posterior = joint.sum(1)
-        chi2 = chi_squares(flux, weight, self.fluxes[:, posterior.argmax(1)].transpose(1, 0, 2).astype(float))[0]
-        odds = self.shares * prior[np.arange(len(flux)), :, posterior.argmax(1)][:, self.kinds]
-        best = (chi2 - 2 * np.log(odds)).argmin(1)
-        return PDFs.unflagged(
-            self.grid,
-            posterior @ self._spread,
-            template=np.array(self.names)[best],
-            chi2=chi2[np.arange(len(flux)), best],
-            is_agn=self.kinds[best] == Kind.AGN,
-            p_agn=joint[:, Kind.AGN].sum(1, dtype=float),
-        )
+        device = current_device().for_size(len(flux) * self.fluxes[..., 0].size)
+        # A CPU takes the likelihood, the widest step, in smaller blocks of its own.
+        width = self.fluxes[..., 0].size if device.jax else self.fluxes[:, 0].size // 4
+        fit = partial(device.compile(_fitted), device.put(self._library))
+        mass, best, chi2, p_agn = by_rows(device, fit, [flux, weight, self.prior.rows(magnitude)], max(width, 1))
+        names, is_agn = np.array(self.names)[best], self.kinds[best] == Kind.AGN
+        return PDFs.unflagged(self.grid, mass, template=names, chi2=chi2, is_agn=is_agn, p_agn=p_agn)
 
     def likelihood(self, flux: Array, weight: Array) -> Array:
         """Sources by kinds by redshifts, on a scale of each source's own."""
-        device = current_device()
-        unit = np.maximum(weight.max(1, keepdims=True), 1e-300)
-        scaled = np.where(weight.any(1, keepdims=True), weight / unit, 1)  # no photometry gives a flat likelihood
-        rows = [(weight * flux / np.sqrt(unit)).astype(np.float32), scaled.astype(np.float32)]
-        rows += [(weight * flux**2).sum(1).astype(np.float32), np.count_nonzero(weight, 1).astype(np.float32)]
-        shared = [device.put(part) for part in self._matrices]
-        parts = blocks(len(flux), max(1, device.block // self.fluxes[..., 0].size))
-        return np.concatenate([device.compile(_likelihood)(*(r[part] for r in rows), *shared) for part in parts])
+        return _likelihood(np, self._library, flux, weight)
 
     def notes(self) -> list[str]:
         return list(self.findings)
 
     @cached_property
-    def _matrices(self) -> tuple[Array, Array, Array]:
-        models = np.ascontiguousarray(self.fluxes.reshape(-1, self.fluxes.shape[2]).T)
-        # The small constant keeps a model that is dark in all of a source's bands from dividing by zero.
-        return (
+    def _library(self) -> _Library:
+        models, nodes = np.ascontiguousarray(self.fluxes.reshape(-1, self.fluxes.shape[2]).T), np.log1p(self.prior.z)
+        return _Library(
             models,
-            models**2 + np.float32(1e-20),
+            models**2 + np.float32(1e-20),  # or a model that is dark in all of a source's bands would divide by zero
             (self.shares * (self.kinds == np.c_[: len(Kind)])).astype(np.float32),
+            np.ascontiguousarray(self.fluxes.swapaxes(0, 1), float),
+            self.shares,
+            self.kinds,
+            self.prior.table,
+            binned(np.log1p(self.grid.edges), nodes, np.full(len(nodes), self.blur)),
         )
 
-    @cached_property
-    def _spread(self) -> Array:
-        nodes = np.log1p(self.prior.z)
-        return binned(np.log1p(self.grid.edges), nodes, np.full(len(nodes), self.blur))
+
+def _fitted(xp: Any, library: _Library, flux: Array, weight: Array, prior_rows: Array) -> tuple[Array, ...]:
+    """The PDF; the likeliest template at its peak, and that one's chi^2; and the probability of an AGN."""
+    joint = _likelihood(xp, library, flux, weight) * library.prior[prior_rows]
+    joint /= joint.sum((1, 2), keepdims=True)
+    posterior = joint.sum(1)
+    peak = posterior.argmax(1)
+    chi2 = chi_squares(flux, weight, library.fluxes[peak], xp)[0]
+    best = (chi2 - 2 * xp.log(library.shares * library.prior[prior_rows, :, peak][:, library.kinds])).argmin(1)
+    return posterior @ library.spread, best, chi2[xp.arange(len(flux)), best], joint[:, int(Kind.AGN)].sum(1, float)
 
 
-def _likelihood(
-    xp: Any, wf: Array, w: Array, total: Array, bands: Array, models: Array, squares: Array, shares: Array
-) -> Array:
+def _likelihood(xp: Any, library: _Library, flux: Array, weight: Array) -> Array:
+    unit = xp.maximum(weight.max(1, keepdims=True), 1e-300)
+    scaled = xp.where(weight.any(1, keepdims=True), weight / unit, 1)  # no photometry gives a flat likelihood
+    parts = weight * flux / xp.sqrt(unit), scaled, (weight * flux**2).sum(1), xp.count_nonzero(weight, 1)
+    rows, summed = [part.astype(np.float32) for part in parts], partial(_summed, xp, *library[:3])
+    return (by_rows(CPU, summed, rows, library.models.shape[1]) if xp is np else summed(*rows))[0]
+
+
+def _summed(
+    xp: Any, models: Array, squares: Array, shares: Array, wf: Array, w: Array, total: Array, bands: Array
+) -> tuple[Array]:
     """exp(-chi^2 / 2), summed over each kind's templates. If even the best fits badly, errors are scaled up to suit."""
     gain = wf @ models
     gain *= xp.abs(gain)  # a negative scale is no fit
@@ -124,6 +140,5 @@ def _likelihood(
     top = gain.max(1)
     gain -= top[:, None]
     gain *= (0.5 / xp.maximum(1, (total - top) / (2 * xp.maximum(bands, 1))))[:, None]
-    return shares @ xp.exp(xp.maximum(gain, -40)).reshape(
-        len(gain), shares.shape[1], models.shape[1] // shares.shape[1]
-    )
+    shape = len(gain), shares.shape[1], models.shape[1] // shares.shape[1]
+    return (shares @ xp.exp(xp.maximum(gain, -40)).reshape(shape),)

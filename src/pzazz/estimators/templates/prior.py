@@ -57,10 +57,15 @@ class Prior(Stored):
 
     def __call__(self, magnitude: Array) -> Array:
         """Sources by kinds by redshifts: the probability of each."""
-        return self._table[np.clip(np.rint((magnitude - MAGNITUDES[0]) * 10), 0, len(MAGNITUDES) - 1).astype(int)]
+        return self.table[self.rows(magnitude)]
+
+    @staticmethod
+    def rows(magnitude: Array) -> Array:
+        """Each source's entry in the table."""
+        return np.clip(np.rint((magnitude - MAGNITUDES[0]) * 10), 0, len(MAGNITUDES) - 1).astype(int)
 
     @cached_property
-    def _table(self) -> Array:
+    def table(self) -> Array:
         # The default starts at i = 20; brighter galaxies are nearer, as 10^(0.2 m) at a fixed luminosity.
         nearer = 10 ** (np.minimum(MAGNITUDES - 20, 0)[:, None, None] * np.array([0.2, 0.2, 0.2, 0.1]))
         density = (
