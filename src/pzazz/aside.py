@@ -3,6 +3,7 @@
 Threads that make many short NumPy calls fight for the interpreter, and are slower together than one alone.
 """
 
+import atexit
 import os
 from collections.abc import Callable
 from functools import cache
@@ -31,6 +32,9 @@ def _helper(process: int, thread: int) -> Any:
     from joblib.externals.loky import ProcessPoolExecutor
 
     return ProcessPoolExecutor(1, timeout=_IDLE)
+
+
+atexit.register(_helper.cache_clear)  # while the modules that they need in order to close still exist
 
 
 def _serially(function: Callable[[T], R], item: T) -> R:

@@ -136,8 +136,16 @@ class FeatureMap(Stored):
         catalog = catalog.with_bands(self.bands)
         flux, error = effective_fluxes(catalog, self.depth)
         if self.scale == "asinh":  # Lupton et al. 1999
-            magnitude = AB_ZERO_POINT - POGSON * (np.arcsinh(flux / (2 * self.depth)) + np.log(self.depth))
-            return magnitude, POGSON * error / np.sqrt(flux**2 + 4 * self.depth**2)
+            # m = m0 - a (asinh x + ln b) and sigma = a error / (2 b sqrt(1 + x^2)), with x = f / 2b; in place.
+            x = flux / (2 * self.depth)
+            magnitude = np.arcsinh(x)
+            magnitude *= -POGSON
+            magnitude += AB_ZERO_POINT - POGSON * np.log(self.depth)
+            x *= x
+            x += 1
+            np.divide(error, np.sqrt(x, out=x), out=x)
+            x *= POGSON / (2 * self.depth)
+            return magnitude, x
         positive = np.where(flux <= 0, self.depth, flux)
         if self.negative == "redraw":
             rows, bands = np.nonzero((flux <= 0) & (error > 0))

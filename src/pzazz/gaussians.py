@@ -98,10 +98,17 @@ def _midpoint(t2: Any, h: Any) -> Any:
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _normalised(row: Array, out: Array) -> bool:
+def row_total(row: Array) -> float:
+    """In float64, and in whatever order is quickest."""
     total = 0.0
     for k in range(len(row)):
         total += row[k]
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _normalised(row: Array, out: Array) -> bool:
+    total = row_total(row)
     scale = np.float32(1 / total if total > 1e-30 else 0)
     for k in range(len(out)):
         out[k] = row[k] * scale

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit, prange
 
-from pzazz.device import Device, current_device
+from pzazz.device import CPU, Device, current_device, load_jax
 from pzazz.stored import Array
 
 _THREADS = 64  # in a block of a GPU
+_PAGE = 4096  # bytes
 _trying = Lock()
 
 
@@ -39,8 +40,8 @@ class RowLoop:
         self._function, self._on_cpu = function, njit(cache=True, nogil=True, **options)(function)
 
     def __call__(self, out: Empty, rows: Any, *others: Any) -> Array:
-        """It runs where `rows` lies: sending an array to a GPU and back costs about as much as one loop over it."""
-        if not isinstance(rows, np.ndarray) and loops_on_gpu(current_device()):
+        """It runs where `rows` lies."""
+        if not isinstance(rows, np.ndarray) and _loops_on_gpu(current_device()):
             return self._on_gpu(out, rows, *others)
         found: Array = np.empty(*out)
         self._on_cpu(found, *(_on_host(argument) for argument in (rows, *others)))
@@ -49,18 +50,22 @@ class RowLoop:
     def _on_gpu(self, out: Empty, rows: Any, *others: Any) -> Array:
         from numba import cuda
 
-        stream = cuda.per_thread_default_stream()
+        jax, stream = load_jax(), cuda.per_thread_default_stream()
 
         def moved(argument: Any) -> Any:
             if isinstance(argument, Scratch):
-                return cuda.device_array((len(rows), argument.width), argument.dtype, stream=stream)
-            if isinstance(argument, np.ndarray):
-                return cuda.to_device(np.ascontiguousarray(argument), stream)
-            return cuda.as_cuda_array(argument.block_until_ready())
+                return jax.numpy.zeros((len(rows), argument.width), argument.dtype)
+            return jax.device_put(np.ascontiguousarray(argument) if isinstance(argument, np.ndarray) else argument)
 
-        found, arguments = cuda.device_array(*out, stream=stream), [moved(argument) for argument in (rows, *others)]
+        # All from JAX's pool of memory: each of CUDA's own allocations would hold up every other thread.
+        with jax.enable_x64(True):
+            held = jax.block_until_ready([jax.numpy.zeros(*out), rows, *map(moved, others)])
+        found, *arguments = map(cuda.as_cuda_array, held)
         kernel(self._function)[-(-len(rows) // _THREADS), _THREADS, stream](found, *arguments)
-        result = found.copy_to_host(stream=stream)
+        result: Array = np.empty(*out)
+        result.ravel()[:: _PAGE // result.itemsize] = 0  # mapped now, and not inside the driver, for the same reason
+        stream.synchronize()
+        found.copy_to_host(result, stream)
         stream.synchronize()
         return result
 
@@ -70,7 +75,13 @@ def row_loop(**options: Any) -> Callable[[Callable[..., None]], RowLoop]:
     return partial(RowLoop, **options)
 
 
-def loops_on_gpu(device: Device) -> bool:
+def device_for(mass: Array) -> Device:
+    """Where to send PDFs for a light loop. Only a large block repays the trip."""
+    device = current_device().for_size(mass.size // 16)
+    return CPU if device.gpu and not _loops_on_gpu(device) else device
+
+
+def _loops_on_gpu(device: Device) -> bool:
     if not device.gpu:
         return False
     with _trying:

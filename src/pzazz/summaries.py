@@ -8,9 +8,8 @@ import numpy as np
 from numba import njit, prange
 
 from pzazz.dense import padded
-from pzazz.device import CPU, current_device
 from pzazz.grid import Grid
-from pzazz.loops import Empty, Scratch, loops_on_gpu, row_loop
+from pzazz.loops import Empty, Scratch, device_for, row_loop
 from pzazz.stored import Array
 
 SMOOTHING = 0.06  # of 1 + z, for z_phot and the peaks
@@ -21,9 +20,7 @@ _LEVELS = {"z_lo95": 0.025, "z_lo68": 0.16, "z_median": 0.5, "z_hi68": 0.84, "z_
 
 def summarise(grid: Grid, mass: Array) -> dict[str, Array]:
     """z_phot, z_mode, z_mean, z_std, the median, the intervals and the second peak of each row of `mass`."""
-    sources, levels = len(mass), np.array(list(_LEVELS.values()))
-    device = current_device().for_size(mass.size // 16)  # these loops are light
-    device = CPU if device.gpu and not loops_on_gpu(device) else device
+    sources, device, levels = len(mass), device_for(mass), np.array(list(_LEVELS.values()))
     mass = device.put(padded(device, mass))
     mean, std, mode, *quantiles = _moments_and_quantiles(mass, grid.edges, levels)[:, :sources]
     smooth = device.compile(_product)(mass, _smoother(grid))

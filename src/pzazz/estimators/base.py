@@ -17,6 +17,8 @@ from pzazz.stored import Stored, walk
 
 LEAST_TRAINING = 10
 
+Draw = Callable[[np.random.Generator], Catalog]
+
 
 class Model(Stored):
     """What a fit learnt."""
@@ -49,12 +51,7 @@ class Estimator(Settings):
                 prepared(train, rng, estimator=self), None if target is None else target.without_redshifts(), rng
             )
 
-    def fit_each(
-        self,
-        draw: Callable[[np.random.Generator], Catalog],
-        target: Catalog | None,
-        streams: Sequence[np.random.Generator],
-    ) -> Iterator[Model]:
+    def fit_each(self, draw: Draw, target: Catalog | None, streams: Sequence[np.random.Generator]) -> Iterator[Model]:
         """A fit to what `draw` makes of each stream. The catalogues are alike, so a method may fit them together."""
         return spread(lambda stream: self.fit(draw(stream), target, stream), streams)
 

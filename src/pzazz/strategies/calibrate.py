@@ -17,7 +17,7 @@ from pzazz.brightness import Brightness
 from pzazz.catalog import Catalog
 from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
-from pzazz.gaussians import binned
+from pzazz.gaussians import binned, row_total
 from pzazz.pdfs import PDFs
 from pzazz.stacking import best_shares
 from pzazz.stored import Array, Stored
@@ -68,9 +68,7 @@ class Calibration(Stored):
 def _warped(mass: Array, floor: Array, tables: Array, which: Array) -> Array:
     out, cells = np.empty(mass.shape, np.float32), tables.shape[1] - 1
     for i in range(len(mass)):
-        table, total = tables[which[i]], 0.0
-        for k in range(len(floor)):
-            total += mass[i, k]
+        table, total = tables[which[i]], row_total(mass[i])
         u, previous, scale, rest = 0.0, 0.0, cells / total, 1 - table[cells]
         for k in range(len(floor)):
             u += mass[i, k] * scale

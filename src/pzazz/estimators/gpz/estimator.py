@@ -1,7 +1,6 @@
 """GPz's settings, and its fit."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby, islice
 from threading import Lock
@@ -13,7 +12,7 @@ from pzazz.aside import aside
 from pzazz.catalog import Catalog
 from pzazz.device import CPU, current_device
 from pzazz.errors import require
-from pzazz.estimators.base import Estimator, Model, grid_of, prepared
+from pzazz.estimators.base import Draw, Estimator, Model, grid_of, prepared
 from pzazz.estimators.gpz.basis import Basis, Covariance
 from pzazz.estimators.gpz.evidence import Evidence, Parameters, Posterior
 from pzazz.estimators.gpz.inputs import GPzInputs
@@ -24,7 +23,7 @@ from pzazz.features import Features
 from pzazz.folds import held_out_rows
 from pzazz.gaps import normal_deviates
 from pzazz.grid import Grid
-from pzazz.parallel import blocks, current_workers, parallel_map
+from pzazz.parallel import blocks, current_workers, parallel_map, using_threads
 from pzazz.stored import Array
 
 MAX_BASIS = 5000
@@ -32,6 +31,7 @@ _MAX_BALANCE = 10.0
 _TRAINING_NODES = 8
 _MANY_DRAWS = 30  # enough to repay starting a process
 _gpu = Lock()  # one batch fills it, so others would only add their memory
+_finishing = Lock()  # of small fits, which threads do sooner in turn than together
 
 
 class _Posed(NamedTuple):
@@ -69,14 +69,10 @@ class GPz(Estimator):
         require(0 < self.validation < 1, f"validation must be between 0 and 1, not {self.validation}.")
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> GPzModel:
-        return self._solved([self._posed(train, rng)])[0]
+        fit = self._posed(train, rng)
+        return self._model(fit, *self._optimised([fit.problem])[0])
 
-    def fit_each(
-        self,
-        draw: Callable[[np.random.Generator], Catalog],
-        target: Catalog | None,
-        streams: Sequence[np.random.Generator],
-    ) -> Iterator[Model]:
+    def fit_each(self, draw: Draw, target: Catalog | None, streams: Sequence[np.random.Generator]) -> Iterator[Model]:
         """On a GPU, in batches."""
         if not current_device().jax or current_workers() is not None:
             yield from super().fit_each(draw, target, streams)
@@ -90,12 +86,15 @@ class GPz(Estimator):
             yield from self._in_batches(alike, len(streams))
 
     def _in_batches(self, fits: Iterator[_Posed], count: int) -> Iterator[GPzModel]:
-        """All of one size, so that they share a compilation."""
+        """All of one size, so that they share a compilation: a short one is filled up with copies."""
         first = next(fits)
         batches = -(-count // first.problem.most_in_batch)
         fits, size = chain([first], fits), -(-count // batches)
         while batch := list(islice(fits, size)):
-            yield from self._solved(batch, size)
+            found = self._optimised([fit.problem for fit in batch + batch[-1:] * (size - len(batch))])
+            with _finishing, using_threads(1):
+                models = [self._model(fit, *optimum) for fit, optimum in zip(batch, found, strict=False)]
+            yield from models
 
     def _posed(self, train: Catalog, rng: np.random.Generator) -> _Posed:
         train = train.sample(self.max_sources or len(train), rng)
@@ -138,17 +137,13 @@ class GPz(Estimator):
         )
         return _Posed(problem, grid_of(train), train.label, inputs, trend, deviates)
 
-    def _solved(self, fits: list[_Posed], size: int = 1) -> list[GPzModel]:
-        """A GPU takes `size` at once, so a short batch is filled up with copies."""
-        device, problems = current_device(), [fit.problem for fit in fits]
-        settings = self.heteroscedastic, self.iterations, self.patience
-        # A trial step may overflow; the line search then takes a shorter one.
-        with np.errstate(all="ignore"), _gpu if device.jax else nullcontext():
-            if device.jax:
-                found = optimised_together(device, problems + problems[-1:] * (size - len(fits)), *settings)
-            else:
-                found = [optimised(problem, *settings) for problem in problems]
-            return [self._model(fit, *optimum) for fit, optimum in zip(fits, found, strict=False)]
+    def _optimised(self, problems: list[Problem]) -> list[tuple[Parameters, int]]:
+        device, settings = current_device(), (self.heteroscedastic, self.iterations, self.patience)
+        if device.jax:
+            with _gpu:
+                return optimised_together(device, problems, *settings)
+        with np.errstate(all="ignore"):  # a trial step may overflow; the line search then takes a shorter one
+            return [optimised(problem, *settings) for problem in problems]
 
     def _model(self, fit: _Posed, theta: Parameters, iterations: int) -> GPzModel:
         (_, learning, validation, _), basis, trend = fit.problem, fit.problem.learning.basis, fit.trend
@@ -198,6 +193,7 @@ def initial_parameters(basis: Basis, x: Array, y: Array, joint: bool, rng: np.ra
     return Parameters(x.mean(0) + offsets, basis.isotropic(g), log_alpha, np.array([log_variance]), *np.zeros((2, m)))
 
 
+@np.errstate(all="ignore")
 def _posterior(sample: Sample, theta: Parameters) -> Posterior:
     """With as little jitter as factorises. Jitter equal to the number of weights makes H diagonally dominant."""
     for jitter in 10.0 ** np.arange(-5, 5):
