@@ -16,7 +16,7 @@ from pzazz.stored import Array
 
 _THREADS = 64  # in a block of a GPU
 _PAGE = 4096  # bytes
-_trying = Lock()
+_launching = Lock()  # two threads' first launches of a kernel would both load it, which Numba refuses
 
 
 class Empty(NamedTuple):
@@ -61,7 +61,8 @@ class RowLoop:
         with jax.enable_x64(True):
             held = jax.block_until_ready([jax.numpy.zeros(*out), rows, *map(moved, others)])
         found, *arguments = map(cuda.as_cuda_array, held)
-        kernel(self._function)[-(-len(rows) // _THREADS), _THREADS, stream](found, *arguments)
+        with _launching:
+            kernel(self._function)[-(-len(rows) // _THREADS), _THREADS, stream](found, *arguments)
         result: Array = np.empty(*out)
         result.ravel()[:: _PAGE // result.itemsize] = 0  # mapped now, and not inside the driver, for the same reason
         stream.synchronize()
@@ -84,7 +85,7 @@ def device_for(mass: Array) -> Device:
 def _loops_on_gpu(device: Device) -> bool:
     if not device.gpu:
         return False
-    with _trying:
+    with _launching:
         return _cuda_works()
 
 
