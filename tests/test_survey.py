@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,11 +17,12 @@ import pyarrow.parquet as pq
 import pytest
 import qp
 from astropy.table import Table
-from distributed import Client
+from distributed import Client, LocalCluster
 from helpers import follow, page, pzazz_cli, relation
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info
 
 import pzazz
 from pzazz.cluster import running
@@ -124,7 +126,7 @@ def test_a_pdf_column(files, expected, tmp_path, ending, form, name):
         (["-o", "z", "--pdfs", "p.hdf5"], "both files or both folders"),
         (["-o", "z", "--pdfs", "z/p"], "side by side"),
         (["-o", "z", "--partition-rows", "0"], "must be positive"),
-        (["-o", "z.csv", "--workers", "2", "--scheduler", "tcp://127.0.0.1:1"], "Give one"),
+        (["-o", ""], "has no name"),
     ],
 )
 def test_refusals(files, options, message, tmp_path, monkeypatch):
@@ -220,12 +222,85 @@ def test_a_finished_folder_is_mended_and_no_other_is_touched(files, single, tmp_
     assert "holds other files" in pzazz_cli("predict", *files, "-o", tmp_path, status=2).stderr
 
 
+@pytest.mark.parametrize("form", ["hist", "quant"])
+def test_a_folder_of_pdfs_is_scored_as_one_file(files, form, tmp_path):
+    scores = []
+    for z, p in ("z", "p"), ("z.parquet", "p.hdf5"):
+        pzazz.predict(*files, tmp_path / z, tmp_path / p, pdf_form=form, partition_rows=8192)
+        scores.append(pzazz.score(pzazz.evaluate(tmp_path / z, files[1], tmp_path / p))["nll"])
+    assert scores[0] == scores[1]
+
+
+def test_a_finished_folder_takes_no_more_rows_and_no_other_kind_of_part(files, tmp_path):
+    z, p, target = tmp_path / "z", tmp_path / "p", relation(200)
+    pzazz.predict(files[0], target[:100], z, p, partition_rows=100.0)
+    before = modified(z)
+    with pytest.raises(InputError, match="another input"):
+        pzazz.predict(files[0], target, z, p, partition_rows=100)
+    with pytest.raises(InputError, match="another kind of output"):
+        pzazz.predict(files[0], target[:100], p, z, partition_rows=100)
+    assert modified(z) == before
+
+
+@pytest.mark.parametrize(
+    ("output", "own", "message"),
+    [
+        ("z", "z/.keep", "other files"),
+        ("z.fits", "z.fits.partial/.keep", "other files"),
+        ("z", "z", "z: this is a file"),
+    ],
+)
+def test_what_is_in_the_way_is_refused_before_any_work(files, output, own, message, tmp_path):
+    (tmp_path / own).parent.mkdir(exist_ok=True)
+    (tmp_path / own).touch()
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(InputError, match=message):
+        pzazz.predict(*files, tmp_path / output, partition_rows=8192)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def meanwhile(monkeypatch, number, action):
+    """Act once, just before that partition is written."""
+    add, actions = PartFolder.add, {number: action}
+
+    def acting(self, number, *rest):
+        actions.pop(number, lambda: None)()
+        add(self, number, *rest)
+
+    monkeypatch.setattr(PartFolder, "add", acting)
+
+
+def test_joining_removes_only_its_own_files(files, tmp_path, monkeypatch):
+    notes = tmp_path / "z.fits.partial" / "notes.txt"
+    meanwhile(monkeypatch, 1, notes.touch)
+    pzazz.predict(files[0], relation(200), tmp_path / "z.fits", partition_rows=100)
+    assert list(notes.parent.iterdir()) == [notes]
+
+
+def test_a_folder_that_loses_parts_midway_is_not_published(files, tmp_path, monkeypatch):
+    meanwhile(monkeypatch, 1, lambda: shutil.rmtree(tmp_path / "z.partial"))
+    with pytest.raises(InputError, match="removed or changed"):
+        pzazz.predict(files[0], relation(200), tmp_path / "z", partition_rows=100)
+    assert not (tmp_path / "z").exists()
+    pzazz.predict(files[0], relation(200), tmp_path / "z", partition_rows=100)
+    assert len(pd.read_parquet(tmp_path / "z")) == 200
+
+
+def test_two_jobs_do_not_mix_in_one_folder(tmp_path):
+    first, second = (PartFolder(tmp_path / "z", ".parquet", {"model": model}) for model in "ab")
+    first.add(0, b"first", "", {})
+    with pytest.raises(InputError, match="another model"):
+        second.add(0, b"second", "", {})
+    assert first.part(0).read_bytes() == b"first"
+
+
 # Dask
 
 
 def started(*arguments):
     command = [sys.executable, "-m", "dask", *map(str, arguments), "--host", "127.0.0.1", "--no-dashboard"]
-    return subprocess.Popen([*command, "--dashboard-address", "127.0.0.1:0"], stderr=subprocess.DEVNULL)
+    threaded = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    return subprocess.Popen([*command, "--dashboard-address", "127.0.0.1:0"], stderr=subprocess.DEVNULL, env=threaded)
 
 
 @pytest.fixture(scope="module")
@@ -318,6 +393,62 @@ def test_run_starts_its_own_workers(files, tmp_path):
     assert (there.returncode, there.stderr) == (0, b"")
     for name in "redshifts.fits", "validation.json", "model.pzazz":
         assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
+
+
+def test_workers_are_started_or_joined_not_both(cluster):
+    with pytest.raises(InputError, match="Give one"), running(workers=2, scheduler=cluster[0]):
+        pass
+
+
+def test_a_job_that_ends_leaves_blas_serial_for_its_neighbours(cluster):
+    with running(scheduler=cluster[0]):
+        (pid,) = spread(lambda _: os.getpid(), [0])
+    found = dict(cluster[0].run(lambda: (os.getpid(), threadpool_info())).values())
+    assert {pool["num_threads"] for pool in found[pid] if pool["user_api"] == "blas"} == {1}
+
+
+def test_ctrl_c_is_quiet_and_leaves_only_the_partitions(files, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    script = f"""
+import os, signal, pzazz
+from pzazz.io.parts import PartFolder
+
+def interrupt(*_):
+    os.killpg(0, signal.SIGINT)
+    while True:
+        signal.pause()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+PartFolder.check_whole = interrupt
+try:
+    pzazz.predict(*{list(map(str, files))}, "z", workers=1)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        capture_output=True,
+        start_new_session=True,
+        timeout=300,
+    )
+    assert (done.stdout, done.stderr) == (b"stopped\n", b"")
+    assert not list(scratch.iterdir()) and list(modified(tmp_path / "z.partial"))
+
+
+def test_a_script_without_a_guard_is_told_so(files, tmp_path):
+    (tmp_path / "job.py").write_text(f"import pzazz\npzazz.predict(*{list(map(str, files))}, 'z', workers=1)")
+    done = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert re.match(r".*InputError: .*__main__", done.stderr.splitlines()[-1])
+
+
+def test_a_lost_scheduler_is_named(files, tmp_path, monkeypatch):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False, "protocol": "tcp"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as own:
+        meanwhile(monkeypatch, 1, own.close)
+        with pytest.raises(InputError, match="lost the Dask scheduler"):
+            pzazz.predict(*files, tmp_path / "z", scheduler=own.scheduler_address, partition_rows=1000)
 
 
 def test_workers_remarks_are_passed_on_once(cluster, tmp_path, caplog):

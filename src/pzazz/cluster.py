@@ -5,12 +5,15 @@ import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from pzazz import __version__
 from pzazz.device import using_device
@@ -24,6 +27,8 @@ log = logging.getLogger("pzazz")
 
 MAX_WORKERS = 512
 _CONNECT_SECONDS = 10
+# Ctrl-C reaches every process of the terminal. The command stops its workers, which would each print a traceback.
+_IGNORE_INTERRUPTS = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
 
 @contextmanager
@@ -45,26 +50,16 @@ def running(
 def _client(workers: int | None, scheduler: Any, threads: int) -> Iterator[Any]:
     require(workers is None or scheduler is None, "--workers starts a cluster and --scheduler joins one. Give one.")
     require(workers is None or 1 <= workers <= MAX_WORKERS, f"--workers takes 1 to {MAX_WORKERS}, not {workers}.")
+    require(scheduler != "", "--scheduler is empty. Give an address, as tcp://HOST:PORT.")
     require(find_spec("distributed"), "workers need Dask. Install the extra: pip install 'pzazz[dask]'.")
     import dask
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
     with ExitStack() as stack:
         # A partition travels in its task, so that the scheduler can hand it out again if a worker dies.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
         if workers is not None:
-            cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                memory_limit=0,
-                local_directory=stack.enter_context(TemporaryDirectory()),
-                env={"PJRT_NPROC": str(threads)},
-                silence_logs=logging.CRITICAL,
-            )
-            scheduler = stack.enter_context(cluster)
+            scheduler = stack.enter_context(_local_cluster(workers, threads))
         if not isinstance(scheduler, Client):
             try:
                 scheduler = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
@@ -73,6 +68,33 @@ def _client(workers: int | None, scheduler: Any, threads: int) -> Iterator[Any]:
         if not scheduler.nthreads():
             log.warning("The cluster has no workers yet. Waiting for some.")
         yield scheduler
+
+
+@contextmanager
+def _local_cluster(workers: int, threads: int) -> Iterator[Any]:
+    import dask
+    from distributed import LocalCluster
+
+    with TemporaryDirectory() as scratch, dask.config.set({"temporary-directory": scratch}):
+        try:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                env={"PJRT_NPROC": str(threads)},
+                preload=[_IGNORE_INTERRUPTS],
+                silence_logs=logging.CRITICAL,
+            )
+        except RuntimeError as error:
+            raise InputError(
+                "the workers failed to start. Each imports the script that starts it, "
+                'so in a script put the work under `if __name__ == "__main__":`.'
+            ) from error
+        with cluster:
+            yield cluster
 
 
 @dataclass(frozen=True)
@@ -85,10 +107,11 @@ class _DaskWorkers:
         """In order, with two jobs a worker under way, however many workers there are by then."""
         import cloudpickle
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
-        shared = self.client.submit(bytes, cloudpickle.dumps(function), pure=False)
         pending: deque[Any] = deque()
         try:
+            shared = self.client.submit(bytes, cloudpickle.dumps(function), pure=False)
             for item in items:
                 job = shared, cloudpickle.dumps(item), self.threads, self.device, __version__
                 pending.append(self.client.submit(_work, *job, key=f"pzazz-{os.urandom(16).hex()}"))
@@ -100,12 +123,17 @@ class _DaskWorkers:
             raise InputError(
                 "one job killed several workers. Give them more memory, or lower --partition-rows."
             ) from error
+        except Exception as error:
+            if isinstance(error, CommClosedError | CancelledError) or self.client.status != "running":
+                raise InputError("lost the Dask scheduler. Once it runs, give the same command again.") from error
+            raise
 
 
 def _work(function: bytes, item: bytes, threads: int, device: str, version: str) -> Any:
     require(
         version == __version__, f"a worker has pzazz {__version__}, and this is {version}. Install the same on all."
     )
+    threadpool_limits(1)  # for good: a job that ends must not give BLAS its threads back under one that still runs
     with using_threads(threads), using_device(device):
         return _loaded(function)(pickle.loads(item))
 

@@ -79,6 +79,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] =
                 nested = _real(path).is_relative_to(_real(other)) or _real(other).is_relative_to(_real(path))
                 require(not nested, f"{path} and {other}: one folder lies in the other. Put them side by side.")
             earlier.append(path)
+            require(not _real(path).is_file(), f"{path}: this is a file, where a folder is needed. Move it.")
         try:
             _check_writable(Path(path, "part") if folders else path)
         except OSError as error:

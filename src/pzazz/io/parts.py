@@ -1,8 +1,8 @@
 """A folder of numbered parts, which one job fills over one run or several."""
 
 import json
-import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ from pzazz.errors import InputError, require
 from pzazz.io.outputs import PathLike, replacing
 
 _JOB, _RECORDS = "_job.json", "_records"  # Parquet readers skip names that start with an underscore
+_NUMBER = "[0-9]" * 6 + "*"
+_JOB_TEMPORARY, _RECORD_FILES = "._job.*.json", f"{_RECORDS}/{_NUMBER}.json"
 
 
 class PartFolder:
@@ -19,14 +21,12 @@ class PartFolder:
     """
 
     def __init__(self, output: PathLike, ending: str, job: Mapping[str, Any]) -> None:
-        self._output, self._ending, self._job = Path(output).expanduser().resolve(), ending, dict(job)
+        self._output, self._ending = Path(output).expanduser().resolve(), ending
+        self._job = {**job, "kind of output": ending}
         self.path = self._output if _has_files(self._output) else unfinished(output)
-        require(not self.path.is_file(), f"{self.path}: this is a file, where a folder is needed. Move it.")
-        if _has_files(self.path):
-            found = self._read(self.path / _JOB)
-            require(found, f"{self.path}: this folder holds other files. Choose a new or empty one.")
-            for key, value in job.items():
-                self._require(found.get(key) == value, key)
+        self._parts: int | None = self._check_job().get("parts")  # known once the folder is finished
+        # What a run that was killed may leave.
+        self._temporaries = [_JOB_TEMPORARY, f".part-{_NUMBER}.*{ending}", f"{_RECORDS}/.{_NUMBER}.*.json"]
 
     def part(self, number: int) -> Path:
         return self.path / f"part-{number:06d}{self._ending}"
@@ -37,31 +37,60 @@ class PartFolder:
     def finished(self, number: int, fingerprint: str) -> dict[str, Any]:
         """What `add` recorded, if the part is there and whole. `fingerprint` is of its input."""
         record, part = self._read(self._record(number)), self.part(number)
-        self._require(record.get("input", fingerprint) == fingerprint, "input")
+        expected = self._parts is None or number < self._parts
+        self._require(expected and record.get("input", fingerprint) == fingerprint, "input")
         return record["tally"] if record and part.is_file() and part.stat().st_size == record["bytes"] else {}
 
     def add(self, number: int, content: bytes, fingerprint: str, tally: Mapping[str, Any]) -> None:
         record = {"input": fingerprint, "bytes": len(content), "tally": tally}
-        files = {} if (self.path / _JOB).exists() else {self.path / _JOB: json.dumps(self._job, indent=1).encode()}
-        for path, data in (
-            files | {self.part(number): content, self._record(number): json.dumps(record).encode()}
-        ).items():
-            with replacing(path) as temporary:
-                temporary.write_bytes(data)
+        if not self._check_job():  # again, as another command may have taken the folder since
+            self._write(self.path / _JOB, json.dumps(self._job, indent=1).encode())
+        self._write(self.part(number), content)
+        self._write(self._record(number), json.dumps(record).encode())
 
-    def check_count(self, parts: int) -> None:
-        self._require(all(int(path.stem) < parts for path in (self.path / _RECORDS).glob("[0-9]*.json")), "input")
+    def check_whole(self, fingerprints: Sequence[str]) -> None:
+        """That it holds these parts and no others, whatever happened to it while the job ran."""
+        self._require(all(int(path.stem) < len(fingerprints) for path in self.path.glob(_RECORD_FILES)), "input")
+        for number, fingerprint in enumerate(fingerprints):
+            found = self.finished(number, fingerprint)
+            require(found, f"{self.part(number)} was removed or changed meanwhile. Give the same command again.")
 
-    def publish(self) -> None:
-        for leftover in self.path.glob(".part-*"):  # of a run that was killed
-            leftover.unlink()
+    def publish(self, parts: int) -> None:
+        self._unlink(self._temporaries)
+        if self._parts is None:
+            self._write(self.path / _JOB, json.dumps(self._job | {"parts": parts}, indent=1).encode())
         try:
             self.path.replace(self._output)
         except OSError as error:
             raise InputError(f"{self._output}: cannot make the folder ({error.strerror}). See {self.path}.") from error
 
     def remove(self) -> None:
-        shutil.rmtree(self.path)
+        """Files that others put there stay."""
+        self._unlink([*self._temporaries, f"part-{_NUMBER}{self._ending}", _RECORD_FILES, _JOB])
+        for folder in self.path / _RECORDS, self.path:
+            with suppress(OSError):
+                folder.rmdir()
+
+    def _unlink(self, patterns: Iterable[str]) -> None:
+        for pattern in patterns:
+            for path in list(self.path.glob(pattern)):
+                path.unlink()
+
+    def _check_job(self) -> dict[str, Any]:
+        """What the folder says of its job, which must be this one; nothing if it is new."""
+        found = self._read(self.path / _JOB)
+        require(
+            found or not _has_files(self.path),
+            f"{self.path}: this folder holds other files. Choose a new or empty one.",
+        )
+        for key, value in self._job.items():
+            self._require(not found or found.get(key) == value, key)
+        return found
+
+    @staticmethod
+    def _write(path: Path, content: bytes) -> None:
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)
 
     def _require(self, same: bool, what: str) -> None:
         require(same, f"{self.path}: it holds results from another {what}. Delete it, or choose another output.")
@@ -80,4 +109,4 @@ def unfinished(output: PathLike) -> Path:
 
 
 def _has_files(path: Path) -> bool:
-    return path.is_dir() and any(not file.name.startswith(".") for file in path.iterdir())
+    return path.is_dir() and any(not file.match(_JOB_TEMPORARY) for file in path.iterdir())

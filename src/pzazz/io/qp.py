@@ -13,7 +13,7 @@ from pzazz.catalog import MAX_REDSHIFT
 from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.errors import require
 from pzazz.grid import Grid
-from pzazz.io.formats.base import described, reading_errors, spans, to_numpy
+from pzazz.io.formats.base import described, join, reading_errors, spans, to_numpy
 from pzazz.io.formats.hdf5 import creating, read_dataset, write_datasets
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.io.outputs import PathLike, replacing
@@ -87,35 +87,64 @@ def read_stored(path: Path, form: str) -> Array:
 
 
 def read_qp(path: PathLike) -> tuple[Array, Array, Array | None]:
-    """The bin edges, each source's probability per bin (NaN if it has no PDF), and the ids if there are any."""
-    found = existing_file(path)
-    with reading_errors(str(path)), h5py.File(found) as file:
-        edges, mass = _binned_quantiles(file) if "meta/quants" in file and "data/locs" in file else _on_grid(file)
-        with np.errstate(invalid="ignore"):
-            mass /= mass.sum(1, keepdims=True)
-        if "ancil/flags" in file and "ancil/z_phot" in file:
-            mass[np.isnan(file["ancil/z_phot"][()]) & (file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0)] = np.nan
-        ids = to_numpy(read_dataset(file["ancil/id"], slice(None)).ravel(), "id") if "ancil/id" in file else None
-    return edges, mass, ids
+    """The bin edges, each source's probability per bin (NaN if it has no PDF), and the ids if there are any.
+
+    `path` is a qp file, or a folder of them as `predict` writes it.
+    """
+    files = sorted(Path(path).expanduser().glob("part-*.hdf5")) or [existing_file(path)]
+    masses, ids = [], []
+    with reading_errors(str(path)):
+        grids = [_edges(file) for file in files]
+        edges = max(grids, key=lambda grid: grid[-1])  # quantiles are binned as far as the highest of any file
+        for found, own in zip(files, grids, strict=True):
+            with h5py.File(found) as file:
+                same = _has_quantiles(file) or np.array_equal(own, edges)
+                require(same, "its files have different grids. Use one prediction's files.")
+                masses.append(_mass(file, edges))
+                if "ancil/id" in file:
+                    ids.append(to_numpy(read_dataset(file["ancil/id"], slice(None)).ravel(), "id"))
+    return edges, np.vstack(masses) if masses[1:] else masses[0], join(ids) if ids else None
 
 
-def _on_grid(file: h5py.File) -> tuple[Array, Array]:
-    binned = "meta/bins" in file and "data/pdfs" in file
-    require(
-        binned or ("meta/xvals" in file and "data/yvals" in file),
-        "it is not a qp file of the form 'hist', 'interp' or 'quant'. Convert it to one of those with qp.",
-    )
-    edges = file["meta/bins" if binned else "meta/xvals"][()].ravel().astype(float)
-    mass = np.atleast_2d(file["data/pdfs" if binned else "data/yvals"].astype(np.float32)[()])
-    if not binned:
+def _has_quantiles(file: h5py.File) -> bool:
+    return "meta/quants" in file and "data/locs" in file
+
+
+def _has_bins(file: h5py.File) -> bool:
+    return "meta/bins" in file and "data/pdfs" in file
+
+
+def _edges(path: Path) -> Array:
+    with h5py.File(path) as file:
+        if _has_quantiles(file):
+            highest = float(np.nanmax(file["data/locs"][()], initial=0.1))
+            return Grid.reaching(min(highest, MAX_REDSHIFT), _QUANTILE_STEP).edges
+        require(
+            _has_bins(file) or ("meta/xvals" in file and "data/yvals" in file),
+            "it is not a qp file of the form 'hist', 'interp' or 'quant'. Convert it to one of those with qp.",
+        )
+        return file["meta/bins" if _has_bins(file) else "meta/xvals"][()].ravel().astype(float)
+
+
+def _mass(file: h5py.File, edges: Array) -> Array:
+    mass = (_binned_quantiles if _has_quantiles(file) else _on_grid)(file, edges)
+    with np.errstate(invalid="ignore"):
+        mass /= mass.sum(1, keepdims=True)
+    if "ancil/flags" in file and "ancil/z_phot" in file:
+        mass[np.isnan(file["ancil/z_phot"][()]) & (file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0)] = np.nan
+    return mass
+
+
+def _on_grid(file: h5py.File, edges: Array) -> Array:
+    mass = np.atleast_2d(file["data/pdfs" if _has_bins(file) else "data/yvals"].astype(np.float32)[()])
+    if not _has_bins(file):
         mass = (mass[:, 1:] + mass[:, :-1]) / 2
     require(mass.shape[1] == len(edges) - 1, "its PDFs do not match its grid. Write the file again.")
     mass *= np.diff(edges).astype(np.float32)
-    return edges, mass
+    return mass
 
 
-def _binned_quantiles(file: h5py.File) -> tuple[Array, Array]:
+def _binned_quantiles(file: h5py.File, edges: Array) -> Array:
     levels, z = file["meta/quants"][()].ravel(), np.atleast_2d(file["data/locs"][()])
     require(z.shape[1] == len(levels) > 1, "its quantiles do not match their levels. Write the file again.")
-    edges = Grid.reaching(min(float(np.nanmax(z, initial=0.1)), MAX_REDSHIFT), _QUANTILE_STEP).edges
-    return edges, np.vstack([from_quantiles(levels, z[rows], edges).astype(np.float32) for rows in spans(len(z), 4096)])
+    return np.vstack([from_quantiles(levels, z[rows], edges).astype(np.float32) for rows in spans(len(z), 4096)])

@@ -35,9 +35,11 @@ def predict(
     are interrupted. `pdf_form` is "hist" or "quant", and `pdf_column` puts the PDFs in the table.
     `options` are those of `PhotoZ.open`.
     """
+    require(output, "the output has no name. Give a file or a folder.")
     outputs, folder = Outputs(output, pdfs, pdf_form, pdf_column), names_folder(output)
     require(not pdfs or names_folder(pdfs) == folder, f"{output} and {pdfs} must be both files or both folders.")
-    require(partition_rows is None or partition_rows > 0, f"--partition-rows must be positive, not {partition_rows}.")
+    rows = PARTITION_ROWS if partition_rows is None else partition_rows
+    require(rows > 0 and rows % 1 == 0, f"--partition-rows must be positive and whole, not {rows}.")
     paths = [path for path in (output, pdfs) if path]
     check_outputs(paths, [model, catalog], folders=folder)
     loaded = model if isinstance(model, PhotoZ) else load(model)
@@ -46,4 +48,4 @@ def predict(
         if not (folder or partition_rows or current_workers()):
             return write_predictions(loaded.stream(source, derived), loaded.grid, outputs)
         check_outputs(map(unfinished, paths), [model, catalog], folders=True)
-        return write_partitions(loaded, source, outputs, derived, partition_rows or PARTITION_ROWS)
+        return write_partitions(loaded, source, outputs, derived, int(rows))

@@ -39,17 +39,17 @@ def write_partitions(
     }
     paths = [path for path in (outputs.estimates, outputs.pdfs) if path]
     folders = [PartFolder(path, ending, job) for path, ending in zip(paths, _ENDINGS, strict=False)]
-    total, fingerprints, parts, kept = Tally(np.zeros(model.grid.bins)), {}, 0, 0
+    total, fingerprints, kept = Tally(np.zeros(model.grid.bins)), list[str](), 0
 
     def unfinished() -> Iterator[Partition]:
-        nonlocal parts, kept
+        nonlocal kept
         for part in track(partitions(source, rows), "Predicting", source.rows, lambda part: len(part.catalog)):
             found = [folder.finished(part.number, part.fingerprint) for folder in folders]
-            parts, kept = parts + 1, kept + all(found)
+            fingerprints.append(part.fingerprint)
             if all(found):
+                kept += 1
                 total.add(Tally.from_json(found[0]))
             else:
-                fingerprints[part.number] = part.fingerprint
                 yield part
 
     def predicted(part: Partition) -> tuple[int, list[bytes], Tally]:
@@ -60,18 +60,18 @@ def write_partitions(
             return part.number, [file.read_bytes() for file in files], tally
 
     for number, contents, tally in over_partitions(predicted, unfinished()):
-        fingerprint = fingerprints.pop(number)
         for folder, content in zip(folders, contents, strict=True):
-            folder.add(number, content, fingerprint, tally.to_json())
+            folder.add(number, content, fingerprints[number], tally.to_json())
         total.add(tally)
+    parts = len(fingerprints)
     if kept:
         log.info("Kept %s of %s partitions from an earlier run.", f"{kept:,}", f"{parts:,}")
     for folder in folders:
-        folder.check_count(parts)
+        folder.check_whole(fingerprints)
     if not names_folder(outputs.estimates):
         _join(folders, parts, outputs, model.grid)
     for folder in folders:
-        folder.publish() if names_folder(outputs.estimates) else folder.remove()
+        folder.publish(parts) if names_folder(outputs.estimates) else folder.remove()
     return total
 
 
