@@ -78,9 +78,9 @@ def predictions(name, folder):
             key: float(np.nanmax(np.abs(found[key] - expected[key]))) for key in found
         }
     if name not in RESAMPLED:
-        rows["Sources a second"] = {
-            device: rate(model, target, device, 3 if name == "auto" else 1) for device in STREAMED
-        }
+        sizes = STREAMED | ({"cpu": 2**16} if name == "templates" else {})
+        runs = 3 if name == "auto" else 1
+        rows["Sources a second"] = {device: rate(model, target, device, size, runs) for device, size in sizes.items()}
     if name == "auto":
         rows["Sources a second, file to file"] = {
             device: file_rate(model, target, device, folder) for device in STREAMED
@@ -92,15 +92,15 @@ def repeated(catalog, rows):
     return catalog[np.arange(rows) % len(catalog)]
 
 
-def rate(model, target, device, runs):
+def rate(model, target, device, size, runs):
     """From a catalogue in memory to PDFs, estimates and flags in memory, once compiled. Each run's figure."""
 
     def stream(catalog):
         return sum(len(pdfs) for _, pdfs in model.stream(*model.open(catalog, check_units=False)))
 
     with using_threads(), using_device(device):
-        stream(repeated(target, STREAMED[device] // 8))
-        large = repeated(target, STREAMED[device])
+        stream(repeated(target, size // 8))
+        large = repeated(target, size)
         found = [timed(lambda: stream(large)) for _ in range(runs)]
     return "; ".join(f"{round(rows / seconds, -3):,.0f}" for rows, seconds in found)
 
@@ -110,6 +110,12 @@ def file_rate(model, target, device, folder):
     write_table(path := Path(folder, "large.parquet"), as_columns(repeated(target, STREAMED[device])))
     _, seconds = timed(lambda: pzazz.predict(model, path, Path(folder, f"{device}.parquet"), device=device))
     return f"{round(STREAMED[device] / seconds, -3):,.0f}"
+
+
+def long_rate():
+    """The default model over 2^24 rows, where the first and last chunks count for less: `gpu.py --job long_rate`."""
+    train, target = pzazz.simulate()
+    return rate(pzazz.fit(train, target, device="gpu"), target, "gpu", 2**24, 1)
 
 
 def compile_loops():
