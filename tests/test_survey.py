@@ -139,8 +139,7 @@ def test_refusals(files, options, message, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ["parquet", "fits", "hdf5", "csv"])
-def test_memory_does_not_grow_with_the_catalogue(files, ending, tmp_path, monkeypatch):
-    monkeypatch.setattr("pzazz.io.formats.parquet._ROW_GROUP_BYTES", 2**20)
+def test_memory_does_not_grow_with_the_catalogue(files, ending, tmp_path):
     peaks = []
     for rows in 70_000, 210_000:
         write_table(path := tmp_path / f"in.{ending}", table(rows))

@@ -1,14 +1,16 @@
 """Workers in other processes, through Dask. They need no access to the files: jobs and results travel as messages."""
 
+import ctypes
 import logging
 import os
 import pickle
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -27,6 +29,7 @@ log = logging.getLogger("pzazz")
 
 MAX_WORKERS = 512
 _CONNECT_SECONDS = 10
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 # Ctrl-C reaches every process of the terminal. The command stops its workers, which would each print a traceback.
 _IGNORE_INTERRUPTS = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
@@ -133,9 +136,18 @@ def _work(function: bytes, item: bytes, threads: int, device: str, version: str)
     require(
         version == __version__, f"a worker has pzazz {__version__}, and this is {version}. Install the same on all."
     )
-    threadpool_limits(1)  # for good: a job that ends must not give BLAS its threads back under one that still runs
+    _prepare_process()
     with using_threads(threads), using_device(device):
         return _loaded(function)(pickle.loads(item))
+
+
+@cache
+def _prepare_process() -> None:
+    threadpool_limits(1)  # for good: a job that ends must not give BLAS its threads back under one that still runs
+    if platform.libc_ver()[0] == "glibc":
+        # Dask has malloc hand back every freed array at once, and faulting those pages in again doubles a job's time.
+        for threshold, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**27)):
+            ctypes.CDLL(None).mallopt(threshold, size)
 
 
 _loaded = lru_cache(maxsize=2)(pickle.loads)

@@ -2,12 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Protocol, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it can be limited)
@@ -17,6 +17,8 @@ from pzazz.errors import require
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_RUN = 16
 
 
 class Workers(Protocol):
@@ -69,6 +71,26 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     finally:
         for future in pending:
             future.cancel()
+
+
+def map_briefly(function: Callable[[int], R], count: int) -> Iterator[R]:
+    """`parallel_map` over a range of jobs so short that they are handed out in runs."""
+    threads = _threads.get() or 1
+    total = min(count, threads * -(-count // (_RUN * threads)))  # as many for each thread
+    runs = [range(count * k // total, count * (k + 1) // total) for k in range(total)]
+    return chain.from_iterable(parallel_map(lambda run: list(map(function, run)), runs))
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """For a few unlike jobs that use `parallel_map` themselves: each fills the cores that the others leave idle."""
+    if (_threads.get() or 1) == 1:
+        return list(map(function, items))
+    others = ThreadPoolExecutor(max(1, len(items) - 1), "pzazz-side")
+    try:
+        later = [others.submit(copy_context().run, function, item) for item in items[1:]]
+        return [*map(function, items[:1]), *(future.result() for future in later)]
+    finally:
+        others.shutdown(wait=False)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -62,16 +62,22 @@ class PDFs:
                 joined[name] = (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
             return joined
 
-        return replace(
+        whole = replace(
             parts[0],
             mass=np.concatenate([part.mass for part in parts]),
             flags=np.concatenate([part.flags for part in parts]),
             diagnostics=join([part.diagnostics for part in parts]),
             source=join([part.source for part in parts]),
         )
+        if all("_summaries" in vars(part) for part in parts):
+            vars(whole)["_summaries"] = join([part._summaries for part in parts])
+        return whole
 
     def with_diagnostics(self, **columns: Array) -> "PDFs":
-        return replace(self, diagnostics=self.diagnostics | columns)
+        changed = replace(self, diagnostics=self.diagnostics | columns)
+        if "_summaries" in vars(self):
+            vars(changed)["_summaries"] = self._summaries
+        return changed
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -117,9 +123,14 @@ class PDFs:
         return probability_between(self.mass, self.grid.edges, z - half, z + half)
 
     @cached_property
+    def _summaries(self) -> dict[str, Array]:
+        """The costly part of the estimates. It depends on `mass` alone, so copies that keep that inherit it."""
+        return summarise(self.grid, self.mass)
+
+    @cached_property
     def estimates(self) -> dict[str, Array]:
         """The output columns, in order, as arrays."""
-        found = summarise(self.grid, self.mass)
+        found = dict(self._summaries)
         if self.summary.point != "smoothed":
             found["z_phot"] = found[f"z_{self.summary.point}"]
         found["z_phot"] = self.diagnostics.get("z_phot", found["z_phot"])

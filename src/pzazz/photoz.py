@@ -26,7 +26,7 @@ from pzazz.io.reading import BY_NAME, Reading
 from pzazz.labels import UnseenLabels
 from pzazz.luminosity import XrayLuminosity
 from pzazz.notebook import summary
-from pzazz.parallel import parallel_map, using_threads
+from pzazz.parallel import parallel_map, read_ahead, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
 from pzazz.stars import StarClassifier
@@ -171,7 +171,7 @@ class PhotoZ(Model):
         if self.layout.offsets:
             added = ", ".join(f"{band} {offset:+.3f}" for band, offset in self.layout.offsets.items())
             log.info("%s: adding the model's zero points to the magnitudes (%s).", source.name, added)
-        results = parallel_map(work, source.chunks(self.chunk_rows))
+        results = parallel_map(work, read_ahead(source.chunks(self.chunk_rows)))
         unseen = UnseenLabels(self._labels())
         for chunk, pdfs in track(results, "Predicting", source.rows, lambda result: len(result[0])):
             unseen.add(chunk.columns)

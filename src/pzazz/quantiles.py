@@ -3,7 +3,7 @@
 import numpy as np
 
 from pzazz.stored import Array
-from pzazz.summaries import _moments_and_quantiles
+from pzazz.summaries import quantiles_at
 
 # Closer together in the tails, where a second solution may hide. Stored outputs rely on these levels.
 LEVELS = np.sin(np.pi / 2 * np.arange(50) / 49) ** 2
@@ -12,7 +12,7 @@ _END = 1e-5  # the probability left beyond each end
 
 def to_quantiles(mass: Array, edges: Array) -> Array:
     """Sources by LEVELS."""
-    return _moments_and_quantiles(mass, edges, np.clip(LEVELS, _END, 1 - _END))[3:].T.astype(np.float32, order="C")
+    return quantiles_at(mass, edges, np.clip(LEVELS, _END, 1 - _END)).astype(np.float32, order="C")
 
 
 def from_quantiles(levels: Array, z: Array, edges: Array) -> Array:

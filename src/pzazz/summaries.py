@@ -31,6 +31,11 @@ def summarise(grid: Grid, mass: Array) -> dict[str, Array]:
     return named | dict(zip(_LEVELS, quantiles, strict=True))
 
 
+def quantiles_at(mass: Array, edges: Array, levels: Array) -> Array:
+    """Sources by rising `levels`."""
+    return _moments_and_quantiles(mass, edges, levels)[3:].T
+
+
 def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
     centers = (edges[1:] + edges[:-1]) / 2
     return _moments(Empty((3 + len(levels), len(mass))), mass, edges, centers, np.diff(edges), levels)

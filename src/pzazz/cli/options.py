@@ -270,6 +270,8 @@ def _quietly(command: Command) -> Command:
 
         if options["threads"] is not None:
             os.environ["PJRT_NPROC"] = str(options["threads"])  # the size of JAX's own pool, read when it starts
+        if options["device"] == "cpu":
+            os.environ.setdefault("JAX_PLATFORMS", "cpu")  # or JAX takes memory on a GPU that it will not use
         logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
         if "no_unit_check" in options:
             options["check_units"] = not options.pop("no_unit_check")

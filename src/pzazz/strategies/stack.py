@@ -8,6 +8,7 @@ from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator, Model
 from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.parallel import side_by_side
 from pzazz.pdfs import PDFs, Summary
 from pzazz.pooling import pooled
 from pzazz.stacking import best_shares, earners
@@ -37,16 +38,20 @@ class Stack(CrossFitted):
         require(self.members, "Stack needs at least one member.")
 
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
-        streams = rng.spawn(len(self.members))
-        fits = [cross_fit(m, train, target, folds, s) for m, s in zip(self.members, streams, strict=True)]
+        streams, everyone = rng.spawn(len(self.members)), range(len(self.members))
 
-        def likelihoods(rows: Array, members: list[int]) -> Array:
+        def likelihood_of(fit: CrossFit, rows: Array) -> Array:
             # The constant stands for the floor that calibration adds, so that no member is kept just for its tails.
-            return np.column_stack([fits[k].unseen(rows).density_at(train.z[rows]) for k in members]) + 0.003
+            return fit.unseen(rows).density_at(train.z[rows]) + 0.003
 
-        everyone = list(range(len(fits)))
-        kept = earners(likelihoods(folds.choosing, everyone), folds.weight[folds.choosing])
-        likelihood, weight = likelihoods(folds.judged, kept), folds.weight[folds.judged]
+        def tried(k: int) -> tuple[CrossFit, Array]:
+            fit = cross_fit(self.members[k], train, target, folds, streams[k])
+            return fit, likelihood_of(fit, folds.choosing)
+
+        fits, trials = zip(*side_by_side(tried, everyone), strict=True)
+        kept = earners(np.column_stack(trials), folds.weight[folds.choosing])
+        likelihood = np.column_stack(side_by_side(lambda k: likelihood_of(fits[k], folds.judged), kept))
+        weight = folds.weight[folds.judged]
         shares = folds.crossed(lambda rows: best_shares(likelihood[rows], weight[rows], prior=2.0))
         names = [type(member).__name__ for member in self.members]
 

@@ -10,7 +10,7 @@ import numpy as np
 from pzazz.dense import bucket
 from pzazz.device import load_jax
 from pzazz.estimators.gpz.basis import Basis, node_mean
-from pzazz.parallel import parallel_map
+from pzazz.parallel import map_briefly
 from pzazz.stored import Array
 
 Part = tuple[Array, Array, Array]  # nodes (nodes, sources, d), with their targets and weights
@@ -68,7 +68,7 @@ class Sample(Blocks):
 
     def total(self, function: Summand) -> list[Array]:
         kept = self._kept
-        results = parallel_map(lambda i: function(i, kept[i] if kept else self._built(i)), range(len(self.parts)))
+        results = map_briefly(lambda i: function(i, kept[i] if kept else self._built(i)), len(self.parts))
         totals = [np.array(term, float) for term in next(results)]
         for terms in results:
             for total, term in zip(totals, terms, strict=True):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
@@ -68,8 +67,11 @@ class Network(CrossFitted):
         plain = x.shape[1] - inputs.error_inputs
         width, repeats = self.width or (128 if n < _LARGE else 256), self.repeats or (2 if n < _SMALL else 1)
 
-        @cache
+        searched: dict[tuple[_Choice, int, int], tuple[tuple[Array, Array], ...]] = {}
+
         def member(choice: _Choice, fold: int, repeat: int) -> tuple[tuple[Array, Array], ...]:
+            if (choice, fold, repeat) in searched:
+                return searched[choice, fold, repeat]
             stream, rows = np.random.default_rng([seed, fold, repeat]), np.flatnonzero(folds.fold != fold)
             start = initial_layers([x.shape[1], *[width] * self.depth, 3 * self.gaussians], y[rows], stream)
             used = np.arange(x.shape[1]) < (x.shape[1] if choice.errors else plain)  # zeroed, to keep the shapes
@@ -80,6 +82,7 @@ class Network(CrossFitted):
         def log_likelihood(choice: _Choice) -> Array:
             """At the network's best width: averaging and calibration mend overconfidence, but not a poor fit."""
             rows, alone = train[folds.choosing], member(choice, CHOOSING, 0)
+            searched[choice, CHOOSING, 0] = alone
             models = (NetworkModel(grid, edges, inputs, (widened(alone, by),), ()) for by in _WIDENINGS)
             found = [np.log(model.predict(rows).density_at(rows.z) + 0.01) for model in models]
             return max(found, key=lambda values: folds.weight[folds.choosing] @ values)

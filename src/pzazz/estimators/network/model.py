@@ -1,6 +1,6 @@
 """Trained networks. One forward pass serves training in JAX, and prediction on either device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,16 +21,23 @@ Layers = Sequence[tuple[Array, Array]]  # each one's weights and biases
 LEAST_SIGMA = 0.004  # of a component, in standard deviations of the training labels
 
 
-def forward(xp: Any, layers: Layers, x: Array, kept: Array | None = None) -> tuple[Array, Array, Array]:
+def affine(x: Array, weights: Array, biases: Array) -> Array:
+    x = x @ weights
+    x += biases
+    return x
+
+
+def forward(
+    xp: Any, layers: Layers, x: Array, kept: Array | None = None, layer: Callable[..., Array] = affine
+) -> tuple[Array, Array, Array]:
     """The logit, mean and sigma of each Gaussian. In training, `kept` drops units and scales up the rest."""
     for depth, (weights, biases) in enumerate(layers[:-1]):
-        x = x @ weights
-        x += biases
+        x = layer(x, weights, biases)
         gate = xp.tanh(x)
         gate += 1
         x *= gate  # x (1 + tanh x) is the SiLU of 2x
         x = x if kept is None or depth >= len(kept) else x * kept[depth]
-    logit, mean, log_sigma = xp.split(x @ layers[-1][0] + layers[-1][1], 3, 1)
+    logit, mean, log_sigma = xp.split(layer(x, *layers[-1]), 3, 1)
     return logit, mean, xp.exp(xp.minimum(log_sigma, 2.0)) + LEAST_SIGMA
 
 

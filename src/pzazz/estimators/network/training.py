@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pzazz.device import Device, current_device, load_jax
-from pzazz.estimators.network.model import Layers, forward
+from pzazz.estimators.network.model import Layers, affine, forward
 from pzazz.stored import Array
 
 _STEPS_A_CALL = 50
@@ -72,18 +72,34 @@ def _compiled(device: Device) -> tuple[Any, Any, Any]:
     jax = load_jax()
     import optax
 
-    optimiser = optax.chain(optax.clip_by_global_norm(2.0), optax.scale_by_adam(b2=0.99))
+    optimiser = optax.scale_by_adam(b2=0.99)
+
+    def backward(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array, Array]:
+        # XLA's CPU code splits a transposed product, or a long sum, by its thread count, which changes the rounding.
+        # A plain product of a real transpose is not split so.
+        x, weights = inputs
+        both = jax.lax.optimization_barrier(jax.numpy.vstack([x.T, jax.numpy.ones(len(x), x.dtype)])) @ gradient
+        return gradient @ weights.T, both[:-1], both[-1]
+
+    layer = jax.custom_vjp(affine)
+    layer.defvjp(lambda x, weights, biases: (affine(x, weights, biases), (x, weights)), backward)
 
     def loss(layers: Layers, x: Array, y: Array, kept: Array) -> Any:
-        logit, mean, sigma = forward(jax.numpy, layers, x, kept)
+        logit, mean, sigma = forward(jax.numpy, layers, x, kept, layer)
         log_p = jax.nn.log_softmax(logit) - ((y[:, None] - mean) / sigma) ** 2 / 2 - jax.numpy.log(sigma)
         return -jax.nn.logsumexp(log_p, 1).mean()
+
+    def clipped(gradient: Layers) -> Layers:
+        """To a length of 2 at most, whose long sums are written as products for the same reason."""
+        squares = ((jax.numpy.full((8, len(w)), 1 / 8) @ w**2).sum() + (b**2).sum() for w, b in gradient)
+        length = jax.numpy.sqrt(sum(squares))
+        return jax.tree.map(lambda part: part / jax.numpy.maximum(length / 2, 1), gradient)
 
     def advance(state: Any, steps: Any, masks: Array, scale: float, decay: float) -> Any:
         def step(state: Any, batch: Any) -> Any:
             (layers, moments), (x, y, rate, offset) = state, batch
             kept = scale * jax.lax.dynamic_slice_in_dim(masks, offset, len(x), 1)
-            moves, moments = optimiser.update(jax.grad(loss)(layers, x, y, kept), moments)
+            moves, moments = optimiser.update(clipped(jax.grad(loss)(layers, x, y, kept)), moments)
             pairs = zip(layers, moves, strict=True)
             return ([(w - rate * (dw + decay * w), b - rate * db) for (w, b), (dw, db) in pairs], moments), None
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from pzazz.errors import InputError
 from pzazz.io.formats.base import TableSource, WriteBatch, astropy_units, rechunk
 
-_ROW_GROUP_BYTES = 2**24  # each group leaves notes in memory until the file closes, so groups should be few
+_ROW_GROUP_BYTES = 3 * 2**20  # each group leaves notes in memory until the file closes, so groups should be few
 
 
 class ParquetTable(TableSource):
