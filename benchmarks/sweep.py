@@ -177,23 +177,14 @@ def commands():
 
 
 def peers():
-    """On one core. pzazz's times are whole processes, and the peers' are calls."""
-    rows = []
+    """On one core, each with its defaults. The peers' times are of calls, without their imports."""
+    rows, train, target = [], catalog("train", USUAL), catalog("target", 10**4)
     for method, stage in ("auto", "FlexZBoost"), ("gpz", "GPz"), ("tpz", "TPZlite"):
-        model, fit = fitted(method, cores=1)
-        ours = fit.seconds, predicted(model, 10**4, cores=1).seconds
-        peer = rail(stage, catalog("train", USUAL), catalog("target", 10**4), 10**4)
-        theirs = peer["fit_seconds"], 10**4 / peer["rows_per_second"]
-        rows.append(
-            {
-                "Method": method,
-                "fit": ours[0],
-                "predict": ours[1],
-                "Peer": stage,
-                "its fit": theirs[0],
-                "its predict": theirs[1],
-            }
-        )
+        cold, warm, first, again = elsewhere(method_in_python, method, train, target, target, target, cores=1).json
+        ours = {"Method": method, "fit, cold": cold, "warm": warm, "predict, first": first, "again": again}
+        peer = rail(stage, train, target, 10**4)
+        theirs = {"Peer": stage, "its fit": peer["fit_seconds"], "its predict": 10**4 / peer["rows_per_second"]}
+        rows.append(ours | theirs)
     show(rows)
 
 
@@ -204,6 +195,7 @@ def scale():
         for ending in endings:
             runs = [predicted(model, size, ending=ending) for size in (10**6, 10**7)]
             rows.append(("predict", method, ending, *runs))
+            print(rows[-1], file=sys.stderr)
     run = "run", catalog("train", USUAL), "-o", "out", "--method", "gpz", "--pdf-form", "quant"
     rows.append(("run", "gpz", "parquet", *(cli(*run, catalog("target", size)) for size in (10**6, 10**7))))
     show(

@@ -1,5 +1,6 @@
 import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -71,3 +72,10 @@ def test_other_forms_are_refused(tmp_path):
         file["meta/quants"] = [[0.5]]
     with pytest.raises(InputError, match=r"quantiles\.hdf5.*'hist', 'interp' or 'quant'"):
         read_qp(tmp_path / "quantiles.hdf5")
+
+
+def test_stored_quantiles_still_open():
+    folder = Path(__file__).parent / "fixtures" / "format1"
+    (edges, mass, ids), (full_edges, full, full_ids) = (read_qp(folder / f"{n}.hdf5") for n in ("gpz-quant", "gpz"))
+    assert_array_equal(ids, full_ids)
+    assert_allclose(mass @ (edges[1:] + edges[:-1]) / 2, full @ (full_edges[1:] + full_edges[:-1]) / 2, atol=0.003)
