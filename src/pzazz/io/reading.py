@@ -1,7 +1,8 @@
 """The options that say how a catalogue is read."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
@@ -33,7 +34,7 @@ class Band(Stored):
             return cls.parse(given) if isinstance(given, str) else given
         keys = {key: cls._typed(key, value) for key, value in given.items() if key != "fill" and value is not None}
         require({"name", "value"} <= keys.keys(), f"the band {keys.get('name')!r} needs a value column.")
-        return cls(**keys, fill=_bands({keys["name"]: one} for one in _listed(given.get("fill"))))
+        return cls(**keys, fill=_bands({keys["name"]: one} for one in as_tuple(given.get("fill"))))
 
     @classmethod
     def parse(cls, text: str) -> "Band":
@@ -63,6 +64,12 @@ class Band(Stored):
             return float(text)
         return text
 
+    def renamed(self, rename: Callable[[str], str]) -> "Band":
+        """With each of its columns under the name that `rename` gives."""
+        keys = "value", "error", "extinction", "transmission"
+        columns: dict[str, Any] = {key: rename(name) for key in keys if (name := getattr(self, key))}
+        return replace(self, **columns, fill=tuple(other.renamed(rename) for other in self.fill))
+
     @property
     def columns(self) -> list[str]:
         """All that it is read from."""
@@ -70,7 +77,7 @@ class Band(Stored):
         return [*own, *(column for other in self.fill for column in other.columns)]
 
 
-def _listed(value: Any) -> tuple[Any, ...]:
+def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
@@ -80,7 +87,7 @@ def _bands(given: Iterable[Any]) -> tuple[Band, ...]:
     def named(name: str, value: Any) -> Band:
         if isinstance(value, str):
             return Band.parse(f"{name}={value}")
-        columns = dict(zip(("value", "error", "unit"), _listed(value), strict=False))
+        columns = dict(zip(("value", "error", "unit"), as_tuple(value), strict=False))
         return Band.of({**(value if isinstance(value, Mapping) else columns), "name": name})
 
     return tuple(

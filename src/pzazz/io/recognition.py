@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from pzazz.errors import require, unknown
 from pzazz.io.bandnames import band_order, wavelength
@@ -198,9 +197,7 @@ def _bands(header: Header, reading: Reading, known: Reading, presets: Sequence[P
 
 def _spelt(band: Band, names: Sequence[str]) -> Band:
     """With its columns as the table spells them."""
-    keys = "value", "error", "extinction", "transmission"
-    columns: dict[str, Any] = {key: required(name, names) for key in keys if (name := getattr(band, key))}
-    return replace(band, **columns, fill=tuple(_spelt(other, names) for other in band.fill))
+    return band.renamed(lambda name: required(name, names))
 
 
 def _recall(band: Band, known: Reading, header: Header, found: Sequence[Candidate], reading: Reading) -> Band | None:

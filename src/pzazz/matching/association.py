@@ -7,7 +7,7 @@ import numpy as np
 
 from pzazz.matching.footprint import Footprint
 from pzazz.matching.magnitudes import SECURE, magnitude_factor
-from pzazz.matching.objects import Objects, find_objects, patterns
+from pzazz.matching.objects import Objects, find_objects, pattern_members, patterns
 from pzazz.matching.positions import Positions, close_pairs, thinned
 from pzazz.matching.posterior import Candidates, solve
 from pzazz.stored import Array
@@ -106,11 +106,10 @@ def associate(
     none = 1 / (1 + chance.total(odds))
     disputed = np.zeros(len(first))
     np.maximum.at(disputed, candidates.source, posterior.unrivalled)
-    has = np.arange(len(posterior.shares))[:, None] >> np.arange(len(others)) & 1
     return Association(
         Tuples.of(candidates, objects, posterior.probability, posterior.none),
         Tuples.of(chance, objects, odds * none[chance.source], none),
-        np.minimum(posterior.shares @ has / coverage, 1),
+        np.minimum(posterior.shares @ pattern_members(len(others)) / coverage, 1),
         disputed,
         objects.cut,
     )

@@ -16,15 +16,15 @@ from pzazz.io.formats.base import CHUNK_ROWS, Columns, TableSource, join, mask_c
 from pzazz.io.formats.paths import named_paths
 from pzazz.io.measurements import is_gap_marker
 from pzazz.io.presets import load_preset
-from pzazz.io.reading import Reading
+from pzazz.io.reading import Reading, as_tuple
 from pzazz.io.recognition import find, position_columns, required, resolve
 from pzazz.matching.footprint import SKY
-from pzazz.matching.positions import Positions
+from pzazz.matching.positions import RADIAN, Positions
 from pzazz.stored import Array
 
 # Radii in units of the sigma on one axis: sqrt(-2 ln(1 - P)) holds the probability P.
 ERROR_KINDS = {"sigma": 1.0, "radial": 2**0.5} | {f"r{p}": (-2 * np.log(1 - p / 100)) ** 0.5 for p in (68, 90, 95, 99)}
-_ARCSECONDS = {r"deg(ree)?s?": 3600, r"rad(ian)?s?": 206264.80624709636, r"h|hours?|hourangle": 54000}
+_ARCSECONDS = {r"deg(ree)?s?": 3600, r"rad(ian)?s?": RADIAN, r"h|hours?|hourangle": 54000}
 _ARCSECONDS |= {r"arcmin(ute)?s?": 60, r"arcs(ec(ond)?s?)?": 1, r"mas|milliarcsec(ond)?s?": 1e-3}
 MAX_ERROR = 3600.0
 
@@ -56,8 +56,8 @@ class Options:
             if key not in (known := [field.name for field in fields(cls)]):
                 raise unknown("option", key, known)
             if isinstance(value, Mapping):
-                value = [f"{name}={one}" for name, own in value.items() for one in _listed(own)]
-            for text in map(str, _listed(value)):
+                value = [f"{name}={one}" for name, own in value.items() for one in as_tuple(own)]
+            for text in map(str, as_tuple(value)):
                 name, _, text = text.partition("=") if "=" in text else ("", "", text)
                 if name not in chosen:
                     raise unknown(f"catalogue in {_flag(key)}", name, names)
@@ -79,10 +79,6 @@ class Options:
         allowed = value is not None and (0 < value <= most or (value == 0 and key == "systematic"))
         require(allowed, f"{_flag(key)} takes a number between 0 and {most:.0f}, not {text!r}.")
         return value
-
-
-def _listed(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def _flag(key: str) -> str:

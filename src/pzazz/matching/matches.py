@@ -84,6 +84,4 @@ def _reading(inputs: Sequence[Input]) -> Reading:
 
 
 def _prefixed(band: Band, prefix: str) -> Band:
-    keys = "value", "error", "extinction", "transmission"
-    columns: dict[str, Any] = {key: f"{prefix}_{name}" for key in keys if (name := getattr(band, key))}
-    return replace(band, **columns)
+    return band.renamed(lambda name: f"{prefix}_{name}")

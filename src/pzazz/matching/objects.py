@@ -48,6 +48,11 @@ def patterns(members: Array) -> Array:
     return (members >= 0) @ (1 << np.arange(members.shape[1]))
 
 
+def pattern_members(catalogs: int) -> Array:
+    """Patterns by catalogues: 1 where the pattern has that catalogue."""
+    return np.arange(2**catalogs)[:, None] >> np.arange(catalogs) & 1
+
+
 def _numbers(parts: Sequence[Array], catalog: int, rows: Array) -> Array:
     return sum(map(len, parts[:catalog])) + np.searchsorted(parts[catalog], rows)
 
@@ -70,7 +75,7 @@ def find_objects(
     fields = [_numbers(rows, at, one.field) for at, one in enumerate(footprints)]
     sampled = np.bincount(np.concatenate(fields), minlength=len(sources) + 1)[members].sum(1)
 
-    has = np.arange(2 ** len(catalogs))[:, None] >> np.arange(len(catalogs)) & 1  # (pattern, catalogue)
+    has = pattern_members(len(catalogs))
     guess = np.where(has, densities, densities.max()).min(1) / 2 ** (len(catalogs) - 1)
     area = has @ (np.array(list(map(len, fields))) / densities)
 

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pzazz import __version__
 from pzazz.grid import Grid
 from pzazz.io.catalogs import CatalogSource
+from pzazz.io.models import model_bytes
 from pzazz.io.parts import PartFolder
 from pzazz.io.predictions import Outputs, Rows, names_folder
 from pzazz.io.qp import read_stored
@@ -32,7 +33,7 @@ def write_partitions(
 ) -> Tally:
     """Outputs that name folders keep the parts. Those that name files have them joined at the end."""
     job = {
-        "model": _checksum(model),
+        "model": hashlib.sha256(model_bytes(model)).hexdigest(),  # a model repeats to the byte
         "version of pzazz": __version__,
         "--partition-rows": rows,
         "choice of columns or PDFs": repr((outputs.form, outputs.column, derived)),
@@ -73,14 +74,6 @@ def write_partitions(
     for folder in folders:
         folder.publish(parts) if names_folder(outputs.estimates) else folder.remove()
     return total
-
-
-def _checksum(model: PhotoZ) -> str:
-    """That of its file, which repeats to the byte."""
-    with TemporaryDirectory() as scratch:
-        model.save(path := Path(scratch, "model.pzazz"))
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _join(folders: Sequence[PartFolder], parts: int, outputs: Outputs, grid: Grid) -> None:

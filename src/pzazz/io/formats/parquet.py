@@ -79,11 +79,15 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     with pq.ParquetWriter(path, schema, use_dictionary=repeating) as file:
         held: list[pa.RecordBatch] = []
 
-        def write(batch: pa.RecordBatch | None = None) -> None:
-            held.extend([] if batch is None else [batch])
-            if held and (batch is None or sum(part.nbytes for part in held) > _ROW_GROUP_BYTES):
-                file.write_table(pa.Table.from_batches(held))
-                held.clear()
+        def flush() -> None:
+            file.write_table(pa.Table.from_batches(held))
+            held.clear()
+
+        def write(batch: pa.RecordBatch) -> None:
+            held.append(batch)
+            if sum(part.nbytes for part in held) > _ROW_GROUP_BYTES:
+                flush()
 
         yield write
-        write()
+        if held:
+            flush()
