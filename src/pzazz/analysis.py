@@ -15,8 +15,8 @@ from pzazz.metrics import OUTLIER, Outcomes, score
 from pzazz.pdfs import PDFs
 from pzazz.stored import Array, walk
 from pzazz.strategies.partitions import BandPartition, Column
-from pzazz.strategies.split import Split, SplitModel
-from pzazz.validation import HeldOut, cross_validate
+from pzazz.strategies.split import Split, SplitFit, SplitModel
+from pzazz.validation import HeldOut, validated_alike
 
 Rows = list[dict[str, Any]]
 Estimates = Mapping[str, Array]
@@ -57,16 +57,41 @@ def by_band_set(model: Model, held: HeldOut, train: Catalog) -> Rows:
     partition = next(walk(model, BandPartition), None)
     if partition is None or not isinstance(model, SplitModel):
         return []
-    table, sizes = [], {name: size for name, (_, size) in model.groups().items()}
+    if isinstance(held.crossed, SplitFit):
+        found = dict(_out_of_fold_by_group(held.crossed, held, train))
+    else:
+        found = dict(_refitted_by_group(partition, held, train))
+    return [
+        {"group": name, "trained_on": size, **found[name]}
+        for name, (_, size) in model.groups().items()
+        if name in found
+    ]
+
+
+def _out_of_fold_by_group(
+    crossed: SplitFit,
+    held: HeldOut,
+    train: Catalog,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, (members, fit) in crossed.groups.items():
+        rows = np.flatnonzero(np.isin(members, held.rows))
+        if len(rows):
+            yield name, _group_row(fit.unseen(rows).estimates, train.z[members[rows]])
+
+
+def _refitted_by_group(
+    partition: BandPartition,
+    held: HeldOut,
+    train: Catalog,
+) -> Iterator[tuple[str, dict[str, Any]]]:
     for k in range(len(partition.names)):
         hidden = ~np.isin(train.bands, partition.bands(train, k))
         parts = [(fold, train[rows][partition.having(train[rows], k)].hiding(hidden)) for rows, fold in held.folds]
         pdfs = PDFs.concatenate([fold.predict(part.without_redshifts()) for fold, part in parts])
         z, groups = np.concatenate([part.z for _, part in parts]), pdfs.diagnostics["group"]
-        for name in sizes:
-            if (rows := groups == name).any():
-                table.append({"group": name, "trained_on": sizes[name], **_group_row(pdfs[rows].estimates, z[rows])})
-    return sorted(table, key=lambda row: list(sizes).index(row["group"]))
+        for name in np.unique(groups).tolist():
+            rows = groups == name
+            yield name, _group_row(pdfs[rows].estimates, z[rows])
 
 
 def split_or_feature(estimator: Estimator, train: Catalog, target: Catalog | None, held: HeldOut) -> Rows:
@@ -81,7 +106,7 @@ def split_or_feature(estimator: Estimator, train: Catalog, target: Catalog | Non
     extras = tuple(name for name in train.extras if name not in columns)
     ways = {"split": held.pdfs}
     for way, used in (("feature", extras + columns), ("ignored", extras)):
-        ways[way] = cross_validate(plain, replace(train, extras=used), target, held.seed).pdfs
+        ways[way] = validated_alike(plain, replace(train, extras=used), target, held)
     truth = train[held.rows]
     return [
         {"columns": ", ".join(columns), "used_as": way, **_scores(Outcomes.of(pdfs, truth))}

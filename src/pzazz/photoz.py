@@ -120,7 +120,7 @@ class PhotoZ(Model):
     facts: dict[str, str]  # how it was made
     findings: tuple[str, ...] = ()  # of zero points and stars
     stars: StarClassifier | None = None
-    out_of_fold: Array | None = None  # z_phot for each of the layout's known sources
+    out_of_fold: Array | None = None  # z_phot for each of the layout's known sources, or NaN
 
     def predict(
         self,

@@ -1,7 +1,6 @@
 """Redshift distributions in tomographic bins: from stacked PDFs, and from spectra reweighted to the target."""
 
 import json
-import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -27,13 +26,13 @@ from pzazz.reweighting import Cells, neighbour_weights
 from pzazz.stored import Array
 from pzazz.survey.partitions import predictions
 from pzazz.training import Training
-
-log = logging.getLogger("pzazz")
+from pzazz.validation import cross_fitted, unseen_redshifts
 
 OUTPUTS = ("nz.csv", "bins.csv", "nz.json")
 MAX_BINS = 50
 _DRAWS = 200
 _LEAST_SPECTRA = 10
+_MOST_SPECTRA = 200_000
 _BRIGHTNESS = 0.3  # what a magnitude of brightness counts for, beside one of colour
 
 
@@ -66,10 +65,9 @@ def nz(
         edges = np.array(bins) if isinstance(bins, list) else _equal_counts(sample_z, bins, model.grid)
         stacked, table = _stacked(model, training.target_source, edges)
 
-        spectra = training.train.sample(200_000, rng)
-        spectra_z = _binning_redshifts(model, spectra, "z_phot" if model.out_of_fold is None else "z_phot_oof")
-        if model.out_of_fold is None:
-            log.warning("This method has no out-of-fold redshifts, so the spectra are binned by fits that saw them.")
+        rows = np.sort(rng.permutation(len(training.train))[:_MOST_SPECTRA])
+        spectra = training.train[rows]
+        spectra_z = _unseen_binning_redshifts(training, model, rows)
         space = FilledFeatures.fit(Features(magnitudes="mean", colors="adjacent", extras=False), spectra, rng)
         scale = np.append(_BRIGHTNESS, np.ones(len(space.features.names) - 1))
         ours, theirs = (
@@ -114,6 +112,16 @@ def _usable(estimates: dict[str, Array], column: str) -> Array:
 def _binning_redshifts(model: PhotoZ, catalog: Catalog, column: str) -> Array:
     source = open_catalog(replace(catalog, keep=()))
     return np.concatenate([_usable(pdfs.estimates, column) for _, pdfs in predictions(model, source)])
+
+
+def _unseen_binning_redshifts(training: Training, model: PhotoZ, rows: Array) -> Array:
+    """Of some training rows. A fit that saw a spectrum would draw it toward its true bin."""
+    estimator, train = training.estimator, training.train
+    if estimator.cross_fits:
+        return _binning_redshifts(model, train[rows], "z_phot_oof")
+    usable = np.isfinite(_binning_redshifts(model, train[rows], "z_phot"))
+    crossed, folds = cross_fitted(estimator, train, training.target, training.seed)
+    return np.where(usable, unseen_redshifts(crossed, folds, rows), np.nan)
 
 
 def _equal_counts(z_phot: Array, bins: int, grid: Grid) -> Array:

@@ -18,11 +18,9 @@ from pzazz.cluster import running
 from pzazz.coverage import Coverage
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import Estimator, Model, grid_of, prepared
-from pzazz.estimators.crossfit import CrossFitted, Folds
 from pzazz.folds import KnownSources, KnownSpectra, fingerprints
 from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.reading import Reading
-from pzazz.parallel import blocks, parallel_map
 from pzazz.photoz import Layout, PhotoZ
 from pzazz.recipes import Method, Splits, adapts, estimator_for
 from pzazz.spectra import filter_curves, star_condition, training_rows
@@ -30,7 +28,7 @@ from pzazz.stars import LEAST_STARS, STELLAR, StarClassifier
 from pzazz.stored import Array, walk
 from pzazz.strategies.partitions import Column
 from pzazz.unit_check import TypicalPhotometry
-from pzazz.validation import HeldOut, cross_validate, out_of_fold
+from pzazz.validation import HeldOut, cross_fitted, cross_validate, out_of_fold, unseen_redshifts
 from pzazz.zero_points import LEAST_CALIBRATORS, decide_offsets, measure_offsets, parse_offsets
 
 log = logging.getLogger("pzazz")
@@ -222,26 +220,25 @@ class Training:
             return Fitted(
                 PhotoZ(core, grid_of(train), replace(self.layout, known=None), None, self.facts), lambda: nothing
             )
-        if not isinstance(estimator, CrossFitted):
-            model = self._finished(estimator.fit(train, self.target, rng), None)
+        rows = np.unique(fingerprints(train), return_index=True)[1]  # one for each known source
+        if not estimator.cross_fits:
+            core = estimator.fit(train, self.target, rng)
+            model = self._finished(core, np.full(len(rows), np.nan))
             return Fitted(model, lambda: cross_validate(estimator, train, self.target, self.seed))
-        folds = Folds.of(train, rng)
-        crossed = estimator.cross_fit(train, self.target, folds, rng)
-        core, rows = crossed.model(), np.unique(fingerprints(train), return_index=True)[1]
-        z_phot = parallel_map(lambda block: crossed.unseen(rows[block]).estimates["z_phot"], blocks(len(rows), 8192))
-        model = self._finished(core, np.concatenate(list(z_phot)).astype(np.float32))
+        crossed, folds = cross_fitted(estimator, train, self.target, self.seed)
+        model = self._finished(crossed.model(), unseen_redshifts(crossed, folds, rows))
         return Fitted(model, lambda: out_of_fold(crossed, folds, self.seed))
 
-    def _finished(self, core: Model, z_phot: Array | None) -> PhotoZ:
+    def _finished(self, core: Model, z_phot: Array) -> PhotoZ:
+        """`z_phot` is each known source's out-of-fold estimate, or NaN."""
         coverage, stars, findings = Coverage.fit(self.train), None, self.findings
         galaxies = self.train[self.train.z >= STELLAR]
         if min(len(self.stars), len(galaxies)) >= LEAST_STARS and len(self.train.bands) > 1:
             stars = StarClassifier.fit(self.stars, galaxies, self.rng("stars"))
             outcome = "give p_star and flag 16" if stars else "have the colours of the other sources, so were not used"
             findings += (f"The training file's {len(self.stars):,} stars, or sources at z = 0, {outcome}.",)
-        # Without a use for it, the model does not keep the list of its training sources.
-        layout = self.layout if z_phot is not None or self.layout.offsets else replace(self.layout, known=None)
-        model = PhotoZ(core, grid_of(self.train), layout, coverage, self.facts, findings, stars, z_phot)
+        grid, z_phot = grid_of(self.train), z_phot.astype(np.float32)
+        model = PhotoZ(core, grid, self.layout, coverage, self.facts, findings, stars, z_phot)
         for note in model.notes():
             log.info(note)
         return model

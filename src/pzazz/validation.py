@@ -7,15 +7,16 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import LEAST_TRAINING, Estimator, Model
-from pzazz.estimators.crossfit import CHOOSING, FOLDS, CrossFit, Folds
+from pzazz.estimators.crossfit import CHOOSING, FOLDS, CrossFit, Folds, cross_fit
 from pzazz.folds import assign_folds
-from pzazz.parallel import spread
+from pzazz.parallel import blocks, parallel_map, spread
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
 from pzazz.stored import Array
 
 ENOUGH_ROWS = 1500  # NMAD is then known to 3%
 _MOST_ROWS = 50_000
+_BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,30 @@ class HeldOut:
     how: str
     seed: int  # gives the same folds again
     folds: list[tuple[Array, Model]]  # the rows of each, and the model that never saw them
+    crossed: CrossFit | None = None  # in place of those, if the PDFs came with the fit
+
+
+def cross_fitted(
+    estimator: Estimator,
+    train: Catalog,
+    target: Catalog | None,
+    seed: int,
+) -> tuple[CrossFit, Folds]:
+    """A cross-fit and its folds, which depend on the training set and the seed alone."""
+    rng = np.random.default_rng([seed, *b"fit"])
+    folds = Folds.of(train, rng)
+    return cross_fit(estimator, train, target, folds, rng), folds
+
+
+def unseen_redshifts(crossed: CrossFit, folds: Folds, rows: Array) -> Array:
+    """z_phot of these training rows, each from parts of the fit that never saw it."""
+    # Fits that were put off are made now, on every core, while no other thread waits for them.
+    crossed.unseen(np.unique(folds.fold, return_index=True)[1])
+
+    def z_phot(block: slice) -> Array:
+        return crossed.unseen(rows[block]).estimates["z_phot"]
+
+    return np.concatenate(list(parallel_map(z_phot, blocks(len(rows), _BLOCK_ROWS))))
 
 
 def out_of_fold(crossed: CrossFit, folds: Folds, seed: int) -> HeldOut:
@@ -34,7 +59,27 @@ def out_of_fold(crossed: CrossFit, folds: Folds, seed: int) -> HeldOut:
         f"{len(rows):,} training sources, each predicted by parts of the fit that never saw it. "
         "The fold on which settings were chosen is left out."
     )
-    return HeldOut(rows, crossed.unseen(rows), how, seed, [])
+    return HeldOut(rows, crossed.unseen(rows), how, seed, [], crossed)
+
+
+def validated_alike(
+    estimator: Estimator,
+    train: Catalog,
+    target: Catalog | None,
+    held: HeldOut,
+) -> PDFs:
+    """Another method's held-out PDFs, of the rows of `held` and on its folds."""
+    if held.crossed is None:
+        return cross_validate(estimator, train, target, held.seed).pdfs
+    crossed, _ = cross_fitted(_without_importance(estimator), train, target, held.seed)
+    return crossed.unseen(held.rows)
+
+
+def _without_importance(estimator: Estimator) -> Estimator:
+    """Nobody reads the importances of a fit that only validates."""
+    if estimator.has("importance"):
+        return estimator.changed({"importance": False})
+    return estimator
 
 
 def cross_validate(
@@ -42,8 +87,7 @@ def cross_validate(
 ) -> HeldOut:
     """Repeat the whole fit without each fold in turn, until `enough` rows have been predicted."""
     rng = np.random.default_rng([seed, *b"validation"])
-    if estimator.has("importance"):  # nobody reads a fold's importances
-        estimator = estimator.changed({"importance": False})
+    estimator = _without_importance(estimator)
     fold = assign_folds(train, FOLDS, rng)
     sizes = np.bincount(fold)
     usable = np.flatnonzero(len(train) - sizes >= LEAST_TRAINING)

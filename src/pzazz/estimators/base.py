@@ -43,6 +43,11 @@ class Estimator(Settings):
     def nests(self) -> bool:
         return any(part.spreads for part in walk(self, Estimator))
 
+    @property
+    def cross_fits(self) -> bool:
+        """Whether its fit also gives each training source a PDF from parts that never saw it."""
+        return False
+
     def fit(self, train: Catalog, target: Catalog | None = None, rng: np.random.Generator | int = 0) -> Model:
         """Learn from the rows of `train` that have a redshift, a weight and photometry."""
         rng = np.random.default_rng(rng)

@@ -1,9 +1,9 @@
 """Fits that also give each training source a PDF from a model that never saw it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from threading import Lock
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,29 @@ T = TypeVar("T")
 FOLDS = 5
 CHOOSING = 0  # the fold on which settings are chosen; it takes no part in validation
 _MOST_JUDGED = 20_000
+_LEAST_IN_FOLD = 2
+
+
+class _PerFold(Generic[T]):
+    """Calls `make` once for each fold, however many threads ask at the same time.
+
+    A second call would draw on a random stream that the first had already used.
+    """
+
+    def __init__(self, make: Callable[[Any], T], made: dict[int | None, T] | None = None) -> None:
+        self._make = make
+        self._made = made or {}
+        self._locks: dict[int | None, Lock] = {}
+
+    def __call__(self, fold: int | None) -> T:
+        with self._locks.setdefault(fold, Lock()):
+            if fold not in self._made:
+                self._made[fold] = self._make(fold)
+            return self._made[fold]
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Without the locks, so that a worker can send its fit back."""
+        return _PerFold, (self._make, self._made)
 
 
 @dataclass(frozen=True)
@@ -31,7 +54,34 @@ class Folds:
     def of(cls, train: Catalog, rng: np.random.Generator) -> "Folds":
         fold = assign_folds(train, FOLDS, rng)
         require(fold.max() > 0, "all training sources are copies, or of one group, so none can be held out.")
-        return cls(fold, train.weight, np.sort(rng.permutation(len(train))[:_MOST_JUDGED]))
+        return cls(fold, train.weight, _judged_rows(len(train), rng))
+
+    def within(
+        self,
+        group: Catalog,
+        rows: Array,
+        share: Array,
+        rng: np.random.Generator,
+    ) -> "Folds":
+        """The folds of part of the training set.
+
+        Parameters
+        ----------
+        group
+            The part's sources.
+        rows
+            Their places in the training set.
+        share
+            What each one's weight is multiplied by.
+        rng
+            Draws the judged rows, and new folds if the part nearly lacks one of these.
+        """
+        weight = self.weight[rows] * share
+        weight = weight / weight.mean()
+        fold = self.fold[rows]
+        if np.bincount(fold, minlength=self.count).min() < _LEAST_IN_FOLD:
+            return replace(Folds.of(group, rng), weight=weight)
+        return Folds(fold, weight, _judged_rows(len(rows), rng))
 
     @property
     def count(self) -> int:
@@ -49,7 +99,11 @@ class Folds:
 
     def crossed(self, learn: Callable[[Array], T]) -> Callable[[int | None], T]:
         """What `learn` makes of a mask of the judged rows: all but one fold's, or with None, all."""
-        return cache(lambda k: learn(self.fold[self.judged] != k))
+        return _PerFold(lambda k: learn(self.fold[self.judged] != k))
+
+
+def _judged_rows(sources: int, rng: np.random.Generator) -> Array:
+    return np.sort(rng.permutation(sources)[:_MOST_JUDGED])
 
 
 @dataclass(frozen=True)
@@ -63,6 +117,10 @@ class CrossFit:
 class CrossFitted(Estimator):
     """An estimator whose out-of-fold PDFs come with its fit, and cost no further fits."""
 
+    @property
+    def cross_fits(self) -> bool:
+        return True
+
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
         raise NotImplementedError
 
@@ -74,8 +132,8 @@ def cross_fit(
     estimator: Estimator, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator
 ) -> CrossFit:
     """For any estimator. One that has no way of its own is fitted without each fold, and then on all."""
-    if isinstance(estimator, CrossFitted):
+    if isinstance(estimator, CrossFitted) and estimator.cross_fits:
         return estimator.cross_fit(train, target, folds, rng)
     streams = rng.spawn(folds.count + 1)
-    without = cache(lambda k: estimator.fit(train[folds.fold != k], target, streams[k]))
+    without = _PerFold(lambda k: estimator.fit(train[folds.fold != k], target, streams[k]))
     return CrossFit(lambda: without(-1), lambda rows: folds.each(rows, lambda k, own: without(k).predict(train[own])))

@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter
 from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator, Model
+from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.features import Colors, FeatureMap
 from pzazz.pdfs import PDFs
 from pzazz.stored import Array, Stored
@@ -59,18 +60,21 @@ class ContourModel(Model):
     contours: tuple[Contour, ...]
 
     def predict(self, catalog: Catalog) -> PDFs:
+        return self.marked(self.model.predict(catalog), catalog)
+
+    def marked(self, pdfs: PDFs, catalog: Catalog) -> PDFs:
+        """The PDFs of `catalog`, with `in_all_planes` and `in_any_plane`."""
         x = self.colors(catalog)
         planes, inside = np.zeros((2, len(catalog)), int)
         for contour in self.contours:
             points = x[:, contour.colors]
             planes += np.isfinite(points.sum(1))
             inside += contour.holds(points)
-        return self.model.predict(catalog).with_diagnostics(
-            in_all_planes=(inside == planes) & (planes > 0), in_any_plane=inside > 0
-        )
+        in_all = (inside == planes) & (planes > 0)
+        return pdfs.with_diagnostics(in_all_planes=in_all, in_any_plane=inside > 0)
 
 
-class ColorContours(Estimator):
+class ColorContours(CrossFitted):
     """Adds `in_all_planes` and `in_any_plane`, over the colour-colour planes that a source has."""
 
     estimator: Estimator
@@ -80,11 +84,35 @@ class ColorContours(Estimator):
     def check(self) -> None:
         require(0 < self.contour < 1, f"contour must be between 0 and 1, not {self.contour}.")
 
+    @property
+    def cross_fits(self) -> bool:
+        return self.estimator.cross_fits
+
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        colors, contours = self._drawn(train, rng)
+        return ContourModel(self.estimator.fit(train, target, rng), colors, contours)
+
+    def cross_fit(
+        self,
+        train: Catalog,
+        target: Catalog | None,
+        folds: Folds,
+        rng: np.random.Generator,
+    ) -> CrossFit:
+        colors, contours = self._drawn(train, rng)
+        inner = cross_fit(self.estimator, train, target, folds, rng)
+        model = ContourModel(inner.model(), colors, contours)
+        return CrossFit(lambda: model, lambda rows: model.marked(inner.unseen(rows), train[rows]))
+
+    def _drawn(
+        self,
+        train: Catalog,
+        rng: np.random.Generator,
+    ) -> tuple[FeatureMap, tuple[Contour, ...]]:
         colors = Colors(colors=self.planes, extras=False).fit(train)
         pairs = list(combinations(range(len(colors.names)), 2))
         require(len(pairs) <= MAX_PLANES, f"the colours make {len(pairs):,} planes; list fewer in `planes`.")
         x = colors(train.sample(50_000, rng))
         planes = {pair: x[np.isfinite(x[:, pair].sum(1))][:, pair] for pair in pairs}
         contours = tuple(Contour.fit(pair, points, self.contour) for pair, points in planes.items() if len(points) > 9)
-        return ContourModel(self.estimator.fit(train, target, rng), colors, contours)
+        return colors, contours

@@ -26,9 +26,13 @@ class Partition(Stored):
         """Sources by groups. A row sums to 1, or to 0 for a source of no group."""
         raise NotImplementedError
 
-    def training_sets(self, train: Catalog) -> list[Catalog]:
-        """What each group's model learns from."""
-        return [train.weighted(share) for share in self.memberships(train).T]
+    def training_shares(self, train: Catalog) -> Array:
+        """Sources by groups: what each source counts for in each group's fit."""
+        return self.memberships(train)
+
+    def bands(self, catalog: Catalog, k: int) -> list[str]:
+        """The bands that group `k` learns from."""
+        return list(catalog.bands)
 
     @property
     def complete(self) -> bool:
@@ -95,9 +99,9 @@ class BandPartition(Partition):
     def memberships(self, catalog: Catalog) -> Array:
         return 1.0 * (_available(catalog, self.groups)[:, None] == self.sets).all(2)
 
-    def training_sets(self, train: Catalog) -> list[Catalog]:
-        """Every source that has at least the set's bands, with those bands alone."""
-        return [train[self.having(train, k)].with_bands(self.bands(train, k)) for k in range(len(self.sets))]
+    def training_shares(self, train: Catalog) -> Array:
+        """Every source that has at least the set's bands."""
+        return 1.0 * (_available(train, self.groups)[:, None] >= self.sets).all(2)
 
     def having(self, catalog: Catalog, k: int) -> Array:
         return (_available(catalog, self.groups) >= self.sets[k]).all(1)
