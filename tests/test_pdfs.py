@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from pzazz import Grid, PDFs
+from pzazz import Grid, InputError, Outcomes, PDFs
 from pzazz.gaussians import binned
 from pzazz.grid import rebin
+from pzazz.summaries import half_width, probability_between, quantiles_at
 
 GRID = Grid.reaching(4.0)
 components = st.lists(
@@ -73,3 +74,46 @@ def test_rebinning_conserves_probability(parts, zmax, step):
     mass = rebin(pdfs.mass, GRID.edges, grid.edges)
     assert mass.sum() == pytest.approx(1, abs=1e-5)
     assert mass[0, : grid.bins // 2].sum() == pytest.approx(pdfs.cdf(grid.edges[[grid.bins // 2]])[0], abs=1e-5)
+
+
+THREE = PDFs.unflagged(GRID, binned(GRID.edges, np.array([0.5, 1.0, 1.5]), np.full(3, 0.2)))
+
+
+@pytest.mark.parametrize("method", ["cdf", "confidence", "density_at"])
+@given(z=st.floats(-1, 6))
+def test_one_redshift_serves_every_source(method, z):
+    expected = getattr(THREE, method)(np.full(3, z))
+    for given_z in z, [z], np.array([z]), [z, z, z]:
+        assert np.array_equal(getattr(THREE, method)(given_z), expected)
+    with pytest.raises(InputError, match="each of 3 sources"):
+        getattr(THREE, method)([z, z])
+
+
+def test_a_lone_source_takes_many_redshifts_and_a_gap_gives_nan():
+    assert_allclose(THREE[1].cdf([0.8, 1, 1.4]), norm.cdf([-1, 0, 2]), atol=1e-3)
+    assert_allclose(THREE.cdf(1), norm.cdf([2.5, 0, -2.5]), atol=1e-3)
+    assert THREE[:0].cdf(1).shape == (0,)
+    gaps = np.ma.array([np.nan, 1, 1], mask=[False, False, True])
+    for method in THREE.cdf, THREE.confidence, THREE.density_at:
+        assert np.isnan(method(gaps)).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: PDFs.unflagged(GRID, THREE.mass[:, :-1]),
+        lambda: PDFs(GRID, THREE.mass, THREE.flags[:2]),
+        lambda: THREE.with_diagnostics(z_phot=np.ones(2)),
+        lambda: PDFs.concatenate([THREE, PDFs.unflagged(Grid(0.1, GRID.bins), THREE.mass)]),
+        lambda: probability_between(THREE.mass[:, :-1], GRID.edges, 0, 9),
+        lambda: half_width(THREE.mass, GRID.edges, [1, 1], 0.68),
+        lambda: quantiles_at(THREE.mass[:, :-1], GRID.edges, np.array([0.5])),
+        lambda: binned(GRID.edges[:1], np.ones(3), np.ones(3)),
+        lambda: Grid.reaching(np.nan),
+        lambda: Outcomes(np.ones(3), np.ones(1)),
+        lambda: Outcomes(np.ones(3), np.ones(3)).median(np.arange(9.0)),
+    ],
+)
+def test_shapes_that_disagree_are_refused(call):
+    with pytest.raises(InputError):
+        call()

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit, prange
 from scipy.special import ndtr
 
+from pzazz.errors import require
 from pzazz.loops import Empty, Scratch, row_loop
 from pzazz.stored import Array
 
@@ -28,6 +29,11 @@ def binned(edges: Array, mean: Array, sigma: Array, weight: Array | None = None)
 
 def binned_mixtures(edges: Array, mixtures: Array) -> Array:
     """Likewise, from sources by (weight, mean, sigma) by components, which may lie on a GPU."""
+    require(len(edges) > 1, f"bins need at least two edges, not {len(edges)}.")
+    require(
+        mixtures.ndim == 3 and mixtures.shape[1] == 3 and mixtures.shape[2] > 0,
+        f"expected mixtures of shape (n, 3, components), found {mixtures.shape}.",
+    )
     centers, widths = (
         np.pad(part, (0, -len(part) % _RUN)).astype(np.float32).reshape(-1, _RUN)
         for part in ((edges[1:] + edges[:-1]) / 2, np.diff(edges))

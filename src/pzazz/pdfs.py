@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pzazz.columns import DESCRIPTIONS
-from pzazz.grid import Grid
+from pzazz.errors import require
+from pzazz.grid import Grid, check_bins
 from pzazz.notebook import summary as html_summary
 from pzazz.stored import Array, Stored
-from pzazz.summaries import half_width, probability_between, summarise
+from pzazz.summaries import half_width, per_source, probability_between, summarise
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -47,6 +48,18 @@ class PDFs:
     summary: Summary = Summary()
     source: dict[str, Array] = field(default_factory=dict)  # id, n_bands and the columns copied from the input
 
+    def __post_init__(self) -> None:
+        check_bins(self.mass, self.grid.edges)
+        require(
+            np.shape(self.flags) == (len(self),),
+            f"expected flags for {len(self):,} sources, found the shape {np.shape(self.flags)}.",
+        )
+        for name, column in (self.diagnostics | self.source).items():
+            require(
+                np.shape(column)[:1] == (len(self),),
+                f"expected {name} for {len(self):,} sources, found the shape {np.shape(column)}.",
+            )
+
     @classmethod
     def unflagged(cls, grid: Grid, mass: Array, **diagnostics: Array) -> "PDFs":
         return cls(grid, mass.astype(np.float32, copy=False), np.zeros(len(mass), np.int32), diagnostics)
@@ -54,6 +67,10 @@ class PDFs:
     @classmethod
     def concatenate(cls, parts: Sequence["PDFs"]) -> "PDFs":
         """The rows of several, in order. A diagnostic that a part lacks is NaN there."""
+        require(len(parts), "there are no PDFs to join.")
+        alike = all(part.grid.bins == parts[0].grid.bins for part in parts)
+        alike = alike and np.allclose([part.grid.step for part in parts], parts[0].grid.step)
+        require(alike, "these PDFs lie on different grids, so they cannot be joined.")
 
         def join(tables: list[dict[str, Array]]) -> dict[str, Array]:
             joined = {}
@@ -108,19 +125,48 @@ class PDFs:
     def flagged(self, flag: int, where: Array | bool = True) -> "PDFs":
         return replace(self, flags=self.flags | (np.int32(flag) * where))
 
-    def density_at(self, z: Array) -> Array:
-        """Each source's probability density at its own entry of `z`; off the grid, that of the nearest bin."""
+    def density_at(self, z: ArrayLike) -> Array:
+        """Each source's probability per unit redshift at `z`; off the grid, the nearest bin's.
+
+        Parameters
+        ----------
+        z
+            One redshift for all sources, or one for each. A lone source takes any number.
+        """
+        mass, z = self._paired(z)
         index = self.grid.index(z)
-        return self.mass[np.arange(len(self)), index] / np.diff(self.grid.edges)[index]
+        density = mass[np.arange(len(mass)), index] / np.diff(self.grid.edges)[index]
+        return np.where(np.isnan(z), np.nan, density)
 
-    def cdf(self, z: Array) -> Array:
-        """Each source's probability below its own entry of `z`."""
-        return probability_between(self.mass, self.grid.edges, np.full(len(self), -np.inf), np.array(z, float))
+    def cdf(self, z: ArrayLike) -> Array:
+        """Each source's probability below `z`.
 
-    def confidence(self, z: Array) -> Array:
-        """zConf: each source's probability within rms_factor (1 + z) of its own entry of `z`."""
+        Parameters
+        ----------
+        z
+            One redshift for all sources, or one for each. A lone source takes any number.
+        """
+        mass, z = self._paired(z)
+        return probability_between(mass, self.grid.edges, -np.inf, z)
+
+    def confidence(self, z: ArrayLike) -> Array:
+        """zConf: each source's probability within rms_factor (1 + z) of `z`.
+
+        Parameters
+        ----------
+        z
+            One redshift for all sources, or one for each. A lone source takes any number.
+        """
+        mass, z = self._paired(z)
         half = self.summary.rms_factor * (1 + z)
-        return probability_between(self.mass, self.grid.edges, z - half, z + half)
+        return probability_between(mass, self.grid.edges, z - half, z + half)
+
+    def _paired(self, z: ArrayLike) -> tuple[Array, Array]:
+        """As many PDFs as redshifts."""
+        mass = self.mass
+        if len(self) == 1:
+            mass = np.repeat(mass, np.size(z), axis=0)
+        return mass, per_source(z, len(mass))
 
     @cached_property
     def _summaries(self) -> dict[str, Array]:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from numba import njit, prange
+from numpy.typing import ArrayLike
 
 from pzazz.dense import padded
-from pzazz.grid import Grid
+from pzazz.errors import require
+from pzazz.grid import Grid, check_bins
 from pzazz.loops import Empty, Scratch, device_for, row_loop
 from pzazz.stored import Array
 
@@ -37,6 +39,7 @@ def quantiles_at(mass: Array, edges: Array, levels: Array) -> Array:
 
 
 def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
+    check_bins(mass, edges)
     centers = (edges[1:] + edges[:-1]) / 2
     return _moments(Empty((3 + len(levels), len(mass))), mass, edges, centers, np.diff(edges), levels)
 
@@ -115,9 +118,56 @@ def _vertex(s: Array, k: int) -> float:
     return k + 0.5 * (left - right) / (left + right) if left + right > 0 else float(k)
 
 
+def per_source(z: ArrayLike, sources: int) -> Array:
+    """One redshift for each source, as floats with NaN where masked.
+
+    Parameters
+    ----------
+    z
+        One redshift for all sources, or one for each.
+    sources
+        How many sources there are.
+    """
+    values = np.ma.filled(np.ma.asarray(z, float), np.nan)
+    require(
+        values.shape in ((), (1,), (sources,)),
+        f"expected one redshift, or one for each of {sources:,} sources; found {values.shape}.",
+    )
+    return np.full(sources, values)
+
+
+def probability_between(mass: Array, edges: Array, low: ArrayLike, high: ArrayLike) -> Array:
+    """P(low < z < high) for each source.
+
+    Parameters
+    ----------
+    mass, edges
+        The probability in each bin, sources by bins, and the bins' limits in redshift.
+    low, high
+        Redshifts: one for all sources, or one for each.
+    """
+    check_bins(mass, edges)
+    return _between(mass, edges, per_source(low, len(mass)), per_source(high, len(mass)))
+
+
+def half_width(mass: Array, edges: Array, center: ArrayLike, level: float) -> Array:
+    """The h at which P(|z - center| < h) reaches `level`, for each source.
+
+    Parameters
+    ----------
+    mass, edges
+        The probability in each bin, sources by bins, and the bins' limits in redshift.
+    center
+        One redshift for all sources, or one for each.
+    level
+        A probability.
+    """
+    check_bins(mass, edges)
+    return _half_width(mass, edges, per_source(center, len(mass)), level)
+
+
 @njit(cache=True, nogil=True)
-def probability_between(mass: Array, edges: Array, low: Array, high: Array) -> Array:
-    """P(low < z < high) for each source."""
+def _between(mass: Array, edges: Array, low: Array, high: Array) -> Array:
     out = np.empty(len(mass))
     for i in range(len(mass)):
         total = 0.0 * mass[i, 0] if low[i] <= high[i] else np.nan  # NaN without a PDF or an interval
@@ -131,8 +181,8 @@ def probability_between(mass: Array, edges: Array, low: Array, high: Array) -> A
 
 
 @njit(cache=True, nogil=True)
-def half_width(mass: Array, edges: Array, center: Array, level: float) -> Array:
-    """The h at which P(|z - center| < h) reaches `level`, growing the window from one bin edge to the next."""
+def _half_width(mass: Array, edges: Array, center: Array, level: float) -> Array:
+    """Grows the window from one bin edge to the next."""
     out = np.empty(len(mass))
     out[:] = np.nan
     bins = len(edges) - 1
