@@ -90,7 +90,9 @@ def description(found: Mapping[str, Any]) -> None:
         click.echo(f"Left out: {found['left_out']:,} more rows, which do not have {' and '.join(found['where'])}")
     z = found["redshifts"]
     span = f", from {z['min']:.3f} to {z['max']:.3f}" if z["usable"] else ""
-    counts = f"{z['usable']:,} usable{span}; {z['unusable']:,} unusable (0 or less, 20 or more); {z['absent']:,} empty"
+    markers = "".join(f", the marker {marker['value']:g}" for marker in z.get("markers", ()))
+    unusable = f"{z['unusable']:,} unusable (0 or less, 20 or more{markers})"
+    counts = f"{z['usable']:,} usable{span}; {unusable}; {z['absent']:,} empty"
     click.echo(f"Redshift: {found['z']} ({counts})\n" if found["z"] else "Redshift: none; name it with --z\n")
     table(
         [

@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,14 @@ from pzazz.catalog import Catalog, is_redshift
 from pzazz.errors import InputError, require
 from pzazz.io.census import Census
 from pzazz.io.formats.base import CHUNK_ROWS, Columns, TableSource, reading_errors, spans, to_floats
+from pzazz.io.markers import (
+    RedshiftCounts,
+    find_markers,
+    is_marker,
+    may_hold_markers,
+    report_markers,
+    without_markers,
+)
 from pzazz.io.measurements import BandReader, is_gap_marker
 from pzazz.io.presets import translated
 from pzazz.io.reading import BY_NAME, Band, Reading
@@ -41,7 +50,7 @@ def open_catalog(
     Without `read_z`, a table's redshift column is left unread, whatever it holds.
     """
     if isinstance(source, Catalog):
-        return _Cleaned(source, reading, like or BY_NAME)
+        return _Cleaned(source, reading, like or BY_NAME, read_z)
     return _Tabled(open_table(source), reading, like, need_bands, read_z)
 
 
@@ -67,10 +76,24 @@ class CatalogSource(ABC):
 
     def chunks(self, size: int = CHUNK_ROWS) -> Iterator[Catalog]:
         """`size` rows at a time, in order; one empty chunk if there are none."""
-        return (catalog for catalog, _ in self._chunks(size))
+        for catalog, _ in self._chunks(size):
+            if may_hold_markers(catalog.z):
+                catalog = without_markers(catalog, self._redshift_markers())
+            yield catalog
 
     def read(self) -> Catalog:
-        return self._selected(Catalog.concatenate(list(self.chunks())))
+        whole = Catalog.concatenate([catalog for catalog, _ in self._chunks(CHUNK_ROWS)])
+        return self._selected(self._unmarked(whole))
+
+    def _unmarked(self, whole: Catalog) -> Catalog:
+        """Without the redshifts that are markers, which only the whole catalogue shows."""
+        markers = find_markers(whole.z)
+        report_markers(self.name, markers)
+        return without_markers(whole, markers)
+
+    def _redshift_markers(self) -> dict[float, int]:
+        """Those that the chunks still hold."""
+        return {}
 
     def _selected(self, catalog: Catalog) -> Catalog:
         """Says what the conditions left out."""
@@ -159,6 +182,19 @@ class _Tabled(CatalogSource):
                     "magnitude. If it holds fluxes, give their --unit; if it is no band, list the bands with --band.",
                 )
 
+    def _redshift_markers(self) -> dict[float, int]:
+        return self._scanned_markers
+
+    @cached_property
+    def _scanned_markers(self) -> dict[float, int]:
+        """From one pass over the redshift column alone."""
+        column, counts = str(self.reading.z), RedshiftCounts()
+        for raw in self._table.chunks([column], CHUNK_ROWS, [column]):
+            counts.add(raw[column])
+        markers = counts.markers()
+        report_markers(self.name, markers)
+        return markers
+
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
         start = left_out = 0
         for raw in self._table.chunks(self._needed, size, self._numbers, self.reading.id):
@@ -194,8 +230,10 @@ class _Tabled(CatalogSource):
 
 
 class _Cleaned(CatalogSource):
-    def __init__(self, catalog: Catalog, reading: Reading, like: Reading) -> None:
+    def __init__(self, catalog: Catalog, reading: Reading, like: Reading, read_z: bool) -> None:
         self.name = "the catalogue"
+        if read_z:
+            catalog = self._unmarked(catalog)
         # Described as the table of fluxes that would be read into it.
         bands = tuple(Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands)
         with reading_errors(self.name):
@@ -253,7 +291,10 @@ def _weights(values: Array, z: Array | None, source: CatalogSource, start: int) 
     """A row without a redshift trains nothing, so it needs no weight."""
     weights = to_floats(values, str(source.reading.weight))
     bad = ~np.isfinite(weights) | (weights < 0)
-    if (refused := bad if z is None else bad & is_redshift(z)).any():
+    refused = bad if z is None else bad & is_redshift(z)
+    if z is not None and refused.any():
+        refused &= ~is_marker(z, source._redshift_markers())
+    if refused.any():
         row = refused.argmax()
         raise InputError(
             f"{source.name}: the weight in row {start + row + 1} is {weights[row]}. "

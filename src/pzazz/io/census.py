@@ -9,6 +9,7 @@ import numpy as np
 from pzazz.catalog import Catalog, State
 from pzazz.io.extinction import correction
 from pzazz.io.formats.base import Columns
+from pzazz.io.markers import RedshiftCounts
 from pzazz.io.reading import Band, Reading
 from pzazz.stored import Array
 
@@ -27,11 +28,13 @@ class Census:
         self._markers: list[Counter[tuple[str, str]]] = [Counter() for _ in range(bands)]
         self._rows = self._usable = self._absent = 0
         self._lowest, self._highest = np.inf, 0.0
+        self._redshifts = RedshiftCounts()
 
     def add(self, catalog: Catalog, raw: Columns) -> None:
         z = catalog.z[catalog.has_redshift]
         self._rows += len(catalog)
         self._usable += len(z)
+        self._redshifts.add(z)
         self._absent += int(np.isnan(catalog.z).sum())
         self._lowest, self._highest = float(z.min(initial=self._lowest)), float(z.max(initial=self._highest))
         self._bad_errors += (catalog.measured & np.isnan(catalog.error)).sum(0)
@@ -66,13 +69,18 @@ class Census:
             }
             for at, band in enumerate(reading.bands)
         ]
-        redshifts = {
-            "usable": self._usable,
-            "unusable": self._rows - self._usable - self._absent,
+        markers = self._redshifts.markers()
+        usable = self._usable - sum(markers.values())
+        highest = self._redshifts.highest() if markers else self._highest
+        redshifts: dict[str, Any] = {
+            "usable": usable,
+            "unusable": self._rows - usable - self._absent,
             "absent": self._absent,
-            "min": self._lowest if self._usable else None,
-            "max": self._highest if self._usable else None,
+            "min": self._lowest if usable else None,
+            "max": highest if usable else None,
         }
+        if markers:
+            redshifts["markers"] = [{"value": z, "count": count} for z, count in markers.items()]
         return {
             "rows": self._rows,
             "id": reading.id,
