@@ -36,6 +36,13 @@ def _small(catalogs, ra):
     return field(catalogs, 400, ra=ra, radius=0.3, density=10_000)
 
 
+def with_rival(table, row):
+    """With another source that is as good a candidate as this row: 0.01 arcseconds north of it."""
+    table = {name: np.append(own, own[row]) for name, own in table.items()}
+    table["dec"][-1] += 0.01 / 3600
+    return table
+
+
 def small(catalogs=2, ra=150.0):
     return {name: dict(table) for name, table in _small(catalogs, ra).items()}
 
@@ -242,7 +249,7 @@ def test_partial_keeps_a_secure_member_of_a_doubtful_tuple():
     tables = small(3)
     plain = match(tables).columns
     row = np.argmax(plain["p_match"] * (plain["n_counterparts"] == 2))
-    tables["wise"] = {name: np.append(own, own[plain["wise_id"][row]]) for name, own in tables["wise"].items()}
+    tables["wise"] = with_rival(tables["wise"], plain["wise_id"][row])
     assert match(tables).columns["n_counterparts"][row] == 0
     found = match(tables, partial=True).columns
     assert found["optical_id"][row] == plain["optical_id"][row] and found["wise_id"].mask[row]
@@ -253,9 +260,42 @@ def test_sources_dispute_a_counterpart_unless_it_is_shared():
     tables = small()
     plain = match(tables).columns
     row = np.argmax(plain["p_match"] * plain["n_counterparts"])
-    tables["xray"] = {name: np.append(own, own[row]) for name, own in tables["xray"].items()}
+    tables["xray"] = with_rival(tables["xray"], row)
     for shared, expected in (False, 0.5), (True, 1):
         assert match(tables, shared=shared).columns["p_any"][[row, -1]] == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize(("repeats", "jitter"), [(1, 0), (150, 0), (150, 0.1)])
+def test_rows_repeated_by_overlapping_tiles_lose_no_match(repeats, jitter):
+    tables = small()
+    plain = match(tables, magnitude={"optical": "m"}).columns
+    rows = plain["optical_id"].compressed()[:repeats]
+    copies = {name: own[rows] for name, own in tables["optical"].items()}
+    copies["dec"] = copies["dec"] + np.random.default_rng(0).normal(0, jitter / 3600, repeats)
+    copies["pos_err"] = 1.1 * copies["pos_err"]
+    copies["id"] = copies["id"] + 10**6
+    tables["optical"] = {name: np.append(copies[name], tables["optical"][name]) for name in copies}
+    found = match(tables, magnitude={"optical": "m"}).columns
+    assert np.array_equal(found["optical_id"].filled(-1), plain["optical_id"].filled(-1))
+    assert np.array_equal(found["sep_optical"].filled(-1), plain["sep_optical"].filled(-1))
+
+
+def test_each_repeat_in_the_first_catalogue_gets_the_match():
+    tables = small()
+    plain = match(tables).columns
+    rows = np.r_[50:100, :400]
+    tables["xray"] = {name: own[rows] for name, own in tables["xray"].items() if name != "id"}
+    found = match(tables).columns
+    assert found["xray_id"].tolist() == list(range(450))
+    assert found["optical_id"].tolist() == plain["optical_id"][rows].tolist()
+
+
+def test_right_ascensions_may_run_past_360():
+    tables = small(ra=0.0)
+    plain = match(tables).columns
+    ra = tables["xray"]["ra"]
+    tables["xray"]["ra"] = np.where(ra < 180, ra + 360, ra)
+    assert match(tables).columns["optical_id"].tolist() == plain["optical_id"].tolist()
 
 
 # Bad input
@@ -310,6 +350,7 @@ def test_a_few_sources_across_the_sky_show_their_unit(unit, ra, dec):
         ("pos_err", -99, "negative"),
         ("ra", np.nan, "no position"),
         ("dec", 150, "off the sky"),
+        ("ra", 999, "off the sky"),
     ],
 )
 def test_a_bad_row_is_named(column, value, message):

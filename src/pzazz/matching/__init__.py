@@ -46,10 +46,12 @@ def match(
     inputs = list(map(Input, names, map(open_table, catalogs), Options.for_each(names, options)))
     first, *others = inputs
     with using_threads():
+        first.merge_repeats(first.positions[probe_rows(len(first.positions))])
         probes = first.positions[probe_rows(len(first.positions))]
         learning = any(one.options.magnitude for one in others)  # bright field sources are rare
 
         def survey(one: Input) -> Footprint:
+            one.merge_repeats(probes)
             declared = first.declares_unit or one.declares_unit
             related = check_positions(probes, one.positions, (first.table.name, one.table.name), declared)
             found = footprint(probes, one.positions, one.area, one.options.moc, 40_000 if learning else 5000)

@@ -20,6 +20,7 @@ from pzazz.io.reading import Reading, as_tuple
 from pzazz.io.recognition import find, position_columns, required, resolve
 from pzazz.matching.footprint import SKY
 from pzazz.matching.positions import RADIAN, Positions
+from pzazz.matching.repeats import representatives
 from pzazz.stored import Array
 
 # Radii in units of the sigma on one axis: sqrt(-2 ln(1 - P)) holds the probability P.
@@ -161,7 +162,22 @@ class Input:
 
     @property
     def magnitudes(self) -> list[Array]:
-        return [np.where(is_gap_marker(self._numbers[name]), np.nan, self._numbers[name]) for name in self._magnitudes]
+        columns = (self._numbers[name][self.source_rows] for name in self._magnitudes)
+        return [np.where(is_gap_marker(column), np.nan, column) for column in columns]
+
+    def merge_repeats(self, probes: Positions) -> None:
+        """Leave one row for each source in `positions`, if repeats show near the `probes`.
+
+        Sets `source_rows`, the table's row for each source, and `row_sources`, each row's source.
+        """
+        standing = representatives(self.positions, probes)
+        kept = standing == np.arange(len(standing))
+        self.source_rows = np.flatnonzero(kept)
+        self.row_sources = (np.cumsum(kept) - 1)[standing]
+        if not kept.all():
+            self.positions = self.positions[kept]
+            message = "%s: %s rows repeat a source, and are matched as one with it."
+            logging.getLogger("pzazz").info(message, self.name, f"{np.count_nonzero(~kept):,}")
 
     @cached_property
     def positions(self) -> Positions:
@@ -171,7 +187,7 @@ class Input:
             ra, dec = (self._angle(str(name), 3600) for name in self.position)
             self._refuse(~np.isfinite(ra + dec), "no position", "Remove them.")
             self._refuse(
-                (np.abs(dec) > 90) | (np.abs(ra) > 360),
+                (np.abs(dec) > 90) | (ra < -360) | (ra > 720),  # a field across RA = 0 may run on
                 "a position off the sky",
                 "Give RA and Dec in degrees, and not swapped.",
             )

@@ -15,6 +15,7 @@ from pzazz.io.outputs import PathLike, replacing_own
 from pzazz.io.reading import Band, Reading
 from pzazz.io.tables import write_table
 from pzazz.matching.association import Tuples
+from pzazz.matching.grouping import join
 from pzazz.matching.inputs import Input
 from pzazz.matching.positions import separation
 
@@ -36,18 +37,21 @@ class Matches:
 
     @classmethod
     def of(cls, inputs: Sequence[Input], tuples: Tuples, summary: dict[str, Any]) -> "Matches":
+        # Each row of the first catalogue, repeats included, gets the tuples of its source.
+        first_rows, chosen = join(inputs[0].row_sources, tuples.rows[:, 0])
+        tuples = tuples[chosen]
         first = inputs[0].positions[tuples.rows[:, 0]]
         ids, others, separations = [], [], []
         units: dict[str, str] = {}
-        for one, rows in zip(inputs, tuples.rows.T, strict=True):
+        for one, sources in zip(inputs, tuples.rows.T, strict=True):
+            rows = first_rows if one is inputs[0] else np.append(one.source_rows, -1)[sources]
             own = one.take(rows)
             ids.append((_id(one), own.pop(one.reading.id) if one.reading.id else np.ma.masked_less(rows, 0)))
             others += [(f"{one.name}_{name}", column) for name, column in own.items()]
             units |= {f"{one.name}_{name}": unit for name, unit in one.table.units.items()}
             if one is not inputs[0]:
-                separations.append(
-                    (f"sep_{one.name}", np.ma.array(separation(first, one.positions[rows]), mask=rows < 0))
-                )
+                apart = separation(first, one.positions[sources])
+                separations.append((f"sep_{one.name}", np.ma.array(apart, mask=rows < 0)))
         found = zip(_DESCRIPTIONS, (tuples.p_match, tuples.p_any, tuples.counterparts.astype(np.int16)), strict=True)
         columns = [*ids, *found, *separations, *others]
         name, count = Counter(name for name, _ in columns).most_common(1)[0]
