@@ -9,10 +9,9 @@ import numpy as np
 
 from pzazz.columns import Flag
 from pzazz.errors import InputError, require, unknown
-from pzazz.evaluation import counted_alike, equal_ids, matching_rows
+from pzazz.evaluation import check_exact, counted_alike, equal_ids, matching_rows, read_truth
 from pzazz.grid import MAX_BINS, MAX_STEP, Grid
 from pzazz.hierarchy import Hierarchy
-from pzazz.io.catalogs import open_catalog
 from pzazz.io.formats.base import spans
 from pzazz.io.outputs import PathLike
 from pzazz.io.predictions import Outputs
@@ -71,9 +70,7 @@ def combine(
     complete = np.all([_present(part) for part in parts], 0)
     z_spec = np.full(first.rows, np.nan)
     if truth is not None:
-        source = open_catalog(truth, Reading.from_options(z=z, id=id), need_bands=False)
-        require(source.reading.z, f"{source.name}: no column is named z_spec. Name the true redshift with --z.")
-        true = source.read()
+        source, true = read_truth(truth, Reading.from_options(z=z, id=id))
         rows = _rows(first, true.id if source.reading.id else None, len(true), source.name, join)
         z_spec = np.append(np.where(true.has_redshift, true.z, np.nan), np.nan)[rows]
     judged = _held_out(parts, np.flatnonzero(complete & ~np.isnan(z_spec)))
@@ -96,6 +93,8 @@ def combine(
         for title, pdfs in zip(titles, [*(part[judged] for part in parts), unseen], strict=True):
             scores[title] = score(Outcomes.from_arrays(z_spec[judged], pdfs.estimates, grid.edges, pdfs.mass))
     combined = combined.flagged(Flag.NO_PHOTOMETRY, ~_present(combined))
+    if (trained := _in_training(parts)).any():
+        combined = combined.with_diagnostics(in_training=trained)
     return Combination(replace(combined, source={"id": ids}), hierarchy, scores)
 
 
@@ -117,8 +116,7 @@ def _rows(first: Results, ids: Array | None, count: int, name: str, join: str) -
         )
     blank = np.ma.is_masked(ids) or (ids == "" if ids.dtype.kind == "U" else np.isnan(ids)).any()
     require(not blank, f"{name}: some ids are empty. Give each row one.")
-    rounded = ids.dtype.kind == "f" and (np.spacing(np.abs(ids)) > 1).any()
-    require(not rounded, f"{name}: its ids are floats, too long to be exact. Save them as integers or text.")
+    check_exact(ids, name)
     known, counts = np.unique(ids, return_counts=True)
     if (repeated := known[counts > 1]).size:
         raise InputError(f"{name}: the id {repeated[0]} repeats, so rows cannot be matched. Keep one row an id.")
@@ -157,11 +155,15 @@ def _present(pdfs: PDFs) -> Array:
     return ~np.isnan(pdfs.mass[:, 0])
 
 
+def _in_training(parts: Sequence[PDFs]) -> Array:
+    """The sources that any input marks as its training set."""
+    unmarked = np.zeros(len(parts[0]), bool)
+    return np.logical_or.reduce([part.diagnostics.get("in_training", unmarked) for part in parts])
+
+
 def _held_out(parts: Sequence[PDFs], rows: Array) -> Array:
     """Without the sources that an input marks as its training set."""
-    kept = rows
-    for part in parts:
-        kept = kept[~part.diagnostics["in_training"][kept]] if "in_training" in part.diagnostics else kept
+    kept = rows[~_in_training(parts)[rows]]
     if len(kept) < len(rows):
         _log.info("%s true redshifts are left out, since an input was trained on them.", f"{len(rows) - len(kept):,}")
     return kept

@@ -15,11 +15,9 @@ from pzazz.io.tables import open_table
 from pzazz.repeats import merged_repeats
 from pzazz.sed.filters import load_filter
 from pzazz.selection import Condition
-from pzazz.stars import STELLAR
+from pzazz.stellar import STELLAR, class_condition, classed_as_star
 
 log = logging.getLogger("pzazz")
-
-_CLASS_COLUMNS = ("class", "spec_class", "specclass", "class_best", "spectype", "spec_type")
 
 
 def star_condition(train: Any, given: str | None) -> Condition | None:
@@ -27,7 +25,7 @@ def star_condition(train: Any, given: str | None) -> Condition | None:
     if given is not None:
         return Condition.parse(given)
     names = train.columns if isinstance(train, Catalog) else open_table(train).names
-    return next((Condition(name, "==", "star") for name in names if name.lower() in _CLASS_COLUMNS), None)
+    return class_condition(names)
 
 
 def filter_curves(source: CatalogSource, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, str]:
@@ -54,9 +52,8 @@ def training_rows(
     name = source.name
     require(source.reading.z, f"{name}: no column is named z_spec. Name the spectroscopic redshift with --z.")
     catalog = source.read()
-    seen, classed = catalog.measured.any(1), np.zeros(len(catalog), bool)
-    if stars is not None and (strict or catalog.column(stars.column).dtype.kind == "U"):
-        classed = stars.holds(catalog.column(stars.column))
+    seen = catalog.measured.any(1)
+    classed = classed_as_star(catalog, stars, strict)
     reasons = {
         "no redshift above 0 and below 20": ~catalog.has_redshift,
         "the class of a star": catalog.has_redshift & classed,

@@ -7,9 +7,9 @@ from pzazz.estimators.tpz.forest import Forest
 from pzazz.features import Colors
 from pzazz.gaps import FilledFeatures
 from pzazz.parallel import parallel_map
+from pzazz.stellar import STELLAR as STELLAR
 from pzazz.stored import Array, Stored
 
-STELLAR = 0.002  # |z|; 600 km/s
 LEAST_STARS = 20
 _TREES, _ROWS = 32, 20_000
 _DISTINCT = 0.85  # the least chance of ranking a held-out star above a held-out galaxy

@@ -12,13 +12,13 @@ import pyarrow as pa
 from pzazz.catalog import MAX_REDSHIFT
 from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.errors import require
-from pzazz.grid import Grid
+from pzazz.grid import Grid, has_negative_probability
 from pzazz.io.formats.base import described, join, reading_errors, spans, to_numpy
 from pzazz.io.formats.hdf5 import creating, read_dataset, write_datasets
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.io.outputs import PathLike, replacing
 from pzazz.io.tables import existing_file
-from pzazz.quantiles import LEVELS, from_quantiles, to_quantiles
+from pzazz.quantiles import LEVELS, from_quantiles, highest_redshift, to_quantiles, valid_quantiles
 from pzazz.stored import Array
 
 if TYPE_CHECKING:
@@ -91,8 +91,19 @@ def read_qp(path: PathLike) -> tuple[Array, Array, Array | None]:
 
     `path` is a qp file, or a folder of them as `predict` writes it.
     """
+    return read_qp_and_faults(path)[:3]
+
+
+def read_qp_and_faults(path: PathLike) -> tuple[Array, Array, Array | None, Array]:
+    """As `read_qp`, and which rows hold numbers that are no PDF. Those rows are NaN.
+
+    Parameters
+    ----------
+    path
+        A qp file, or a folder of them.
+    """
     files = sorted(Path(path).expanduser().glob("part-*.hdf5")) or [existing_file(path)]
-    masses, ids = [], []
+    masses, faults, ids = [], [], []
     with reading_errors(str(path)):
         grids = [_edges(file) for file in files]
         edges = max(grids, key=lambda grid: grid[-1])  # quantiles are binned as far as the highest of any file
@@ -100,10 +111,13 @@ def read_qp(path: PathLike) -> tuple[Array, Array, Array | None]:
             with h5py.File(found) as file:
                 same = _has_quantiles(file) or np.array_equal(own, edges)
                 require(same, "its files have different grids. Use one prediction's files.")
-                masses.append(_mass(file, edges))
+                mass, faulty = _mass(file, edges)
+                masses.append(mass)
+                faults.append(faulty)
                 if "ancil/id" in file:
                     ids.append(to_numpy(read_dataset(file["ancil/id"], slice(None)).ravel(), "id"))
-    return edges, np.vstack(masses) if masses[1:] else masses[0], join(ids) if ids else None
+    mass = np.vstack(masses) if masses[1:] else masses[0]
+    return edges, mass, join(ids) if ids else None, np.concatenate(faults)
 
 
 def _has_quantiles(file: h5py.File) -> bool:
@@ -114,10 +128,15 @@ def _has_bins(file: h5py.File) -> bool:
     return "meta/bins" in file and "data/pdfs" in file
 
 
+def stored_quantiles(file: h5py.File) -> tuple[Array, Array]:
+    """The levels, and the redshifts (sources by levels), of an open qp `file` of quantiles."""
+    return file["meta/quants"][()].ravel(), np.atleast_2d(file["data/locs"][()])
+
+
 def _edges(path: Path) -> Array:
     with h5py.File(path) as file:
         if _has_quantiles(file):
-            highest = float(np.nanmax(file["data/locs"][()], initial=0.1))
+            highest = highest_redshift(*stored_quantiles(file))
             return Grid.reaching(min(highest, MAX_REDSHIFT), _QUANTILE_STEP).edges
         require(
             _has_bins(file) or ("meta/xvals" in file and "data/yvals" in file),
@@ -126,25 +145,38 @@ def _edges(path: Path) -> Array:
         return file["meta/bins" if _has_bins(file) else "meta/xvals"][()].ravel().astype(float)
 
 
-def _mass(file: h5py.File, edges: Array) -> Array:
-    mass = (_binned_quantiles if _has_quantiles(file) else _on_grid)(file, edges)
+def _mass(file: h5py.File, edges: Array) -> tuple[Array, Array]:
+    mass, faulty = (_binned_quantiles if _has_quantiles(file) else _on_grid)(file, edges)
     with np.errstate(invalid="ignore"):
         mass /= mass.sum(1, keepdims=True)
     if "ancil/flags" in file and "ancil/z_phot" in file:
         mass[np.isnan(file["ancil/z_phot"][()]) & (file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0)] = np.nan
-    return mass
+    return mass, faulty
 
 
-def _on_grid(file: h5py.File, edges: Array) -> Array:
+def _on_grid(file: h5py.File, edges: Array) -> tuple[Array, Array]:
     mass = np.atleast_2d(file["data/pdfs" if _has_bins(file) else "data/yvals"].astype(np.float32)[()])
+    faulty = _clip_negative(mass)
     if not _has_bins(file):
         mass = (mass[:, 1:] + mass[:, :-1]) / 2
     require(mass.shape[1] == len(edges) - 1, "its PDFs do not match its grid. Write the file again.")
     mass *= np.diff(edges).astype(np.float32)
-    return mass
+    return mass, faulty
 
 
-def _binned_quantiles(file: h5py.File, edges: Array) -> Array:
-    levels, z = file["meta/quants"][()].ravel(), np.atleast_2d(file["data/locs"][()])
-    require(z.shape[1] == len(levels) > 1, "its quantiles do not match their levels. Write the file again.")
-    return np.vstack([from_quantiles(levels, z[rows], edges).astype(np.float32) for rows in spans(len(z), 4096)])
+def _clip_negative(density: Array) -> Array:
+    """Sets slight negative values to 0, in place. Rows with worse become NaN, and are returned."""
+    faulty = np.isinf(density.max(1, initial=0))
+    rows = np.flatnonzero(density.min(1, initial=0) < 0)
+    faulty[rows] |= has_negative_probability(density[rows])
+    density[rows] = np.maximum(density[rows], 0)
+    density[faulty] = np.nan
+    return faulty
+
+
+def _binned_quantiles(file: h5py.File, edges: Array) -> tuple[Array, Array]:
+    levels, z = stored_quantiles(file)
+    faulty = ~valid_quantiles(levels, z) & ~np.isnan(z).all(1)
+    blocks = spans(len(z), 4096)
+    parts = [from_quantiles(levels, z[rows], edges).astype(np.float32) for rows in blocks]
+    return np.vstack(parts), faulty

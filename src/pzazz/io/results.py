@@ -20,10 +20,10 @@ from pzazz.gaussians import binned
 from pzazz.grid import MAX_STEP, rebin
 from pzazz.io.formats.base import Columns, open_bytes, reading_errors, to_floats
 from pzazz.io.formats.paths import locate
-from pzazz.io.qp import read_qp
+from pzazz.io.qp import read_qp, stored_quantiles
 from pzazz.io.tables import existing_file, open_table, read_columns
 from pzazz.pdfs import PDFs, is_extrapolative
-from pzazz.quantiles import from_quantiles
+from pzazz.quantiles import MARKER_BELOW, from_quantiles, highest_redshift, valid_quantiles
 from pzazz.stored import Array
 
 _log = logging.getLogger("pzazz")
@@ -42,6 +42,7 @@ _OTHERS = ("z_phot", "flags", "extrapolative", "in_training", *_VARIANCES[0], *_
 _EAZY = ".data.fits"
 _NARROWEST = 0.001  # sigma / (1 + z); codes round their limits, at times onto the redshift itself
 _REACH = 4  # standard deviations
+_NEGLIGIBLE = 1e-3  # of a mixture's weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +119,7 @@ def _from_qp(path: str, id: str | None) -> Results:
             mean, sigma = (part.reshape(-1, 1) for part in data("loc", "scale"))
             found = _mixtures(mean, sigma, np.ones_like(mean))
         elif "data/locs" in file and "meta/quants" in file:
-            found = _quantiles(file["meta/quants"][()].ravel(), *data("locs"))
+            found = _quantiles(*stored_quantiles(file))
     found = found or _histograms(*read_qp(path)[:2])
     return _described(found, f"{path}[ancil]", id) if annotated else found
 
@@ -242,26 +243,30 @@ def _split_normals(z: Array, below: Array, above: Array) -> Results:
 
 
 def _mixtures(mean: Array, sigma: Array, weight: Array) -> Results:
-    used = weight > 0
-    valid = (mean > -1) & (mean < MAX_REDSHIFT) & (sigma > 0) & np.isfinite(sigma)
-    good = np.asarray(used.any(1) & (valid | ~used).all(1))
+    """Cut at z = 0. A source has failed if markers carry weight, or if nothing is left."""
+    weight = np.where(weight > 0, weight, 0)
+    marker = (mean == -1) | (mean <= MARKER_BELOW) | (mean >= MAX_REDSHIFT)
+    valid = ~marker & np.isfinite(mean) & (sigma > 0) & np.isfinite(sigma)
+    used = valid & (weight > 0) & (mean > -_REACH * sigma)
+    good = used.any(1) & (weight.sum(1, where=~valid) <= _NEGLIGIBLE * weight.sum(1))
     used &= good[:, None]
     mean, sigma, weight = np.where(used, mean, 0), np.where(used, sigma, 1), np.where(used, weight, 0)
 
     def mass(rows: Array, edges: Array) -> Array:
         return binned(edges, mean[rows], sigma[rows], weight[rows]) * good[rows, None]
 
-    return Results(len(mean), mass, *_extent((mean + _REACH * sigma)[used], (sigma / (1 + mean))[used]))
+    widths = sigma / (1 + np.maximum(mean, 0))
+    return Results(len(mean), mass, *_extent((mean + _REACH * sigma)[used], widths[used]))
 
 
 def _quantiles(levels: Array, z: Array) -> Results:
-    require(z.shape[1] == len(levels) > 1, "its quantiles do not match their levels. Write the file again.")
-    z = np.where(((np.diff(z) >= 0).all(1) & (z[:, -1] > 0) & (z[:, -1] < 99))[:, None], z, np.nan)
-
     def mass(rows: Array, edges: Array) -> Array:
         return np.nan_to_num(from_quantiles(levels, z[rows], edges))
 
-    return Results(len(z), mass, *_extent(z[:, -1], np.std(z, 1) / (1 + np.abs(np.median(z, 1)))))
+    inner = np.ma.masked_outside(z[valid_quantiles(levels, z)], MARKER_BELOW, MAX_REDSHIFT)
+    widths = inner.std(1) / (1 + np.abs(np.ma.median(inner, 1)))
+    end = np.array(highest_redshift(levels, z))
+    return Results(len(z), mass, *_extent(end, np.ma.filled(widths, np.nan)))
 
 
 def _extent(ends: Array, widths: Array) -> tuple[float, float]:

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from pzazz.catalog import MAX_REDSHIFT, Catalog, is_redshift
 from pzazz.errors import require, unknown
+from pzazz.grid import has_negative_probability
+from pzazz.quantiles import MARKER_ABOVE, MARKER_BELOW
 from pzazz.stored import Array
 
 if TYPE_CHECKING:
@@ -37,6 +39,16 @@ class Outcomes:
     inside68: Array | None = None
     inside95: Array | None = None
     band: str | None = None  # of the magnitudes
+
+    def __post_init__(self) -> None:
+        for name, values in self._arrays.items():
+            self._check_length(name, values)
+
+    def _check_length(self, name: str, values: Array) -> None:
+        require(
+            np.shape(values) == (len(self),),
+            f"expected {name} for {len(self):,} sources, found the shape {np.shape(values)}.",
+        )
 
     @classmethod
     def of(
@@ -80,14 +92,16 @@ class Outcomes:
         if weight is not None:
             valid = np.isfinite(found["weight"]) & (found["weight"] >= 0)
             require(valid.all(), f"{np.sum(~valid):,} weights are negative or not finite. Give 0 to leave a row out.")
-        # Markers such as -1, -99 and 99 are no estimates.
-        found["z_phot"][~((found["z_phot"] > -1) & (found["z_phot"] < MAX_REDSHIFT))] = np.nan
+        for name in found.keys() & {"z_phot", "z_mean"}:
+            found[name][~is_estimate(found[name])] = np.nan
         for level in _INTERVALS:
             low, high = found.pop(f"z_lo{level}", None), found.pop(f"z_hi{level}", None)
             if low is not None and high is not None:
-                found[f"inside{level}"] = (low <= z[rows]) & (z[rows] <= high)
+                stated = (low > MARKER_BELOW) & (high < MARKER_ABOVE)
+                found[f"inside{level}"] = stated & (low <= z[rows]) & (z[rows] <= high)
         if mass is not None:
             edges, mass = np.asarray(edges, float), aligned("the PDFs", mass)
+            require(mass.ndim == 2, f"expected PDFs of shape (n, bins), found {mass.shape}.")
             require(
                 edges.shape == (mass.shape[1] + 1,) and np.all(np.diff(edges) > 0),
                 f"PDFs of {mass.shape[1]} bins need {mass.shape[1] + 1} rising edges; found {edges.size}.",
@@ -135,6 +149,7 @@ class Outcomes:
 
     def mean(self, values: Array) -> float:
         """The weighted mean of a number for each source, leaving out NaN."""
+        self._check_length("values", values)
         known = ~np.isnan(values)
         if self.weight is None:
             total, count = np.sum(values[known]), np.count_nonzero(known)
@@ -144,6 +159,7 @@ class Outcomes:
 
     def ranked(self, values: Array) -> tuple[Array, Array]:
         """A number for each source in rising order, and the share of the weight up to and including each."""
+        self._check_length("values", values)
         if self.weight is None:
             return np.sort(values), np.arange(1, len(self) + 1) / len(self)
         order = np.argsort(values)
@@ -155,6 +171,7 @@ class Outcomes:
 
     def equal_shares(self, values: Array, bins: int) -> list[Array]:
         """The rows of each of `bins` groups of equal weight, by rising value. NaN comes last."""
+        self._check_length("values", values)
         n, order = len(self), np.argsort(values, kind="stable")
         steps = np.arange(1, bins)
         cuts = steps * (n // bins) + np.minimum(steps, n % bins)  # the first groups take the rows left over
@@ -162,6 +179,11 @@ class Outcomes:
             weight = self.weight[order] / self.weight.mean()
             cuts = np.searchsorted(np.cumsum(weight) - weight / 2, cuts)
         return np.split(order, cuts)
+
+
+def is_estimate(z: Array) -> Array:
+    """Which of the redshifts `z` are estimates. Markers such as -1, -99 and 99 are none."""
+    return (z > -1) & (z < MAX_REDSHIFT)
 
 
 def _floats(values: ArrayLike) -> Array:
@@ -172,6 +194,12 @@ def _judge_pdfs(z: Array, edges: Array, mass: Array) -> dict[str, Array]:
     """The fields of Outcomes that come from PDFs. Probability is even within a bin; a missing PDF is uniform."""
     rows, width = np.arange(len(z)), np.diff(edges)
     mass = np.where(np.isfinite(mass), mass, 0).astype(float)
+    if mass.min(initial=0) < 0:
+        require(
+            not has_negative_probability(mass).any(),
+            "some PDFs hold negative probabilities. Give NaN for a source without a PDF.",
+        )
+        mass = np.maximum(mass, 0)
     mass[mass.sum(1) <= 0] = width
     mass /= mass.sum(1, keepdims=True)
     on_grid = np.clip(z, edges[0], edges[-1])

@@ -1,0 +1,37 @@
+"""The sources that a spectrum shows to be stars."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pzazz.catalog import Catalog
+from pzazz.selection import Condition
+from pzazz.stored import Array
+
+STELLAR = 0.002  # |z|; 600 km/s
+_CLASS_COLUMNS = ("class", "spec_class", "specclass", "class_best", "spectype", "spec_type")
+
+
+def class_condition(names: Iterable[str]) -> Condition | None:
+    """STAR in the first of the columns `names` that is named for a spectrum's class, if any is."""
+    for name in names:
+        if name.lower() in _CLASS_COLUMNS:
+            return Condition(name, "==", "star")
+    return None
+
+
+def classed_as_star(catalog: Catalog, stars: Condition | None, strict: bool = False) -> Array:
+    """Which sources have the class of a star.
+
+    Parameters
+    ----------
+    catalog
+        It holds the condition's column.
+    stars
+        What marks a star, or None if nothing does.
+    strict
+        Test a column of numbers too. Otherwise it is passed over.
+    """
+    if stars is None or not (strict or catalog.column(stars.column).dtype.kind == "U"):
+        return np.zeros(len(catalog), bool)
+    return stars.holds(catalog.column(stars.column))
