@@ -107,7 +107,7 @@ def test_luminosity_and_the_chance_of_an_agn():
     grid = Grid.reaching(3)
     pdfs = PDFs.unflagged(grid, binned(grid.edges, np.array([1.0, 0.2, 1.0]), np.full(3, 0.03)))
     at = 4 * np.pi * Planck18.luminosity_distance([1.0, 0.23]).to_value("cm") ** 2 * np.array([2, 1.23]) ** -0.3
-    catalog = replace(relation(3), columns={"fx": np.array([1, 1e42 / at[1] / 1e-14, -99])})
+    catalog = replace(relation(3).without_redshifts(), columns={"fx": np.array([1, 1e42 / at[1] / 1e-14, -99])})
     found = XrayLuminosity("fx", 1.7, "1e-14 erg/(s cm2)")(catalog, pdfs)
     assert found["log_lx"][0] == pytest.approx(np.log10(1e-14 * at[0]), abs=0.003)
     assert found["log_lx_lo68"][0] < found["log_lx"][0] < found["log_lx_hi68"][0]

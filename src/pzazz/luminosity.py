@@ -1,4 +1,4 @@
-"""X-ray luminosities from a flux and a redshift PDF."""
+"""X-ray luminosities from a flux, and a spectrum's redshift or else a PDF."""
 
 import warnings
 from collections.abc import Mapping
@@ -10,9 +10,11 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.errors import InputError, require
 from pzazz.pdfs import PDFs
+from pzazz.stellar import has_stellar_spectrum
 from pzazz.stored import Array
 
 AGN_LOG_LUMINOSITY = 42
+_REDSHIFTS = {"log_lx": "z_phot", "log_lx_lo68": "z_lo68", "log_lx_hi68": "z_hi68"}
 _BRIGHTEST = 1e-6  # erg/s/cm2; only the Sun is brighter
 
 
@@ -41,13 +43,31 @@ class XrayLuminosity:
         _ = self._to_cgs
 
     def __call__(self, catalog: Catalog, pdfs: PDFs) -> dict[str, Array]:
-        """L rises with z, so its percentiles are those of z. All are NaN without a positive flux."""
+        """The luminosity columns. All are NaN without a positive flux.
+
+        A source with a spectrum is placed at its redshift. For others L rises with z, so its
+        percentiles are those of z. A star has no luminosity here, and no chance of passing 10^42.
+
+        Parameters
+        ----------
+        catalog
+            The sources, with the flux column and any spectroscopic redshifts and classes.
+        pdfs
+            Their PDFs, with `p_star` if the model gives it.
+        """
         log_flux = self._log_flux(catalog.column(self.column))
         log_z, log_area = self._table
-        names = {"log_lx": "z_phot", "log_lx_lo68": "z_lo68", "log_lx_hi68": "z_hi68"}
-        found = {name: log_flux + np.interp(np.log(pdfs.estimates[z]), log_z, log_area) for name, z in names.items()}
+        spectrum = catalog.has_redshift
+        p_star = np.where(spectrum, 0.0, pdfs.diagnostics.get("p_star", 0.0))
+        p_star[has_stellar_spectrum(catalog)] = 1
+        found = {}
+        for name, estimate in _REDSHIFTS.items():
+            z = np.where(spectrum, catalog.z, pdfs.estimates[estimate])
+            log_lx = log_flux + np.interp(np.log(z), log_z, log_area)
+            found[name] = np.where(p_star > 0.5, np.nan, log_lx)
         least_z = np.exp(np.interp(AGN_LOG_LUMINOSITY - log_flux, log_area, log_z))
-        return found | {"p_lx_above_42": 1 - pdfs.cdf(least_z)}
+        beyond = np.where(spectrum, np.heaviside(catalog.z - least_z, 0), 1 - pdfs.cdf(least_z))
+        return found | {"p_lx_above_42": (1 - p_star) * beyond}
 
     def _log_flux(self, column: Array) -> Array:
         require(column.dtype.kind in "iuf", f"the X-ray flux column {self.column!r} holds text, not numbers.")

@@ -64,8 +64,8 @@ def from_quantiles(levels: Array, z: Array, edges: Array) -> Array:
     valid, closed = valid_quantiles(levels, z), _closed(levels, z)
     cdf = np.full((len(z), len(edges)), np.nan)
     for row in np.flatnonzero(valid):
-        quantiles = (z[row], levels) if closed[row] else _with_tails(levels, z[row])
-        cdf[row] = np.interp(edges, *quantiles, 0, 1)
+        redshifts, below = (z[row], levels) if closed[row] else _with_tails(levels, z[row])
+        cdf[row] = np.interp(edges, redshifts, below, 0, 1)
     return np.diff(cdf)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.errors import InputError, require, unknown
 from pzazz.estimators.base import grid_of
-from pzazz.io.catalogs import CatalogSource
+from pzazz.io.catalogs import CatalogSource, column_names
 from pzazz.io.recognition import find
-from pzazz.io.tables import open_table
 from pzazz.repeats import merged_repeats
 from pzazz.sed.filters import load_filter
 from pzazz.selection import Condition
@@ -24,8 +23,7 @@ def star_condition(train: Any, given: str | None) -> Condition | None:
     """As given or, by default, a text column with one of the usual names for a spectrum's class."""
     if given is not None:
         return Condition.parse(given)
-    names = train.columns if isinstance(train, Catalog) else open_table(train).names
-    return class_condition(names)
+    return class_condition(column_names(train))
 
 
 def filter_curves(source: CatalogSource, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, str]:

@@ -20,6 +20,15 @@ def class_condition(names: Iterable[str]) -> Condition | None:
     return None
 
 
+def has_stellar_spectrum(catalog: Catalog) -> Array:
+    """Which sources of `catalog` are stars by their class, or by a redshift near 0.
+
+    A redshift of exactly 0 says nothing, since it often marks a source without a spectrum.
+    """
+    at_rest = (np.abs(catalog.z) < STELLAR) & (catalog.z != 0)
+    return at_rest | classed_as_star(catalog, class_condition(catalog.columns))
+
+
 def classed_as_star(catalog: Catalog, stars: Condition | None, strict: bool = False) -> Array:
     """Which sources have the class of a star.
 

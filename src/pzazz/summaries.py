@@ -128,7 +128,7 @@ def per_source(z: ArrayLike, sources: int) -> Array:
     sources
         How many sources there are.
     """
-    values = np.ma.filled(np.ma.asarray(z, float), np.nan)
+    values: Array = np.ma.filled(np.ma.asarray(z, float), np.nan)
     require(
         values.shape in ((), (1,), (sources,)),
         f"expected one redshift, or one for each of {sources:,} sources; found {values.shape}.",

@@ -54,6 +54,11 @@ def open_catalog(
     return _Tabled(open_table(source), reading, like, need_bands, read_z)
 
 
+def column_names(source: Any) -> list[str]:
+    """Those of a file or table; for a `Catalog`, those of its further columns."""
+    return list(source.columns if isinstance(source, Catalog) else open_table(source).names)
+
+
 class CatalogSource(ABC):
     """A catalogue that has been understood, but not yet read."""
 
