@@ -3,6 +3,7 @@
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.excess_noise import ExcessNoise
 from pzazz.features import FeatureMap, Features
 from pzazz.mixture import GaussianMixture
 from pzazz.stored import Array, Stored
@@ -10,8 +11,9 @@ from pzazz.stored import Array, Stored
 
 class Brightness(Stored):
     features: FeatureMap
-    prior: GaussianMixture  # supplies the band where it is missing
+    prior: GaussianMixture  # supplies the band where it is missing or noisy
     band: int
+    excess: ExcessNoise | None = None
 
     @classmethod
     def fit(cls, train: Catalog, rng: np.random.Generator) -> "Brightness":
@@ -22,7 +24,8 @@ class Brightness(Stored):
         low, high, end = np.nanquantile(magnitudes, [0.25, 0.75, 0.99], axis=0)
         detected = (train.with_bands(features.bands).flux > 3 * features.depth).mean(0)
         tail = np.where(detected >= 0.95 * detected.max(), (end - high) / np.maximum(high - low, 1e-6), np.inf)
-        return cls(features, GaussianMixture.fit(magnitudes[:3000], 1, rng, iterations=8), int(tail.argmin()))
+        prior = GaussianMixture.fit(magnitudes[:3000], 1, rng, iterations=8)
+        return cls(features, prior, int(tail.argmin()), ExcessNoise.fit(features, train))
 
     @property
     def name(self) -> str:
@@ -30,6 +33,7 @@ class Brightness(Stored):
 
     def __call__(self, catalog: Catalog) -> Array:
         magnitudes = self.features.magnitudes(catalog)[0]
-        missing = np.isnan(magnitudes[:, self.band])
-        magnitudes[missing] = self.prior.filled(magnitudes[missing])
+        excess = np.zeros_like(magnitudes) if self.excess is None else self.excess(catalog)
+        unsure = np.isnan(magnitudes[:, self.band]) | (excess[:, self.band] > 0)
+        magnitudes[unsure] = self.prior.filled(magnitudes[unsure], excess[unsure])
         return magnitudes[:, self.band]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.excess_noise import ExcessNoise
 from pzazz.features import FeatureMap, Features
 from pzazz.folds import held_out_rows
 from pzazz.mixture import GaussianMixture
@@ -20,6 +21,7 @@ class Coverage(Stored):
     threshold: float
     brightest: Array
     faintest: Array
+    excess: ExcessNoise | None = None
 
     @classmethod
     def fit(cls, train: Catalog) -> "Coverage":
@@ -31,11 +33,14 @@ class Coverage(Stored):
         held = held_out_rows(train, 0.3, rng)
         components = int(np.clip(len(x) // (25 * x.shape[1]), 1, 10))
         density = GaussianMixture.fit(rng.permutation(x[~held])[:5000], components, rng, iterations=20)
-        threshold = float(np.quantile(density.surprise(x[held]), 1 - FALSE_ALARMS))
+        excess = ExcessNoise.fit(features, train)
+        surprise = density.surprise(x[held], excess(train[held]))
+        threshold = float(np.quantile(surprise, 1 - FALSE_ALARMS))
         brightest, faintest = np.nanquantile(x, [0.001, 0.999], axis=0)
-        return cls(features, density, threshold, brightest - _MARGIN, faintest + _MARGIN)
+        return cls(features, density, threshold, brightest - _MARGIN, faintest + _MARGIN, excess)
 
     def outside(self, catalog: Catalog) -> Array:
         x = self.features(catalog)
         beyond = ((x < self.brightest) | (x > self.faintest)).sum(1) > np.isfinite(x).sum(1) / 2
-        return beyond | (self.density.surprise(x) > self.threshold)
+        excess = None if self.excess is None else self.excess(catalog)
+        return beyond | (self.density.surprise(x, excess) > self.threshold)

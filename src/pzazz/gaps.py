@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pzazz.catalog import Catalog
+from pzazz.excess_noise import ExcessNoise
 from pzazz.features import FeatureMap, Features
 from pzazz.mixture import GaussianMixture
 from pzazz.stored import Array, Stored
@@ -21,13 +22,17 @@ class FilledFeatures(Stored):
     prior: GaussianMixture
     indicated: Array  # the inputs that have an indicator
     deviates: Array
+    excess: ExcessNoise | None = None
 
     @classmethod
     def fit(cls, features: Features, train: Catalog, rng: np.random.Generator) -> "FilledFeatures":
         feature_map = features.fit(train)
         gaps = np.isnan(feature_map.inputs(train)[0]).sum(0) * feature_map.matrix.any(1)
         deviates = normal_deviates(_VERSIONS, len(gaps), rng)
-        return cls(feature_map, gap_prior(feature_map, train, rng), np.flatnonzero(gaps >= _COMMON_GAP), deviates)
+        prior, indicated = gap_prior(feature_map, train, rng), np.flatnonzero(gaps >= _COMMON_GAP)
+        # Trees are grown on copies perturbed by their errors, so they hold all but the largest.
+        excess = ExcessNoise.fit(feature_map, train, quantile=0.9)
+        return cls(feature_map, prior, indicated, deviates, excess)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -41,13 +46,17 @@ class FilledFeatures(Stored):
         return self._featured(self.prior.filled(values)[None], values, catalog)[0]
 
     def versions(self, catalog: Catalog) -> Iterator[tuple[Array, Array]]:
-        """Rows, and their features (versions, rows, features): one version, or many for a gap that training lacked."""
+        """Rows, and their features (versions, rows, features): one version, or many for noise or a gap that training lacked."""
         values = self.features.inputs(catalog)[0]
-        strange = np.delete(np.isnan(values) & self.features.matrix.any(1), self.indicated, 1).any(1)
+        excess = np.zeros_like(values) if self.excess is None else self.excess(catalog)
+        unfamiliar = np.isnan(values)
+        unfamiliar[:, self.indicated] = False
+        strange = (unfamiliar | (excess > 0)) @ self.features.matrix.any(1)
         usual = values[~strange]
         yield np.flatnonzero(~strange), self._featured(self.prior.filled(usual)[None], usual, catalog[~strange])
         if strange.any():
-            nodes = self.prior.nodes(values[strange], np.zeros_like(values[strange]), self.deviates)
+            sigma = np.zeros_like(values[strange])
+            nodes = self.prior.nodes(values[strange], sigma, self.deviates, excess[strange])
             yield np.flatnonzero(strange), self._featured(nodes, values[strange], catalog[strange])
 
     def _featured(self, points: Array, values: Array, catalog: Catalog) -> Array:

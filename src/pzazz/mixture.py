@@ -1,4 +1,8 @@
-"""A variational Bayesian Gaussian mixture whose points may lack coordinates (NaN)."""
+"""A variational Bayesian Gaussian mixture whose points may lack coordinates (NaN).
+
+A point may also have `noise`: standard deviations beyond the scatter that the mixture holds. A gap
+is the limit of infinite noise, and one piece of algebra serves both.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -19,7 +23,7 @@ _LN_2PI = np.log(2 * np.pi)
 
 
 class _Gaps(NamedTuple):
-    """The r rows that lack coordinates, at most u each, and what each component says of those."""
+    """The r rows with missing or noisy coordinates, at most u each, and what each component says of those."""
 
     rows: Array  # (r,)
     counts: Array  # (r,)
@@ -65,61 +69,66 @@ class GaussianMixture(Stored):
         mixture = _maximised(*sums)[0]
         return cls(mixture.weights, center + scale * mixture.means, mixture.covariances * np.outer(scale, scale))
 
-    def log_density(self, x: Array) -> Array:
+    def log_density(self, x: Array, noise: Array | None = None) -> Array:
         """ln p(x), over the coordinates that each point has."""
-        return np.concatenate([self._posterior(given)[0] for _, given in self._conditioned(x)])
+        return np.concatenate([self._posterior(given)[0] for _, given in self._conditioned(x, noise)])
 
     def memberships(self, x: Array) -> Array:
         """Points by components: the probability of belonging to each."""
         return np.concatenate([self._posterior(given)[1].T for _, given in self._conditioned(x)])
 
-    def entropy(self, x: Array) -> Array:
+    def entropy(self, x: Array, noise: Array | None = None) -> Array:
         """The usual -ln p in a component, over the coordinates that each point has. It carries the density's unit."""
-        return np.concatenate([self._entropy(x[block], given) for block, given in self._conditioned(x)])
+        blockwise = self._conditioned(x, noise)
+        return np.concatenate([self._entropy(x[block], given) for block, given in blockwise])
 
-    def surprise(self, x: Array) -> Array:
+    def surprise(self, x: Array, noise: Array | None = None) -> Array:
         """-ln p(x) less what is usual, on a scale that does not depend on which coordinates a point has."""
-        found = [-self._posterior(given)[0] - self._entropy(x[block], given) for block, given in self._conditioned(x)]
+        blockwise = self._conditioned(x, noise)
+        found = [-self._posterior(given)[0] - self._entropy(x[block], given) for block, given in blockwise]
         return np.concatenate(found) / np.sqrt(np.maximum(np.isfinite(x).sum(1), 1) / 2)
 
     def _entropy(self, x: Array, given: _Conditioned) -> Array:
         return self.weights @ given.log_volume + np.isfinite(x).sum(1) / 2
 
-    def slopes(self, x: Array) -> tuple[Array, Array, Array]:
+    def slopes(self, x: Array, noise: Array | None = None) -> tuple[Array, Array, Array]:
         """ln p(x), the memberships, and -d ln p / dx."""
         found = []
-        for _, given in self._conditioned(x):
+        for _, given in self._conditioned(x, noise):
             log_density, member = self._posterior(given)
             found.append((log_density, member.T, np.einsum("kn,knd->nd", member, given.offset @ self.precisions)))
         log_densities, members, pulls = map(np.concatenate, zip(*found, strict=True))
         return log_densities, members, pulls
 
-    def filled(self, x: Array) -> Array:
-        """`x` with each gap at its conditional mean."""
-        x, incomplete = x.copy(), np.flatnonzero(np.isnan(x).any(1))
-        for block, given in self._conditioned(x[incomplete]) if len(incomplete) else ():
-            rows = incomplete[block]
-            mean = np.einsum("kn,knd->nd", self._posterior(given)[1], given.offset + self.means[:, None])
-            x[rows] = np.where(np.isnan(x[rows]), mean, x[rows])
-        return x
+    def filled(self, x: Array, noise: Array | None = None) -> Array:
+        """`x` with each missing or noisy coordinate at its conditional mean."""
+        return self.moments(x, noise)[0]
 
-    def nodes(self, x: Array, sigma: Array, deviates: Array) -> Array:
+    def moments(self, x: Array, noise: Array | None = None) -> tuple[Array, Array]:
+        """The conditional mean and variance of every coordinate; `x` and 0 where it is exact."""
+        mean, variance = x.copy(), np.zeros(x.shape)
+        for rows, given in self._incomplete(x, noise):
+            member = self._posterior(given)[1]
+            _pool(rows, member, self.means, given.offset.mT, *given.gaps[1:], mean, variance)
+        return mean, variance
+
+    def nodes(self, x: Array, sigma: Array, deviates: Array, noise: Array | None = None) -> Array:
         """Equally weighted points (K, n, d) that stand for each x with noise `sigma` and its gaps integrated over.
 
         `deviates` (K, d) are standard normal, the second half mirroring the first. Each mirrored pair takes its gaps
         from one component, and the pairs are shared out in proportion to the memberships.
+        `sigma` scatters a coordinate about its value; one with `noise` is drawn from its posterior.
         """
-        sigma = np.where(np.isnan(x), 0, sigma)
+        sigma = np.where(_unknown(x, noise), 0, sigma)
         points = x + sigma * deviates[:, None]
         levels = np.tile((np.arange(len(deviates) // 2) + 0.5) / (len(deviates) // 2), 2)
-        incomplete = np.flatnonzero(np.isnan(x).any(1))
-        for block, given in self._conditioned(x[incomplete]):
+        for incomplete, given in self._incomplete(x, noise):
             below = self._posterior(given)[1].cumsum(0)[:-1]
             for count in np.unique(given.gaps.counts):
                 alike = given.gaps.counts == count
                 rows, at = given.gaps.rows[alike], given.gaps.at[alike, :count]
                 covariance = given.gaps.covariance[:, alike, :count, :count]
-                source, each = incomplete[block][rows], np.arange(len(rows))
+                source, each = incomplete[rows], np.arange(len(rows))
                 # Given the rest, a gap moves by -covariance x precision x their noise, and by its own scatter.
                 response = -covariance @ self.precisions[:, at] * sigma[source][:, None]
                 np.put_along_axis(response, at[None, :, None], np.linalg.cholesky(covariance), 3)
@@ -138,24 +147,34 @@ class GaussianMixture(Stored):
     def _log_volumes(self) -> Array:
         return np.linalg.slogdet(2 * np.pi * self.covariances)[1] / 2
 
-    def _conditioned(self, x: Array) -> Iterator[tuple[slice, _Conditioned]]:
+    def _incomplete(self, x: Array, noise: Array | None) -> Iterator[tuple[Array, _Conditioned]]:
+        """Blocks of the rows that have a missing or noisy coordinate."""
+        rows = np.flatnonzero(_unknown(x, noise).any(1))
+        if len(rows):
+            for block, given in self._conditioned(x[rows], None if noise is None else noise[rows]):
+                yield rows[block], given
+
+    def _conditioned(self, x: Array, noise: Array | None = None) -> Iterator[tuple[slice, _Conditioned]]:
         # Beside a GPU the threads are held up by the interpreter, not the cache, so fewer and longer calls are quicker.
         size = max(_BLOCK, current_device().block // 16 // self.means.size) if current_device().jax else _BLOCK
-        return ((block, self._condition(x[block])) for block in blocks(len(x), size))
+        for block in blocks(len(x), size):
+            yield block, self._condition(x[block], None if noise is None else noise[block])
 
-    def _condition(self, x: Array) -> _Conditioned:
+    def _condition(self, x: Array, noise: Array | None = None) -> _Conditioned:
         """Works with precisions, so that u gaps cost one u x u inverse however many coordinates there are."""
         x = np.ascontiguousarray(x.T, float)  # NumPy is quickest along the long axis
         missing, offset = np.isnan(x), x - self.means[:, :, None]
         offset[:, missing] = 0
+        variance = np.zeros(x.shape) if noise is None else np.ascontiguousarray(noise.T, float) ** 2
+        variance[missing] = np.inf
         pull = self.precisions @ offset
         distance = np.einsum("kdn,kdn->kn", offset, pull)
         log_volume = np.repeat(self._log_volumes[:, None], x.shape[1], 1)
-        counts = missing.sum(0)
+        counts = np.count_nonzero(variance, 0)
         rows, most = np.flatnonzero(counts), counts.max(initial=0)
         at, covariance = np.zeros((len(rows), most), int), np.zeros((len(offset), len(rows), most, most))
         if len(rows):
-            _close_gaps(missing, rows, self.precisions, pull, at, covariance, offset, distance, log_volume)
+            _close_gaps(variance, rows, self.precisions, pull, at, covariance, offset, distance, log_volume)
         return _Conditioned(
             -distance / 2 - log_volume, log_volume, offset.mT, _Gaps(rows, counts[rows], at, covariance)
         )
@@ -180,9 +199,13 @@ class GaussianMixture(Stored):
         return log_density.sum(), member.sum(1), (full @ member[:, :, None])[:, :, 0], second
 
 
+def _unknown(x: Array, noise: Array | None) -> Array:
+    return np.isnan(x) if noise is None else np.isnan(x) | (noise > 0)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _close_gaps(
-    missing: Array,
+    variance: Array,
     rows: Array,
     precisions: Array,
     pull: Array,
@@ -192,18 +215,25 @@ def _close_gaps(
     distance: Array,
     log_volume: Array,
 ) -> None:
-    """Fills `at` and `covariance`, and moves the last three to where each gap is at its conditional mean."""
+    """Fills `at` and `covariance`, and moves the last three to where each gap is at its conditional mean.
+
+    Over the coordinates u with a noise `variance` V, the covariance is (P_uu + 1 / V)^-1.
+    """
     for r, i in enumerate(rows):
-        count = 0
-        for a in range(len(missing)):
-            if missing[a, i]:
+        count, noise_volume = 0, 0.0
+        for a in range(len(variance)):
+            if variance[a, i] > 0:
                 at[r, count] = a
                 count += 1
+                if np.isfinite(variance[a, i]):
+                    noise_volume += (np.log(variance[a, i]) + _LN_2PI) / 2
         for k in range(len(precisions)):
+            log_volume[k, i] += noise_volume
             inverse = covariance[k, r]
             for a in range(count):
                 for b in range(count):
                     inverse[a, b] = precisions[k, at[r, a], at[r, b]]
+                inverse[a, a] += 1 / variance[at[r, a], i]
             for p in range(count):  # Gauss-Jordan, in place; the pivots multiply to the determinant
                 pivot, inverse[p, p] = inverse[p, p], 1.0
                 log_volume[k, i] += (np.log(pivot) - _LN_2PI) / 2
@@ -218,8 +248,31 @@ def _close_gaps(
                 shift = 0.0
                 for b in range(count):
                     shift += inverse[a, b] * pull[k, at[r, b], i]
-                offset[k, at[r, a], i] = -shift
+                offset[k, at[r, a], i] -= shift
                 distance[k, i] -= shift * pull[k, at[r, a], i]
+
+
+@njit(cache=True, nogil=True)
+def _pool(
+    rows: Array,
+    member: Array,
+    means: Array,
+    offset: Array,
+    counts: Array,
+    at: Array,
+    covariance: Array,
+    mean: Array,
+    variance: Array,
+) -> None:
+    """Fills the last two, at each gap, with the moments of the components taken together."""
+    for r, i in enumerate(rows):
+        for u in range(counts[r]):
+            a, first, second = at[r, u], 0.0, 0.0
+            for k in range(len(member)):
+                value = means[k, a] + offset[k, a, r]
+                first += member[k, r] * value
+                second += member[k, r] * (value**2 + covariance[k, r, u, u])
+            mean[i, a], variance[i, a] = first, max(second - first**2, 0.0)
 
 
 @njit(cache=True, nogil=True)

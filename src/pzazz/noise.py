@@ -45,9 +45,9 @@ class NoiseModel(Stored):
             spanned[:, b] = (m >= x[0]) & (m <= x[-1])
         return log_error, spanned
 
-    def scaled(self, catalog: Catalog) -> Array:
-        """Residuals over their scatter; all NaN for a source whose errors are unlike any in training."""
-        residual = self.residuals(catalog)[0] / self.scatter
+    def scaled(self, catalog: Catalog, trust: Array | float = 1.0) -> Array:
+        """Residuals over their scatter, times `trust`; all NaN if they are unlike any in training."""
+        residual = trust * self.residuals(catalog)[0] / self.scatter
         strange = np.nansum(residual**2, 1) > _STRANGE**2 * np.isfinite(residual).sum(1)
         return np.where(strange[:, None], np.nan, residual)
 

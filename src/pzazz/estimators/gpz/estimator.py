@@ -1,6 +1,7 @@
 """GPz's settings, and its fit."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, islice
 from threading import Lock
@@ -19,6 +20,7 @@ from pzazz.estimators.gpz.inputs import GPzInputs
 from pzazz.estimators.gpz.model import GPzModel
 from pzazz.estimators.gpz.optimisation import Problem, optimised, optimised_together
 from pzazz.estimators.gpz.sample import Sample
+from pzazz.excess_noise import ExcessNoise
 from pzazz.features import Features
 from pzazz.folds import held_out_rows
 from pzazz.gaps import normal_deviates
@@ -135,6 +137,8 @@ class GPz(Estimator):
             Problem(start, learning, validation, nodes),
             normal_deviates(self.nodes, values.shape[1], rng),
         )
+        # Only now, since the training set's own noise is learnt with the rest of its scatter.
+        inputs = replace(inputs, excess=ExcessNoise.fit(inputs.features, train))
         return _Posed(problem, grid_of(train), train.label, inputs, trend, deviates)
 
     def _optimised(self, problems: list[Problem]) -> list[tuple[Parameters, int]]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.excess_noise import ExcessNoise
 from pzazz.features import FeatureMap, Features
 from pzazz.gaps import gap_prior
 from pzazz.mixture import GaussianMixture
@@ -16,7 +17,8 @@ class GPzInputs(Stored):
     prior: GaussianMixture  # of the feature map's inputs; says what a missing one may be
     center: Array
     whitening: Array  # the feature map's inputs by GPz's
-    input_noise: bool
+    input_noise: bool  # integrate over the whole of each error
+    excess: ExcessNoise | None = None  # or else over what the training set lacked
 
     @classmethod
     def fit(
@@ -37,11 +39,17 @@ class GPzInputs(Stored):
     def read(self, catalog: Catalog) -> tuple[Array, Array, Array]:
         """The feature map's inputs, the noise to integrate over, and which rows have any noise or gap."""
         values, sigma = self.features.inputs(catalog)
-        sigma = sigma * self.input_noise
+        if not self.input_noise:
+            sigma = np.zeros_like(sigma) if self.excess is None else self.excess(catalog)
         return values, sigma, (np.isnan(values) | (sigma > 0)) @ self.whitening.any(1)
 
     def nodes(self, catalog: Catalog, values: Array, sigma: Array, deviates: Array | None = None) -> Array:
         """(nodes, sources, dimensions); without deviates, the one node at each source's mean."""
-        points = self.prior.filled(values)[None] if deviates is None else self.prior.nodes(values, sigma, deviates)
+        if deviates is None:
+            points = self.prior.filled(values)[None]
+        elif self.input_noise:
+            points = self.prior.nodes(values, sigma, deviates)
+        else:
+            points = self.prior.nodes(values, np.zeros_like(sigma), deviates, noise=sigma)
         points = self.features.bounded(points, catalog)
         return np.clip((points - self.center) @ self.whitening, -_FARTHEST, _FARTHEST)

@@ -1,4 +1,4 @@
-"""What the networks see: scaled features, marks for gaps, and how unusual each error is."""
+"""What the networks see: scaled features, marks for gaps and excess noise, and how unusual each error is."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.excess_noise import ExcessNoise
 from pzazz.features import FeatureMap, Features
 from pzazz.gaps import gap_prior
 from pzazz.mixture import GaussianMixture
@@ -13,6 +14,7 @@ from pzazz.noise import NoiseModel
 from pzazz.stored import Array, Stored
 
 _REACH = 5.0  # scaled inputs are bent so as never to pass this
+_DOUBT = 0.1  # mag; the scale of the input that says how uncertain a band is
 
 
 class NetworkInputs(Stored):
@@ -21,6 +23,7 @@ class NetworkInputs(Stored):
     matrix: Array  # the feature map's inputs by its features and the magnitudes less their mean, scaled
     center: Array
     noise: NoiseModel | None
+    excess: ExcessNoise | None = None
 
     @classmethod
     def fit(cls, features: Features, train: Catalog, errors: bool, rng: np.random.Generator) -> "NetworkInputs":
@@ -34,16 +37,31 @@ class NetworkInputs(Stored):
         low, center, high = np.percentile(x, [16, 50, 84], axis=0)
         scale = np.maximum((high - low) / 2, np.maximum(0.3 * x.std(0), 1e-6))
         noise = NoiseModel.fit(train) if errors else None
-        return cls(feature_map, prior, matrix / scale, center / scale, noise if noise and len(noise.bands) else None)
+        noise = noise if noise and len(noise.bands) else None
+        excess = ExcessNoise.fit(feature_map, train)
+        return cls(feature_map, prior, matrix / scale, center / scale, noise, excess)
 
     def __call__(self, catalog: Catalog, hidden: Array | None = None) -> Array:
         """Sources by inputs, the errors last. `hidden` marks further gaps among the feature map's inputs."""
         values = self.features.inputs(catalog)[0]
         values = values if hidden is None else np.where(hidden, np.nan, values)
-        filled = self.features.bounded(self.prior.filled(values), catalog)
-        parts: list[Any] = [_bent(filled @ self.matrix - self.center), np.isnan(values)]
+        excess = None if self.excess is None else self.excess(catalog)
+        filled, variance = self.prior.moments(values, excess)
+        parts: list[Any] = [_bent(self.features.bounded(filled, catalog) @ self.matrix - self.center)]
+        # The share of each value that comes from the other bands: 1 for a gap, and nearly 1 for a
+        # very noisy band, which the networks therefore cannot take for more than a gap.
+        borrowed = np.isnan(values).astype(float)
+        if excess is None:
+            parts.append(borrowed)
+        else:
+            noisy = (excess > 0) & ~np.isnan(values)
+            borrowed[noisy] = np.maximum(1 - variance[noisy] / excess[noisy] ** 2, 0)
+            doubt = np.sqrt(variance[:, : len(self.features.bands)])
+            parts += [borrowed, doubt / (doubt + _DOUBT)]
         if self.noise is not None:
-            scaled = np.where(np.isnan(values[:, self.noise.bands]), np.nan, self.noise.scaled(catalog))
+            bands = self.noise.bands
+            scaled = self.noise.scaled(catalog, trust=np.where(np.isnan(values), 1, 1 - borrowed)[:, bands])
+            scaled[np.isnan(values[:, bands])] = np.nan
             parts += [_bent(np.nan_to_num(scaled)), np.isfinite(scaled).any(1, keepdims=True)]
         return np.hstack(parts, dtype=np.float32)
 
@@ -53,6 +71,11 @@ class NetworkInputs(Stored):
 
     def without_errors(self) -> "NetworkInputs":
         return replace(self, noise=None)
+
+    def with_noise(self, train: Catalog, rng: np.random.Generator) -> Array:
+        """The inputs of a copy with further, stated noise."""
+        assert self.excess is not None
+        return self(self.excess.degraded(train, rng))
 
     def with_gaps(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Array:
         """The inputs with gaps made at random: single ones, runs of neighbours, and the target's own patterns."""

@@ -13,7 +13,7 @@ from pzazz.stored import Array
 
 _STEPS_A_CALL = 50
 _MASK_ROWS = 4096  # dropout masks are windows onto this many random rows, since drawing them costs more than the step
-_WITH_GAPS = 0.12  # of each batch
+_DEGRADED = 0.26  # the share of each batch that has gaps or further noise
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Examples:
-    x: Array  # (copies x sources, inputs): the sources as they are, then copies of them with gaps
+    x: Array  # (copies x sources, inputs): the sources as they are, then copies with gaps or noise
     y: Array
     weight: Array
 
@@ -56,7 +56,7 @@ def trained(layers: Layers, examples: Examples, rows: Array, schedule: Schedule,
     with jax.default_device(None if current_device().jax else jax.devices("cpu")[0]):
         state, masks = (layers, optimiser.init(layers)), jax.device_put(masks)
         for drawn, rate in zip(rows[turns].reshape(shape), rates, strict=True):
-            copy = (rng.random(drawn.shape) < _WITH_GAPS) * rng.integers(1, len(examples.x) // sources, drawn.shape)
+            copy = (rng.random(drawn.shape) < _DEGRADED) * rng.integers(1, len(examples.x) // sources, drawn.shape)
             steps = (
                 examples.x[drawn + sources * copy],
                 examples.y[drawn],
