@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pzazz import __version__
 from pzazz.grid import Grid
 from pzazz.io.catalogs import CatalogSource
+from pzazz.io.formats.base import reading_errors
 from pzazz.io.models import model_bytes
 from pzazz.io.parts import PartFolder
 from pzazz.io.predictions import Outputs, Rows, names_folder
@@ -79,7 +80,11 @@ def write_partitions(
 def _join(folders: Sequence[PartFolder], parts: int, outputs: Outputs, grid: Grid) -> None:
     with outputs.writer(grid) as write:
         for number in track(range(parts), "Joining", parts):
-            with pq.ParquetFile(folders[0].part(number)) as file:
+            part = folders[0].part(number)
+            with (
+                reading_errors(str(part)),
+                pq.ParquetFile(part, page_checksum_verification=True) as file,
+            ):
                 table = file.read(use_threads=False).combine_chunks()
             batch = next(iter(table.to_batches()), None) or pa.RecordBatch.from_pylist([], table.schema)
             write(Rows(batch, read_stored(folders[1].part(number), outputs.form) if outputs.pdfs else None))

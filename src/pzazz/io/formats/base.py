@@ -3,10 +3,8 @@
 A column is a NumPy array of floats (NaN in gaps), of text ("" in gaps), or of integers or booleans (masked in gaps).
 """
 
-import csv
 import gzip
 import re
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -106,6 +104,19 @@ def open_bytes(path: Path) -> BufferedIOBase:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
+def verify_rest(file: BufferedIOBase) -> None:
+    """Read a compressed file to its end, where the checksum of all that it gave is tested.
+
+    Parameters
+    ----------
+    file : BufferedIOBase
+        From `open_bytes`.
+    """
+    if isinstance(file, gzip.GzipFile):
+        while file.read(2**20):
+            pass
+
+
 def pick_table(tables: Sequence[tuple[str | None, int]], choice: str | None, numbers: Sequence[int] = ()) -> int:
     """The index, among a file's tables (name, rows), of the one chosen by name or number, or else the catalogue.
 
@@ -136,7 +147,7 @@ def reading_errors(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    except (OSError, EOFError, ValueError, csv.Error, zlib.error, pa.ArrowException) as error:
+    except Exception as error:  # on damaged bytes, the libraries raise errors of every kind
         cause = "".join(filter(str.isprintable, str(error)[:200])).rstrip(".")
         raise InputError(
             f"{name}: cannot read the table ({cause}). Check that it is whole and in the format that its ending names."

@@ -17,6 +17,7 @@ import pyarrow.csv as arrow_csv
 from pzazz.errors import InputError, require
 from pzazz.io.formats.arrow import to_arrow, whole
 from pzazz.io.formats.base import TableSource, WriteBatch, open_bytes, parse_floats, rechunk, to_text
+from pzazz.io.formats.hidden import check_comment, check_not_zeroed, check_quotes
 from pzazz.io.formats.layout import FORMULA, find_layout
 
 _BLOCK_BYTES = 2**20
@@ -26,6 +27,8 @@ _BLANK_ROW = re.compile(_QUOTED + rb"|(?<![^\r\n])[ \t,;|\x1a]+(?![^\r\n])")
 _RECORD = re.compile(rb"(?:#[^\r\n]*|(?:" + _QUOTED + rb'|"|[^"\r\n]+)*)(?:\r\n?|\n|$)')
 _FIELD = re.compile(rb'(?:"[^"]*")+|\S+')
 _CODE = r"^(0\d+|-?\d{16,})$"  # digits that a float would damage
+# A signed number or angle, such as -02:12:21.0 or +2d12m21s, calls no function.
+_SIGNED = r"""^[+-]\.?\d[\d.,: dhms\x{b0}\x{2032}\x{2033}'"]*([eE][+-]?\d+)?$"""
 _SUMMARY_ROW = r"(?i)^\s*(grand total|totals?|sum|average)\W*$"
 _TYPES = [pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string()]
 _ID_TYPES = [pa.int64(), pa.uint64(), pa.string()]
@@ -40,6 +43,16 @@ class CsvTable(TableSource):
         text = [line.removeprefix(BOM_UTF8).decode(errors="replace") for line in lines]
         self._layout = find_layout(text)
         self.names, self._start = self._layout.names, sum(map(len, lines[: self._layout.skip]))
+        for line in lines[: self._layout.skip]:
+            if not line.removeprefix(BOM_UTF8).startswith(b"#"):
+                self._check_quotes(line)
+        # Under a header that is itself a comment, the first rows may look like comments too.
+        above = [line.rstrip(b"\r\n") for line in lines[1 : self._layout.skip] if line.strip()]
+        if above and above[-1].startswith(b"#"):
+            check_comment(above[-1], self._layout.delimiter, len(self.names))
+
+    def _check_quotes(self, text: bytes) -> None:
+        check_quotes(text, self._layout.delimiter, len(self.names))
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole rows, without comments, and with one delimiter between fields."""
@@ -48,17 +61,16 @@ class CsvTable(TableSource):
             while block := file.read(_BLOCK_BYTES) + file.readline():
                 if b'"' in block and block.count(b'"') % 2:  # a quoted value runs on to a later line
                     block += b"".join(_to_closing_quote(file))
+                check_not_zeroed(block)
                 if b"#" in block:
                     block = _COMMENT.sub(self._without_comment, block)
                 yield _single_spaced(block) if self._layout.delimiter == " " else block
 
     def _without_comment(self, match: re.Match[bytes]) -> bytes:
-        text, delimiter = match[0].decode(errors="replace"), self._layout.delimiter
-        require(
-            delimiter == " " or not re.match(r"#\d", text) or text.count(delimiter) != len(self.names) - 1,
-            f"the line {text[:40]!r} may be a comment or a row. Delete it, or put its first value in quotes.",
-        )
-        return match[0] if text[0] == '"' else b""
+        if match[0].startswith(b'"'):
+            return match[0]
+        check_comment(match[0], self._layout.delimiter, len(self.names))
+        return b""
 
     def _parse(self, block: bytes, types: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
         places = {name: str(self.names.index(name)) for name in types}
@@ -90,6 +102,9 @@ class CsvTable(TableSource):
             columns = None
             with suppress(pa.ArrowInvalid):
                 columns = self._parse(block, types)
+            rows = max(map(len, columns.values())) if columns else 0
+            if b'"' in block and rows < _count_lines(block):
+                self._check_quotes(block)
             if columns is None or all(column.null_count for column in columns.values()):
                 try:
                     raw = self._parse(_BLANK_ROW.sub(without_blank, block), dict.fromkeys(types, pa.binary()))
@@ -132,6 +147,15 @@ class CsvTable(TableSource):
             for columns in self._columns(dict(zip(names, schema.types, strict=True)), id is not None)
         )
         return rechunk(batches, schema, size)
+
+
+def _count_lines(block: bytes) -> int:
+    codes = np.frombuffer(block, np.uint8)
+    feeds = codes == ord("\n")
+    ends = np.count_nonzero(feeds[:-1])
+    if b"\r" in block:
+        ends += np.count_nonzero((codes[:-1] == ord("\r")) & ~feeds[1:])
+    return int(ends) + 1
 
 
 def _to_closing_quote(lines: Iterator[bytes]) -> Iterator[bytes]:
@@ -188,7 +212,10 @@ read = CsvTable
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     def guarded(column: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1") if column.type == pa.string() else column
+        if column.type != pa.string():
+            return column
+        marked = pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1")
+        return pc.if_else(pc.match_substring_regex(column, _SIGNED), column, marked)
 
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow(guarded(to_arrow(np.array(schema.names))).to_pylist())

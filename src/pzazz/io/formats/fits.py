@@ -10,7 +10,14 @@ import pyarrow as pa
 from astropy.io import fits
 
 from pzazz.errors import InputError, require
-from pzazz.io.formats.base import TableSource, WriteBatch, open_bytes, pick_table, spans
+from pzazz.io.formats.base import (
+    TableSource,
+    WriteBatch,
+    open_bytes,
+    pick_table,
+    spans,
+    verify_rest,
+)
 from pzazz.io.formats.spool import Spool, spooling
 from pzazz.stored import Array
 
@@ -20,6 +27,12 @@ BLOCK = 2880
 class FitsTable(TableSource):
     def __init__(self, path: Path, choice: str | None = None) -> None:
         self._path = path
+        with open_bytes(path) as file:
+            # Astropy would unpack the header of a compressed file whose rows are then read packed.
+            require(
+                file.read(6) == b"SIMPLE",
+                "it does not start as FITS does. Unpack it or, for gzip, add .gz to its name.",
+            )
         with _header_errors(), fits.open(path, memmap=False) as hdus:
             numbers = [at for at, hdu in enumerate(hdus) if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
             tables = [(hdus[at].name, hdus[at].header["NAXIS2"]) for at in numbers]
@@ -45,6 +58,8 @@ class FitsTable(TableSource):
                 length = header["NAXIS1"] * header["NAXIS2"]
                 data = file.read(length)
                 require(len(data) == length, "the file ends before its last row. Copy or download it again.")
+                if rows.stop == self.rows:
+                    verify_rest(file)
                 if coded:
                     part = self._kind.fromstring(header.tostring().encode() + data + bytes(-length % BLOCK), uint=True)
                 stored = part.data.view(np.ndarray) if coded else np.frombuffer(data, self._layout)

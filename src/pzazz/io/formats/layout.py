@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from pzazz.errors import InputError, require
 from pzazz.io.formats.base import NO_NUMBER
@@ -82,11 +83,22 @@ def _layout(rows: dict[int, Row], body: list[int], width: int, delimiter: str) -
             f"its header does not fit line {found + 1}. Expected {len(header)} columns, got {len(rows[found])}. "
             f"Give the header a name for each column: it has {len(header)} names for {len(rows[found])} values."
         )
+    _check_one_table([rows[at] for at in body if at < start], start)
     aligned = delimiter == "\t" and any(
         not name and any(names[at:]) and any(row[at] for row in later) for at, name in enumerate(names) if at
     )
     require(not aligned, "a column with values has no name. Give the header a name for each column.")
     return Layout([re.sub(f"^'{FORMULA}", r"\1", name) for name in names], delimiter, skip, _decimal([first, *later]))
+
+
+def _check_one_table(above: list[Row], start: int) -> None:
+    """What lies above the header is passed over as a title, so it must not be a table too."""
+    for header, row in pairwise(above):
+        if len(header) != len(row) or _has_values(header):
+            continue
+        numbers = sum(bool(_NUMBER.fullmatch(field)) for field in row)
+        if numbers > max(1, _words(row)):
+            raise InputError(f"a second table starts at line {start + 1}. Give each its own file.")
 
 
 def _may_name(row: Row) -> bool:

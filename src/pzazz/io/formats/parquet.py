@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pzazz.errors import InputError
+from pzazz.errors import InputError, require
 from pzazz.io.formats.base import TableSource, WriteBatch, astropy_units, rechunk
 
 _ROW_GROUP_BYTES = 3 * 2**20  # each group leaves notes in memory until the file closes, so groups should be few
@@ -42,13 +42,17 @@ class ParquetTable(TableSource):
 
 def file_batches(path: Path, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
     """The columns of `schema`, in its types."""
-    with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+    options = {"pre_buffer": False, "buffer_size": 2**20, "page_checksum_verification": True}
+    with pq.ParquetFile(path, **options) as file:
         rows = min(size, max(file.metadata.num_rows, 1))
+        missing = file.metadata.num_rows
         for batch in file.iter_batches(rows, columns=schema.names, use_threads=False):
             for name in set(schema.names) - set(batch.schema.names):
                 raise InputError(f"it has no column {name!r}. Give every file the same columns.")
             batch = batch.select(schema.names)
             yield batch if batch.schema == schema else batch.cast(schema)
+            missing -= len(batch)
+        require(not missing, "it does not hold the rows that it lists. Copy or download it again.")
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -76,7 +80,7 @@ read = ParquetTable
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     # Floats seldom repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(path, schema, use_dictionary=repeating) as file:
+    with pq.ParquetWriter(path, schema, use_dictionary=repeating, write_page_checksum=True) as file:
         held: list[pa.RecordBatch] = []
 
         def flush() -> None:
