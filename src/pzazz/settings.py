@@ -18,7 +18,7 @@ class Settings(Stored):
     """Fields are checked against their annotations. Lists become tuples, and tables become nested settings."""
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(type(self)).items():
+        for name, hint in field_types(type(self)).items():
             value = getattr(self, name)
             try:
                 object.__setattr__(self, name, _converted(value, hint))
@@ -52,23 +52,25 @@ class Settings(Stored):
     def setting(self, name: str) -> Any:
         """The value of the outermost setting of this name."""
         for part in walk(self, Settings):
-            if name in _hints(type(part)):
+            if name in field_types(type(part)):
                 return getattr(part, name)
-        raise unknown("setting", name, (key for part in walk(self, Settings) for key in _hints(type(part))))
+        known = (key for part in walk(self, Settings) for key in field_types(type(part)))
+        raise unknown("setting", name, known)
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
         """Settings from a config table, whose `name` is the class: this one by default."""
         require(_depth(table) <= MAX_NESTING, f"settings may be nested at most {MAX_NESTING} deep.")
-        kinds = {name.lower(): kind for name, kind in Stored.classes.items() if issubclass(kind, cls)}
+        known = [*Stored.user_classes.values(), *Stored.classes.values()]  # the last of a name wins
+        kinds = {kind.__name__.lower(): kind for kind in known if issubclass(kind, cls)}
         values = dict(table)
         name = str(values.pop("name", cls.__name__))
         if name.lower() not in kinds:
             raise unknown(cls.__name__.lower(), name, (kind.__name__ for kind in kinds.values()))
         kind = kinds[name.lower()]
         for key in values:
-            if key not in _hints(kind):
-                raise unknown(f"setting of {kind.__name__}", key, _hints(kind))
+            if key not in field_types(kind):
+                raise unknown(f"setting of {kind.__name__}", key, field_types(kind))
         for field in fields(kind):
             optional = field.default is not MISSING or field.default_factory is not MISSING
             require(optional or field.name in values, f"{kind.__name__} needs the setting {field.name!r}.")
@@ -99,14 +101,26 @@ def parse_value(text: str) -> Any:
 _type_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
-def _hints(kind: Any) -> dict[str, Any]:
+def field_types(kind: Any) -> dict[str, Any]:
+    """Resolve the annotations of a stored class.
+
+    Parameters
+    ----------
+    kind : type
+        A subclass of `Stored`.
+
+    Returns
+    -------
+    dict
+        Each field's type, by name.
+    """
     hints = _type_hints(kind)
     return {field.name: hints[field.name] for field in fields(kind)}
 
 
 def _keys(part: Settings) -> Iterator[tuple[str, str]]:
     owners = [kind.__name__.lower() for kind in type(part).__mro__ if issubclass(kind, Settings) and kind != Settings]
-    return ((owner, name) for owner in ["", *owners] for name in _hints(type(part)))
+    return ((owner, name) for owner in ["", *owners] for name in field_types(type(part)))
 
 
 def _changed(value: Any, key: tuple[str, str], new: Any) -> Any:
@@ -114,7 +128,7 @@ def _changed(value: Any, key: tuple[str, str], new: Any) -> Any:
         return tuple(_changed(item, key, new) for item in value)
     if not isinstance(value, Settings):
         return value
-    inner = {name: _changed(getattr(value, name), key, new) for name in _hints(type(value))}
+    inner = {name: _changed(getattr(value, name), key, new) for name in field_types(type(value))}
     return replace(value, **inner | ({key[1]: new} if key in _keys(value) else {}))
 
 

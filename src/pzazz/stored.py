@@ -18,11 +18,15 @@ class Stored:
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    classes: ClassVar[dict[str, type["Stored"]]] = {}
+    classes: ClassVar[dict[str, type["Stored"]]] = {}  # pzazz's own, by name
+    user_classes: ClassVar[dict[tuple[str, str], type["Stored"]]] = {}  # by module and name
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
-        Stored.classes[cls.__name__] = cls
+        if cls.__module__.startswith("pzazz."):
+            Stored.classes[cls.__name__] = cls
+        else:
+            Stored.user_classes[cls.__module__, cls.__name__] = cls
 
 
 def walk(value: Any, kind: type[S]) -> Iterator[S]:
