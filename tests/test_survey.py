@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import h5py
@@ -22,7 +23,7 @@ from helpers import follow, page, pzazz_cli, relation
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import pzazz
 from pzazz.cluster import running
@@ -399,11 +400,20 @@ def test_workers_are_started_or_joined_not_both(cluster):
         pass
 
 
-def test_a_job_that_ends_leaves_blas_serial_for_its_neighbours(cluster):
+def test_a_job_has_a_serial_blas_and_leaves_the_workers_as_they_were(cluster):
+    def blas(_=None):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def widen():
+        import scipy.linalg  # noqa: F401
+
+        with ThreadPoolExecutor(1) as pool:  # the thread that sets a limit owns it while it lives
+            pool.submit(threadpool_limits, 2)
+
+    cluster[0].run(widen)
     with running(scheduler=cluster[0]):
-        (pid,) = spread(lambda _: os.getpid(), [0])
-    found = dict(cluster[0].run(lambda: (os.getpid(), threadpool_info())).values())
-    assert {pool["num_threads"] for pool in found[pid] if pool["user_api"] == "blas"} == {1}
+        assert list(spread(blas, range(6))) == [{1}] * 6
+    assert all(found == {2} for found in cluster[0].run(blas).values())
 
 
 def test_ctrl_c_is_quiet_and_leaves_only_the_partitions(files, tmp_path):

@@ -10,17 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from pzazz import __version__
 from pzazz.device import using_device
 from pzazz.errors import InputError, require
-from pzazz.parallel import using_threads, using_workers
+from pzazz.parallel import ProcessSetting, using_threads, using_workers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,6 +28,7 @@ log = logging.getLogger("pzazz")
 MAX_WORKERS = 512
 _CONNECT_SECONDS = 10
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_USUAL_MMAP_THRESHOLD = 2**17
 # Ctrl-C reaches every process of the terminal. The command stops its workers, which would each print a traceback.
 _IGNORE_INTERRUPTS = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
@@ -136,18 +135,31 @@ def _work(function: bytes, item: bytes, threads: int, device: str, version: str)
     require(
         version == __version__, f"a worker has pzazz {__version__}, and this is {version}. Install the same on all."
     )
-    _prepare_process()
-    with using_threads(threads), using_device(device):
+    with _roomy_malloc, using_threads(threads), using_device(device):
         return _loaded(function)(pickle.loads(item))
 
 
-@cache
-def _prepare_process() -> None:
-    threadpool_limits(1)  # for good: a job that ends must not give BLAS its threads back under one that still runs
-    if platform.libc_ver()[0] == "glibc":
-        # Dask has malloc hand back every freed array at once, and faulting those pages in again doubles a job's time.
-        for threshold, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**27)):
-            ctypes.CDLL(None).mallopt(threshold, size)
+@contextmanager
+def _keeping_freed_memory() -> Iterator[None]:
+    """Dask has malloc hand back each freed array, and faulting it in again doubles a job's time.
+
+    Malloc's settings cannot be read, so they are changed only where the environment tells them.
+    """
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    mmap = os.environ.get("MALLOC_MMAP_THRESHOLD_", str(_USUAL_MMAP_THRESHOLD))
+    if not (trim.isdecimal() and mmap.isdecimal() and platform.libc_ver()[0] == "glibc"):
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**27)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_THRESHOLD, int(mmap))
+        libc.mallopt(_M_TRIM_THRESHOLD, int(trim))
+        libc.malloc_trim(0)
 
 
+_roomy_malloc = ProcessSetting(_keeping_freed_memory)
 _loaded = lru_cache(maxsize=2)(pickle.loads)

@@ -4,10 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
+from threading import Lock
 from typing import Protocol, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it can be limited)
@@ -26,6 +27,46 @@ class Workers(Protocol):
         """In order."""
 
 
+class ProcessSetting:
+    """A change to the whole process, made by the first job in and undone by the last one out.
+
+    Parameters
+    ----------
+    change : callable
+        Gives a context manager that makes the change and undoes it.
+    """
+
+    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._change = change
+        self._undo = ExitStack()
+        self._lock = Lock()
+        self._jobs = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._jobs:
+                self._undo.enter_context(self._change())
+            self._jobs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if not self._jobs:
+                self._undo.close()
+
+
+@contextmanager
+def _limiting_blas() -> Iterator[None]:
+    limits = threadpool_limits(1, "blas")
+    try:
+        yield
+    finally:
+        # This may be another thread by now, and threadpoolctl wants one thread to enter and leave.
+        with limits:
+            pass
+
+
+_serial_blas = ProcessSetting(_limiting_blas)
 _workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -43,7 +84,7 @@ def using_threads(count: int | None = None) -> Iterator[None]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     token = _threads.set(count or cores)
     try:
-        with threadpool_limits(1):
+        with _serial_blas, threadpool_limits(1):  # OpenMP's limit is each thread's own
             yield
     finally:
         _threads.reset(token)

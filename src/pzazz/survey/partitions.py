@@ -3,7 +3,8 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cached_property, partial
 from logging.handlers import BufferingHandler
 from threading import get_ident
 from typing import TypeVar
@@ -13,7 +14,7 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.io.catalogs import CatalogSource
 from pzazz.io.formats.base import Columns, spans
-from pzazz.parallel import current_workers, read_ahead
+from pzazz.parallel import ProcessSetting, current_workers, read_ahead
 from pzazz.pdfs import PDFs
 from pzazz.photoz import Derived, PhotoZ
 from pzazz.progress import track
@@ -57,16 +58,7 @@ def over_partitions(function: Callable[[Partition], R], parts: Iterable[Partitio
         said.add(str(record.msg))
         return new
 
-    def remarked(part: Partition) -> tuple[R, list[logging.LogRecord]]:
-        own, kept, thread = logging.getLogger("pzazz"), BufferingHandler(100), get_ident()
-        kept.addFilter(lambda record: record.thread == thread)
-        own.setLevel(logging.INFO)
-        own.addHandler(kept)
-        try:
-            return function(part), kept.buffer
-        finally:
-            own.removeHandler(kept)
-
+    remarked = partial(_remarked, function)
     log.addFilter(first_of_its_kind)
     try:
         for result, records in workers.map(remarked, parts) if workers else ((function(p), []) for p in parts):
@@ -75,6 +67,33 @@ def over_partitions(function: Callable[[Partition], R], parts: Iterable[Partitio
             yield result
     finally:
         log.removeFilter(first_of_its_kind)
+
+
+@contextmanager
+def _logging_remarks() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+_talkative = ProcessSetting(_logging_remarks)
+
+
+def _remarked(
+    function: Callable[[Partition], R],
+    part: Partition,
+) -> tuple[R, list[logging.LogRecord]]:
+    kept, thread = BufferingHandler(100), get_ident()
+    kept.addFilter(lambda record: record.thread == thread)
+    log.addHandler(kept)
+    try:
+        with _talkative:
+            return function(part), kept.buffer
+    finally:
+        log.removeHandler(kept)
 
 
 def predictions(model: PhotoZ, source: CatalogSource, derived: Derived | None = None) -> Iterator[tuple[Catalog, PDFs]]:
