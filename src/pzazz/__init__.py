@@ -4,7 +4,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from pzazz.caches import place_numba_cache
+
 __version__ = "0.1.0"
+
+place_numba_cache()  # before any module defines a compiled function
 
 if TYPE_CHECKING:
     from pzazz.api import *  # noqa: F403

@@ -7,11 +7,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pzazz.caches import cache_folder
 from pzazz.errors import require, unknown
 
 # Timing trial kernels would cost seconds a function, and let the rounding differ from run to run.
@@ -110,7 +110,6 @@ def find_gpu() -> Device | None:
     except RuntimeError:  # the plug-in is there, but no working card or driver
         return None
     if jax.config.jax_compilation_cache_dir is None:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pzazz" / "jax"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     return Device(jax=True, gpu=True, least=2**18)
