@@ -17,7 +17,8 @@ from pzazz.errors import InputError, require
 from pzazz.estimators.base import grid_of
 from pzazz.estimators.crossfit import FOLDS
 from pzazz.folds import assign_folds
-from pzazz.io.outputs import PathLike, check_outputs, replacing
+from pzazz.inputs import input_files
+from pzazz.io.outputs import PathLike, check_folder, check_outputs, replacing
 from pzazz.io.tables import write_table
 from pzazz.labels import UnseenLabels, labels_of
 from pzazz.metrics import Outcomes, Quantity, intervals, score, score_by, without_nan
@@ -28,7 +29,7 @@ from pzazz.progress import track
 from pzazz.recipes import Splits, adapts
 from pzazz.report import provenance_section
 from pzazz.report.comparison import comparison_section
-from pzazz.report.export import check_export, write_report
+from pzazz.report.export import check_export, check_report, write_report
 from pzazz.report.provenance import options_text
 from pzazz.stored import Array
 from pzazz.training import Training
@@ -38,6 +39,7 @@ log = logging.getLogger("pzazz")
 
 OUTPUTS = ("comparison.csv", "comparison.json", "report.html")
 BEST = 0.7  # Hatfield et al.'s "Best" keeps this share, by uncertainty
+_TITLE = "Methods compared"
 _MOST_TESTED = 500_000
 
 
@@ -87,7 +89,11 @@ def compare(
         if not any(variant.estimator.has(key) for variant in variants):
             variants[0].estimator.changed({key: value})  # raises, with the nearest name
     paths = {name: Path(output) / name for name in OUTPUTS if output is not None}
-    check_outputs(paths.values(), [train, test, options.get("calibrators")])
+    if paths:
+        estimators = [variant.estimator for variant in variants]
+        check_outputs(paths.values(), input_files([train, test], options, estimators))
+        check_report(paths["report.html"], _TITLE, figures)
+        check_folder(paths.values(), paths["comparison.json"], "tested_on")
 
     with running(threads, device, workers, scheduler):
         columns = tuple(name for variant in variants for name in variant.columns)
@@ -111,8 +117,9 @@ def compare(
     found = _summary(results, grid_of(training.train).edges, "cross-validation" if test is None else "the test file")
 
     with ExitStack() as outputs:
-        paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items()}
         if paths:
+            page = paths.pop("report.html")
+            paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items()}
             table = {
                 key: [np.nan if row[key] is None else row[key] for row in found["table"]] for key in found["table"][0]
             }
@@ -120,7 +127,7 @@ def compare(
             paths["comparison.json"].write_text(json.dumps(found, indent=1), encoding="utf-8")
             facts = training.facts | {"Method": "; ".join(str(variant.estimator) for variant in variants)}
             sections = [comparison_section(found), provenance_section(facts | {"Options": options_text(options)})]
-            write_report(paths["report.html"], "Methods compared", sections, figures, outputs)
+            write_report(page, _TITLE, sections, figures, outputs)
     return found
 
 

@@ -12,7 +12,8 @@ from pzazz import analysis
 from pzazz.catalog import Catalog
 from pzazz.cluster import running
 from pzazz.errors import require
-from pzazz.io.outputs import PathLike, check_outputs, replacing
+from pzazz.inputs import input_files
+from pzazz.io.outputs import PathLike, check_folder, check_outputs, replacing
 from pzazz.io.predictions import Outputs
 from pzazz.io.recognition import find
 from pzazz.io.tables import open_table
@@ -22,7 +23,7 @@ from pzazz.pdfs import PDFs
 from pzazz.photoz import PhotoZ
 from pzazz.populations import DensityRatio
 from pzazz.report import Section, provenance_section
-from pzazz.report.export import check_export, write_report
+from pzazz.report.export import check_export, check_report, write_report
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
 from pzazz.stored import Array
@@ -32,6 +33,7 @@ from pzazz.training import Training
 from pzazz.validation import HeldOut
 
 OUTPUTS = ("model.pzazz", "redshifts.fits", "pdfs.hdf5", "validation.json", "report.html")
+_TITLE = "Photometric redshifts"
 _MOST_KEPT = 1_000_000
 _TABULATED = (
     *("z_phot", "z_conf", "z_lo68", "z_hi68", "z_err_mode", "group"),
@@ -75,12 +77,15 @@ def run(
     check_export(figures)
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
-    check_outputs(paths.values(), [train, target, options.get("calibrators")])
+    check_outputs(paths.values(), input_files([train, target], options))
+    check_report(paths["report.html"], _TITLE, figures)
+    check_folder(paths.values(), paths["validation.json"], "analysis")
     written = Outputs(paths["redshifts.fits"], paths["pdfs.hdf5"], pdf_form, pdf_column)
     needed = tuple(filter(None, [xray_flux, compare_with]))
     with running(threads, device, workers, scheduler), ExitStack() as outputs:
         wanted = (compare_with,) if compare_with and train is not None and _has_column(train, compare_with) else ()
         training = Training.of(train, target, target_columns=needed, training_columns=wanted, **options)
+        check_outputs(paths.values(), input_files([], {}, [training.estimator]))
         source = training.target_source
         assert source is not None
         xray = XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
@@ -116,7 +121,7 @@ def run(
         }
         sections = [*report.sections(), provenance_section(facts, [model, training.estimator])]
         paths["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
-        write_report(Path(output) / "report.html", "Photometric redshifts", sections, figures, outputs)
+        write_report(Path(output) / "report.html", _TITLE, sections, figures, outputs)
     return Run(model, validation, tally, sections)
 
 

@@ -101,14 +101,14 @@ def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
 def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: Any) -> None:
     """Show how a catalogue is understood."""
     from pzazz.io.catalogs import open_catalog
-    from pzazz.io.configs import write_reading
+    from pzazz.io.configs import write_own_reading
     from pzazz.io.reading import Reading
 
     options.check_outputs([write_config], [catalog])
     source = open_catalog(catalog, Reading.from_options(**reading))
     description = source.describe()
     if write_config is not None:
-        write_reading(write_config, source.reading)
+        write_own_reading(Path(write_config), source.reading)
     if as_json:
         click.echo(json.dumps(description, indent=1))
     else:
@@ -128,7 +128,7 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""
     from pzazz import training
 
-    options.check_outputs([output], [train, target, chosen["calibrators"]])
+    options.check_outputs([output], _fit_inputs([train, target], chosen))
     model = training.fit(train, target, **chosen)
     model.save(output)
     click.echo(f"Wrote {output}: {model.facts['Method'].partition(' = ')[0]} on {model.facts['Training set']}.")
@@ -244,7 +244,11 @@ def nz(train: str, target: str, output: str, **chosen: Any) -> None:
     By stacked PDFs and by reweighted spectra, with errors on each bin's mean. Writes nz.csv, bins.csv and nz.json.
     """
     from pzazz import tomography
+    from pzazz.io.outputs import check_folder
 
+    paths = [Path(output) / name for name in tomography.OUTPUTS]
+    options.check_outputs(paths, _fit_inputs([train, target], chosen))
+    check_folder(paths, Path(output) / "nz.json", "bins")
     printing.tomography(tomography.nz(train, target, output, **chosen)["bins"])
     click.echo(f"Wrote {Path(output) / 'nz.csv'}, bins.csv and nz.json.")
 
@@ -274,6 +278,15 @@ def simulate(
 cli.add_command(match)
 cli.add_command(combine)
 cli.add_command(filters)
+
+
+def _fit_inputs(catalogs: list[Any], chosen: dict[str, Any]) -> list[Any]:
+    from pzazz.inputs import input_files
+    from pzazz.recipes import estimator_for
+
+    contours = chosen.get("contours", False)
+    method = estimator_for(chosen["method"], chosen["settings"], chosen["split_by"], contours)
+    return input_files(catalogs, chosen, [method])
 
 
 def _write_simulation(folder: str, catalogs: Any, pattern: str, fluxes: bool = False) -> list[Path]:

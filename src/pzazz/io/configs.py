@@ -2,23 +2,44 @@
 
 import json
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
-from pzazz.io.outputs import PathLike, replacing
+from pzazz.io.outputs import PathLike, read_text, replacing, replacing_own
 from pzazz.io.reading import Band, Reading
 
 _KEYS = {"z": "z", "id": "id", "weight": "weight", "extras": "extra", "keep": "keep", "where": "where"}
 
 
 def write_reading(path: PathLike, reading: Reading) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(_text(reading), encoding="utf-8")
+
+
+def write_own_reading(path: Path, reading: Reading) -> None:
+    """Write a config file, unless that would replace one that was edited or came from elsewhere.
+
+    Parameters
+    ----------
+    path : Path
+        The file. A hidden one beside it keeps its checksum.
+    reading : Reading
+        What to write.
+    """
+    if read_text(path) == _text(reading):
+        return
+    with replacing_own([path], path.with_name(f".{path.name}.inspect.sha256")) as (temporary,):
+        write_reading(temporary, reading)
+
+
+def _text(reading: Reading) -> str:
     lines = ["# How pzazz reads a catalogue. Edit it, and give it to --config."]
     lines += [f"{key} = {_toml(value)}" for name, key in _KEYS.items() if (value := getattr(reading, name))]
     for band in reading.bands:
         lines += ["", f"[band.{_toml(band.name)}]", *_entries(band)]
         for other in band.fill:
             lines += [f"[[band.{_toml(band.name)}.fill]]", *_entries(other)]
-    with replacing(path) as temporary:
-        temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return "\n".join(lines) + "\n"
 
 
 def _entries(band: Band) -> list[str]:

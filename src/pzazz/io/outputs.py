@@ -2,57 +2,143 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from uuid import uuid4
 
 from pzazz.errors import InputError, require
 from pzazz.io.formats.paths import locate, named_paths, parquet_files
+from pzazz.io.temporaries import is_temporary, temporary_for
 
 PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A temporary path beside `path`, with the same ending, that takes its place if the block succeeds."""
+def replacing(path: PathLike, *, sweep: bool = True) -> Iterator[Path]:
+    """Give a temporary path beside `path` that takes its place if the block succeeds.
+
+    Parameters
+    ----------
+    path : path-like
+        The output. The temporary has its ending and, if it exists, its permissions.
+    sweep : bool
+        Whether to remove the temporaries that killed runs left for this output.
+    """
     target = _real(path)
-    temporary = target.with_name(f".{target.stem[:40]}.{uuid4().hex[:8]}{Path(path).suffix}")
+    if is_temporary(target):  # an outer block sees to it
+        yield target
+        return
     try:
         _check_writable(path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        temporary.replace(target)
+        with temporary_for(target, Path(path).suffix, sweep) as temporary:
+            if target.exists():
+                temporary.touch(0o600)
+                copy_access(target, temporary)
+            yield temporary
+            temporary.replace(target)
     except OSError as error:
         raise _unwritable(path, os.strerror(error.errno) if error.errno else str(error)) from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+
+
+def copy_access(old: Path, new: Path) -> None:
+    """Give a file or folder the group and mode of the one that it is to replace.
+
+    Parameters
+    ----------
+    old, new : Path
+        Both exist.
+    """
+    group = old.stat().st_gid
+    if group != new.stat().st_gid:
+        with suppress(PermissionError):  # the user is not in that group
+            os.chown(new, -1, group)
+    with suppress(PermissionError):  # the file system has no modes
+        shutil.copymode(old, new)
 
 
 @contextmanager
 def replacing_own(paths: Sequence[Path], record: Path) -> Iterator[list[Path]]:
     """As `replacing`, but only for files that are still as this wrote them. `record` holds their checksums."""
     check_outputs([*paths, record])
-    lines = _real(record).read_text(encoding="utf-8", errors="replace").splitlines() if _real(record).exists() else []
-    for path in paths:
-        if _real(path).exists():
-            require(
-                (line := _checksum(path, path.name)) in lines,
-                f"{path}: pzazz did not write this file, or it has changed since. Move it, or choose another folder.",
-            )
-            lines.remove(line)
+    checksums = read_record(record)
+    check_own(paths, checksums)
     with ExitStack() as outputs:
         temporaries = [outputs.enter_context(replacing(path)) for path in paths]
         yield temporaries
-        lines += [_checksum(temporary, path.name) for temporary, path in zip(temporaries, paths, strict=True)]
-        outputs.enter_context(replacing(record)).write_text("\n".join([*lines, ""]), encoding="utf-8")
+        for temporary, path in zip(temporaries, paths, strict=True):
+            checksums[path.name] = checksum(temporary)
+        write_record(outputs.enter_context(replacing(record)), checksums)
 
 
-def _checksum(path: Path, name: str) -> str:
-    """A line as sha256sum writes it."""
+def check_own(paths: Iterable[Path], checksums: Mapping[str, str]) -> None:
+    """Refuse to replace files that hold anything but what was recorded.
+
+    Parameters
+    ----------
+    paths : iterable of Path
+        The files, which need not exist.
+    checksums : mapping
+        As `read_record` gives them.
+    """
+    for path in paths:
+        require(
+            not has_content(path) or checksum(path) == checksums.get(path.name),
+            f"{path}: pzazz did not write this file, or it has changed since. Move it, or choose another folder.",
+        )
+
+
+def check_folder(paths: Iterable[Path], summary: Path, key: str) -> None:
+    """Refuse to replace files of a command's usual names, unless that command wrote the folder.
+
+    Parameters
+    ----------
+    paths : iterable of Path
+        The files that it will write.
+    summary : Path
+        The JSON file among them.
+    key : str
+        A key that the command always writes there.
+    """
+    if f'"{key}":' in read_text(summary):
+        return
+    for path in paths:
+        require(
+            not has_content(path),
+            f"{path}: this command did not write the file. Move it, or choose another folder.",
+        )
+
+
+def has_content(path: Path) -> bool:
+    """Tell whether `path` is a file that is not empty."""
+    return _real(path).is_file() and _real(path).stat().st_size > 0
+
+
+def read_text(path: Path) -> str:
+    """Read what an output holds now: nothing, if it is absent or cannot be read."""
+    with suppress(OSError):
+        if has_content(path):
+            return _real(path).read_text(encoding="utf-8", errors="replace")
+    return ""
+
+
+def checksum(path: Path) -> str:
+    """Compute a file's SHA-256, in hexadecimal."""
     with _real(path).open("rb") as file:
-        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}"
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_record(record: Path) -> dict[str, str]:
+    """Read each file's checksum, by name, from lines as sha256sum writes them."""
+    lines = (line.partition("  ") for line in read_text(record).splitlines())
+    return {name: digest for digest, _, name in lines if name and Path(name).name == name}
+
+
+def write_record(record: Path, checksums: Mapping[str, str]) -> None:
+    """Write what `read_record` reads."""
+    lines = [f"{digest}  {name}\n" for name, digest in checksums.items()]
+    record.write_text("".join(lines), encoding="utf-8")
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = (), *, folders: bool = False) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pzazz.errors import InputError, require
-from pzazz.io.outputs import PathLike, replacing
+from pzazz.io.outputs import PathLike, copy_access, replacing
 
 _JOB, _RECORDS = "_job.json", "_records"  # Parquet readers skip names that start with an underscore
 _NUMBER = "[0-9]" * 6 + "*"
@@ -44,6 +44,9 @@ class PartFolder:
     def add(self, number: int, content: bytes, fingerprint: str, tally: Mapping[str, Any]) -> None:
         record = {"input": fingerprint, "bytes": len(content), "tally": tally}
         if not self._check_job():  # again, as another command may have taken the folder since
+            if self._output.is_dir():  # an empty one, which this will replace
+                self.path.mkdir(exist_ok=True)
+                copy_access(self._output, self.path)
             self._write(self.path / _JOB, json.dumps(self._job, indent=1).encode())
         self._write(self.part(number), content)
         self._write(self._record(number), json.dumps(record).encode())
@@ -89,7 +92,7 @@ class PartFolder:
 
     @staticmethod
     def _write(path: Path, content: bytes) -> None:
-        with replacing(path) as temporary:
+        with replacing(path, sweep=False) as temporary:  # `publish` sweeps once for all
             temporary.write_bytes(content)
 
     def _require(self, same: bool, what: str) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from pzazz.cluster import running
 from pzazz.errors import require
+from pzazz.inputs import input_files
 from pzazz.io.outputs import PathLike, check_outputs
 from pzazz.io.parts import unfinished
 from pzazz.io.predictions import Outputs, names_folder
@@ -41,7 +42,7 @@ def predict(
     rows = PARTITION_ROWS if partition_rows is None else partition_rows
     require(rows > 0 and rows % 1 == 0, f"--partition-rows must be positive and whole, not {rows}.")
     paths = [path for path in (output, pdfs) if path]
-    check_outputs(paths, [model, catalog], folders=folder)
+    check_outputs(paths, input_files([model, catalog], options), folders=folder)
     loaded = model if isinstance(model, PhotoZ) else load(model)
     source, derived = loaded.open(catalog, **options)
     with running(threads, device, workers, scheduler):
