@@ -151,6 +151,8 @@ def _class_of(entry: dict[str, Any], newer: str) -> type[Stored]:
 def _check_fields(kind: type[Stored], held: dict[str, Any]) -> None:
     hints = field_types(kind)
     for name, value in held.items():
+        if value is kind.__dataclass_fields__[name].default:
+            continue
         require(
             _is_a(value, hints[name]),
             f"the model is damaged, in {kind.__name__}.{name}. Copy it again, or run `pzazz fit`.",
