@@ -7,8 +7,10 @@ from astropy.cosmology import Planck18
 from helpers import relation
 from numpy.testing import assert_allclose
 
+import pzazz
 from pzazz import Grid, PDFs
 from pzazz.gaussians import binned
+from pzazz.io.tables import read_columns
 from pzazz.luminosity import XrayLuminosity
 
 FLUX = 1e-14
@@ -38,3 +40,20 @@ def test_a_spectrum_overrules_the_pdf_and_a_star_is_no_agn():
     assert_allclose(found["log_lx"], expected, atol=0.003)
     assert_allclose(found["p_lx_above_42"], chance, atol=1e-5)
     assert found["log_lx_lo68"][4] == found["log_lx"][4] == found["log_lx_hi68"][4]
+
+
+def test_run_and_predict_read_the_targets_spectra_and_classes(tmp_path):
+    magnitudes = relation(40, 2).magnitude.T
+    target = {f"mag_{band}": column for band, column in zip("ugri", magnitudes, strict=True)}
+    target |= {"fx": np.full(40, FLUX), "z_spec": np.full(40, 0.05)}
+    target["class"] = np.resize(["GALAXY", "STAR"], 40)
+    xray = {"xray_flux": "fx", "photon_index": 2}
+    run = pzazz.run(relation(100, 1), target, tmp_path, method="tpz", realizations=1, **xray)
+    assert run.validation["target"]["n"] == 20
+    predicted = run.model.predict(target, **xray).estimates
+    for found in read_columns(tmp_path / "redshifts.fits"), predicted:
+        assert_allclose(found["log_lx"], np.resize([log_lx(0.05), np.nan], 40), atol=0.003)
+        assert not found["p_lx_above_42"].any()
+    del target["z_spec"]
+    without = run.model.predict(target, z="z_spec", **xray).estimates
+    assert np.array_equal(without["z_phot"], predicted["z_phot"])

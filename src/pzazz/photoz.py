@@ -19,10 +19,11 @@ from pzazz.estimators.base import Model
 from pzazz.features import FeatureMap
 from pzazz.folds import KnownSources
 from pzazz.grid import Grid
-from pzazz.io.catalogs import CatalogSource, open_catalog
+from pzazz.io.catalogs import CatalogSource, column_names, open_catalog
 from pzazz.io.models import read_model, write_model
 from pzazz.io.outputs import PathLike
 from pzazz.io.reading import BY_NAME, Reading
+from pzazz.io.recognition import find
 from pzazz.labels import UnseenLabels
 from pzazz.luminosity import XrayLuminosity
 from pzazz.notebook import summary
@@ -30,6 +31,7 @@ from pzazz.parallel import parallel_map, read_ahead, using_threads
 from pzazz.pdfs import PDFs
 from pzazz.progress import track
 from pzazz.stars import StarClassifier
+from pzazz.stellar import class_columns
 from pzazz.stored import Array, Stored, walk
 from pzazz.strategies.partitions import ColumnPartition
 from pzazz.unit_check import TypicalPhotometry
@@ -153,8 +155,16 @@ class PhotoZ(Model):
     ) -> tuple[CatalogSource, Derived | None]:
         """What `stream` takes. `xray_flux` adds luminosities, and `reading` is the reading options of `pzazz.fit`."""
         chosen = Reading.from_options(**reading, columns=xray_flux)
+        if xray_flux:  # luminosities use any spectra; the PDFs never see them
+            names = column_names(catalog)
+            columns = (xray_flux, *class_columns(names))
+            chosen = replace(chosen, z=find(chosen.z, names), columns=columns)
         source = self.layout.open(
-            catalog, chosen, allow_missing_bands=allow_missing_bands, check_units=check_units, read_z=False
+            catalog,
+            chosen,
+            allow_missing_bands=allow_missing_bands,
+            check_units=check_units,
+            read_z=bool(xray_flux),
         )
         return source, XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
 

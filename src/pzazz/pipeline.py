@@ -13,6 +13,7 @@ from pzazz.catalog import Catalog
 from pzazz.cluster import running
 from pzazz.errors import require
 from pzazz.inputs import input_files
+from pzazz.io.catalogs import column_names
 from pzazz.io.outputs import PathLike, check_folder, check_outputs, replacing
 from pzazz.io.predictions import Outputs
 from pzazz.io.recognition import find
@@ -26,6 +27,7 @@ from pzazz.report import Section, provenance_section
 from pzazz.report.export import check_export, check_report, write_report
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
+from pzazz.stellar import class_columns, class_condition, classed_as_star
 from pzazz.stored import Array
 from pzazz.survey.partitions import predictions
 from pzazz.survey.streaming import Tally, write_predictions
@@ -81,7 +83,7 @@ def run(
     check_report(paths["report.html"], _TITLE, figures)
     check_folder(paths.values(), paths["validation.json"], "analysis")
     written = Outputs(paths["redshifts.fits"], paths["pdfs.hdf5"], pdf_form, pdf_column)
-    needed = tuple(filter(None, [xray_flux, compare_with]))
+    needed = tuple(filter(None, [xray_flux, compare_with, *class_columns(column_names(target))]))
     with running(threads, device, workers, scheduler), ExitStack() as outputs:
         wanted = (compare_with,) if compare_with and train is not None and _has_column(train, compare_with) else ()
         training = Training.of(train, target, target_columns=needed, training_columns=wanted, **options)
@@ -167,7 +169,7 @@ class _TargetRows:
         self._rows = self._scored = 0
 
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
-        fresh = self.unseen(chunk)
+        fresh = self.unseen(chunk) & ~classed_as_star(chunk, class_condition(chunk.columns))
         if (rows := fresh & chunk.has_redshift).any() and self._scored < _MOST_KEPT:
             z = np.where(rows, chunk.z, np.nan)
             self.outcomes.append(Outcomes.of(pdfs, replace(chunk, z=z), band=self.band))

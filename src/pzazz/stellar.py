@@ -12,12 +12,14 @@ STELLAR = 0.002  # |z|; 600 km/s
 _CLASS_COLUMNS = ("class", "spec_class", "specclass", "class_best", "spectype", "spec_type")
 
 
+def class_columns(names: Iterable[str]) -> list[str]:
+    """Those of the columns `names` that are named for a spectrum's class."""
+    return [name for name in names if name.lower() in _CLASS_COLUMNS]
+
+
 def class_condition(names: Iterable[str]) -> Condition | None:
-    """STAR in the first of the columns `names` that is named for a spectrum's class, if any is."""
-    for name in names:
-        if name.lower() in _CLASS_COLUMNS:
-            return Condition(name, "==", "star")
-    return None
+    """STAR in the first class column among `names`, if there is one."""
+    return next((Condition(name, "==", "star") for name in class_columns(names)), None)
 
 
 def has_stellar_spectrum(catalog: Catalog) -> Array:

@@ -165,6 +165,7 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
 @click.option("--pdfs", metavar="FILE.hdf5", help="The estimates' PDFs, for the scores that need them.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the scores by redshift and so on.")
 @click.option("--report", metavar="FILE.html", help="Also write a report.")
+@click.option("--stars", metavar="CONDITION", help="What marks a star in the truth, as in type==6.")
 @options.joining
 @options.naming
 @options.figures

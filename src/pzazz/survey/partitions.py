@@ -39,7 +39,7 @@ class Partition(CatalogSource):
         """Of all that its predictions depend on or copy."""
         own = self.catalog
         digest = hashlib.sha256(repr((own.bands, list(own.columns), own.keep)).encode())
-        for array in own.id, own.flux, own.error, own.state, *own.columns.values():
+        for array in own.id, own.z, own.flux, own.error, own.state, *own.columns.values():
             digest.update(np.ascontiguousarray(np.ma.filled(array)).data)
         return digest.hexdigest()
 
