@@ -1,14 +1,12 @@
 """Splitting training rows so that copies of one source, and rows of one group, stay together."""
 
+from functools import cached_property
+
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from pzazz.catalog import Catalog
+from pzazz.copies import LEAST_SHARED_BANDS, SAME_MAGNITUDE, Copies, linked_sets
 from pzazz.stored import Array, Stored
-
-_SAME_MAGNITUDE = 0.0101
-_LEAST_SHARED_BANDS = 3
 
 
 def fingerprints(catalog: Catalog) -> Array:
@@ -42,11 +40,13 @@ class KnownSpectra:
     """Recognises training sources in a catalogue with redshifts, even if their photometry was rounded or cut.
 
     Beside equal fluxes, it takes an equal redshift with an equal id, or with magnitudes within 0.01 in shared bands.
+    It also takes the near duplicates that `Copies` finds.
     Pairs are held as complex numbers, which sort by the real part and then the imaginary.
     """
 
     def __init__(self, train: Catalog) -> None:
         self._fluxes, self._magnitudes = KnownSources.of(train), train.magnitude
+        self._train = train
         z = train.z.astype(np.float32)
         self._ids, numbers = np.unique(np.asarray(train.id, str), return_inverse=True)
         self._named = np.unique(z + 1j * numbers)
@@ -61,19 +61,26 @@ class KnownSpectra:
         z, ids = spectra.z.astype(np.float32), np.asarray(spectra.id, str)
         named = _among(self._ids, ids) & _among(self._named, z + 1j * np.searchsorted(self._ids, ids))
         found[rows] |= named | self._alike(z, spectra.magnitude)
+        rest = rows & ~found
+        if rest.any() and len(self._train):
+            found[rest] = self._copies.holds(catalog[rest])
         return found
+
+    @cached_property
+    def _copies(self) -> Copies:
+        return Copies(self._train)
 
     def _alike(self, z: Array, magnitudes: Array) -> Array:
         """Each band in turn offers the training sources that agree in it and in redshift; all bands then judge."""
         found = np.zeros(len(z), bool)
-        least = np.minimum(np.isfinite(magnitudes).sum(1), _LEAST_SHARED_BANDS)
+        least = np.minimum(np.isfinite(magnitudes).sum(1), LEAST_SHARED_BANDS)
         for keys, order, magnitude in zip(self._keys, self._order, magnitudes.T, strict=True):
             rows = np.flatnonzero(np.isfinite(magnitude) & ~found)
-            at, end = (np.searchsorted(keys, z[rows] + 1j * (magnitude[rows] + s * _SAME_MAGNITUDE)) for s in (-1, 1))
+            at, end = (np.searchsorted(keys, z[rows] + 1j * (magnitude[rows] + s * SAME_MAGNITUDE)) for s in (-1, 1))
             while (left := (at < end) & ~found[rows]).any():
                 rows, at, end = rows[left], at[left], end[left]
                 apart = np.abs(magnitudes[rows] - self._magnitudes[order[at]])
-                found[rows] = ~(apart > _SAME_MAGNITUDE).any(1) & (np.isfinite(apart).sum(1) >= least[rows])
+                found[rows] = ~(apart > SAME_MAGNITUDE).any(1) & (np.isfinite(apart).sum(1) >= least[rows])
                 at += 1
         return found
 
@@ -93,15 +100,25 @@ def scramble(key: Array) -> Array:
 
 
 def families(catalog: Catalog) -> Array:
-    """A number from 0 for each set of rows linked by equal fluxes, an equal id or the `group_by` column."""
+    """A number from 0 for each set of rows linked by equal fluxes, an equal id or the `group_by` column.
+
+    Near duplicates among the spectra are linked too.
+    """
     n = len(catalog)
-    keys = [fingerprints(catalog)] + ([catalog.columns[catalog.group_by]] if catalog.group_by else [])
-    links = [_first_equal(key) for key in keys]
+    same_flux = _first_equal(fingerprints(catalog))
+    links = [same_flux]
+    if catalog.group_by:
+        links.append(_first_equal(catalog.columns[catalog.group_by]))
     same_id = _first_equal(catalog.id)
     if np.mean(same_id == np.arange(n)) > 0.2:  # an id shared by most rows names no source
         links.append(same_id)
-    graph = coo_array((np.ones(n * len(links)), (np.tile(np.arange(n), len(links)), np.concatenate(links))), (n, n))
-    return connected_components(graph, directed=False)[1]
+    distinct = np.flatnonzero((same_flux == np.arange(n)) & catalog.has_redshift)
+    if len(distinct):
+        for label in Copies(catalog[distinct]).labels():
+            same_source = np.arange(n)
+            same_source[distinct] = distinct[_first_equal(label)]
+            links.append(same_source)
+    return linked_sets(n, np.tile(np.arange(n), len(links)), np.concatenate(links))
 
 
 def _first_equal(key: Array) -> Array:
@@ -120,9 +137,14 @@ def assign_folds(catalog: Catalog, count: int, rng: np.random.Generator) -> Arra
     return fold[family]
 
 
+def is_marked(catalog: Catalog) -> bool:
+    """Whether the catalogue marks a few rows as held out, and leaves a few unmarked."""
+    return bool(5 <= catalog.held_out.sum() <= len(catalog) - 5)
+
+
 def held_out_rows(catalog: Catalog, fraction: float, rng: np.random.Generator) -> Array:
     """The catalogue's own marks if it has a few rows of both kinds, or else about `fraction` of its rows."""
-    if 5 <= catalog.held_out.sum() <= len(catalog) - 5:
+    if is_marked(catalog):
         return catalog.held_out
     family = families(catalog)
     if family.max() == 0:
