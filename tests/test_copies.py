@@ -56,7 +56,8 @@ def test_one_rounded_copy_among_many_sources_is_found():
 
 
 def test_many_copies_of_each_source_are_one_family():
-    family = families(replace(copied(SOURCES[np.arange(1200) % 100], noise=0.002), id=np.arange(1200)))
+    copies = copied(SOURCES[np.arange(1200) % 100], noise=0.002)
+    family = families(replace(copies, id=np.arange(1200)))
     assert_array_equal(family, np.arange(1200) % 100)
 
 

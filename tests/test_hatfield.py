@@ -95,7 +95,8 @@ def test_resampling_gives_a_source_near_a_cliff_both_redshifts():
     train = relation(1500, 1)
     train = replace(train, z=train.z + 1.5 * (train.magnitude[:, 2] > train.magnitude[:, 3]))
     source = Catalog.from_magnitudes(BANDS, [[21, 21, 21, 21.15]], [[0.002, 0.002, 0.002, 0.2]])
-    alone, redrawn = (e.fit(train).predict(source) for e in (TPZ(1, 5), Resample(TPZ(1, 5), draws=20)))
+    alone = TPZ(1, 5).fit(train).predict(replace(source, error=source.error / 100))
+    redrawn = Resample(TPZ(1, 5), draws=20).fit(train).predict(source)
     assert 1 - alone.cdf([1.7])[0] < 0.05
     assert 1 - redrawn.cdf([1.7])[0] == pytest.approx(norm.sf(0.75), abs=0.1)
 

@@ -10,6 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from pzazz import TPZ, Catalog, Colors, Grid, InputError, PDFs
 from pzazz.estimators.tpz.forest import Forest
+from pzazz.estimators.tpz.sharpening import Sharpening
+from pzazz.estimators.tpz.smoothing import Smoothing
 from pzazz.gaps import FilledFeatures
 from pzazz.gaussians import binned
 from pzazz.pdfs import Summary
@@ -70,6 +72,35 @@ def test_the_chosen_smoothing_beats_too_little_and_too_much():
         return np.log(pdfs.mass[np.arange(500), pdfs.grid.index(target.z)] + 1e-6).mean()
 
     assert likelihood(None) > max(likelihood(0.001), likelihood(0.06)) + 0.1
+
+
+def test_intervals_do_not_keep_the_width_of_the_leaves():
+    target = relation(1500, 2)
+    wide = TPZ(2, 20, sharpen=False).fit(TRAIN).predict(target)
+    sharp = TPZ(2, 20).fit(TRAIN).predict(target)
+    assert covered(wide, target.z) > 0.76
+    assert covered(sharp, target.z) == pytest.approx(0.68, abs=0.04)
+    assert covered(sharp, target.z, 95) == pytest.approx(0.95, abs=0.03)
+    gain = np.log(sharp.density_at(target.z) / wide.density_at(target.z))
+    assert gain.mean() > 0.03
+
+
+@given(st.integers(0, 1000))
+def test_sharpening_equals_its_formula(seed):
+    rng, grid = np.random.default_rng(seed), Grid.reaching(1)
+    means, sigmas = rng.uniform(0, 1, (3, 2)), rng.uniform(0.02, 0.3, (3, 2))
+    mass = binned(grid.edges, means, sigmas, np.ones((3, 2)))
+    blur, shares = Smoothing(grid, np.array([0.05]), np.ones(1)), rng.dirichlet(np.ones(5))
+    blurred = mass.astype(float) @ blur.matrix
+    blurred = np.maximum(blurred / blurred.max(1, keepdims=True), 1e-3)
+    distance = (np.log1p(grid.centers) - 0.2 * np.arange(5)[:, None]) / 0.2
+    windows = np.exp(-(distance**2) / 2) * (np.abs(distance) < 4)
+    expected = np.zeros(mass.shape)
+    for share, power in zip(shares, (0, 1, 2, 4, 8), strict=True):
+        for window in windows / windows.sum(0):
+            part = mass * window * blurred**power
+            expected += share * part * (mass @ window / part.sum(1))[:, None]
+    assert_allclose(Sharpening(blur, 0.2, shares)(mass), expected, atol=1e-5)
 
 
 def test_coarse_bins_give_steps():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from astropy.cosmology import Planck18
 from astropy.table import Table
-from helpers import pzazz_cli, relation
+from helpers import covered, pzazz_cli, relation
 from numpy.testing import assert_allclose
 from scipy.stats import gaussian_kde
 
@@ -150,6 +150,13 @@ def test_a_cut_on_zconf_halves_the_outliers_of_real_agn(data):
     train, test = (data / f"suite/spiders/{part}.parquet" for part in ("train", "test"))
     outcomes = pzazz.evaluate(pzazz.fit(train, method="tpz").predict(test).table(), test)
     assert pzazz.score(outcomes[outcomes.z_conf > 0.6])["outliers"] < pzazz.score(outcomes)["outliers"] / 2
+
+
+@pytest.mark.parametrize("name", ["s82x", "spiders"])
+def test_the_intervals_of_real_agn_cover_what_they_claim(data, name):
+    train, test = (data / f"suite/{name}/{part}.parquet" for part in ("train", "test"))
+    pdfs = pzazz.fit(train, method="xray-tpz", importance=False).predict(test)
+    assert covered(pdfs, pzazz.read_catalog(test).z) == pytest.approx(0.68, abs=0.06)
 
 
 def test_the_declared_unit_of_the_flux_is_used_unless_one_is_given(tmp_path):

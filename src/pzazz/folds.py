@@ -76,11 +76,13 @@ class KnownSpectra:
         least = np.minimum(np.isfinite(magnitudes).sum(1), LEAST_SHARED_BANDS)
         for keys, order, magnitude in zip(self._keys, self._order, magnitudes.T, strict=True):
             rows = np.flatnonzero(np.isfinite(magnitude) & ~found)
-            at, end = (np.searchsorted(keys, z[rows] + 1j * (magnitude[rows] + s * SAME_MAGNITUDE)) for s in (-1, 1))
+            at = np.searchsorted(keys, z[rows] + 1j * (magnitude[rows] - SAME_MAGNITUDE))
+            end = np.searchsorted(keys, z[rows] + 1j * (magnitude[rows] + SAME_MAGNITUDE))
             while (left := (at < end) & ~found[rows]).any():
                 rows, at, end = rows[left], at[left], end[left]
                 apart = np.abs(magnitudes[rows] - self._magnitudes[order[at]])
-                found[rows] = ~(apart > SAME_MAGNITUDE).any(1) & (np.isfinite(apart).sum(1) >= least[rows])
+                enough = np.isfinite(apart).sum(1) >= least[rows]
+                found[rows] = enough & ~(apart > SAME_MAGNITUDE).any(1)
                 at += 1
         return found
 
@@ -100,9 +102,9 @@ def scramble(key: Array) -> Array:
 
 
 def families(catalog: Catalog) -> Array:
-    """A number from 0 for each set of rows linked by equal fluxes, an equal id or the `group_by` column.
+    """A number from 0 for each set of linked rows.
 
-    Near duplicates among the spectra are linked too.
+    Equal fluxes, an equal id or an equal `group_by` value link rows, as does being near duplicates.
     """
     n = len(catalog)
     same_flux = _first_equal(fingerprints(catalog))

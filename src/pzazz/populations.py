@@ -44,15 +44,28 @@ class Space(Stored):
         return self.features.inputs(catalog)[0] if whole else self.features(catalog)
 
     def mixture(self, catalog: Catalog, components: int, rng: np.random.Generator) -> GaussianMixture:
-        sample = catalog.sample(_MIXTURE_ROWS, rng)
+        """Of the population that the catalogue's weighted sources stand for."""
+        sample = _drawn_by_weight(catalog, _MIXTURE_ROWS, rng)
         return GaussianMixture.fit(self(sample), components, rng, view=self.features(sample))
+
+
+def _drawn_by_weight(catalog: Catalog, most: int, rng: np.random.Generator) -> Catalog:
+    """Rows in proportion to their weights, by systematic resampling, which repeats the fewest."""
+    if np.ptp(catalog.weight) == 0:
+        return catalog.sample(most, rng)
+    size = min(most, len(catalog))
+    order = rng.permutation(len(catalog))
+    cumulative = np.cumsum(catalog.weight[order])
+    marks = (np.arange(size) + rng.random()) / size * cumulative[-1]
+    return catalog[np.sort(order[np.searchsorted(cumulative, marks)])]
 
 
 @dataclass(frozen=True)
 class Shift:
     """How a target differs from a training set."""
 
-    weights: Array  # of the training sources: p_target / p_train
+    ratio: Array  # p_target / p_train at each training source; p_train holds the sources' weights
+    weights: Array  # those weights times the ratio: what each source stands for in the target
     separation: float  # the chance of telling a held-out target source from a training one; 0.5 if they are alike
     separation_error: float = 0.0
     mixtures: tuple[GaussianMixture, ...] = ()  # of the training set and the target
@@ -79,8 +92,9 @@ class DensityRatio(Settings):
 
     def measure(self, train: Catalog, target: Catalog, rng: np.random.Generator) -> Shift:
         space, target = Space.fit(self.space, train), target[target.measured.any(1)]
+        own_weights = train.weight / train.weight.mean()
         if len(target) < LEAST_TARGET:
-            return Shift(np.ones(len(train)), 0.5)
+            return Shift(np.ones(len(train)), own_weights, 0.5)
         catalogs = train, target
         held = [held_out_rows(c.unmarked(), min(0.25, 4000 / len(c)), rng) for c in catalogs]
         jobs = [(c[~rows], stream) for c, rows, stream in zip(catalogs, held, rng.spawn(2), strict=True)]
@@ -91,21 +105,36 @@ class DensityRatio(Settings):
             return np.stack([ours.log_density(x), theirs.log_density(x)]) + ours.entropy(x)
 
         spectra, others = log_densities(train), log_densities(target[held[1]])
-        floor = np.quantile(spectra[0], self.floor) if self.floor else -np.inf
+        floor = -np.inf
+        if self.floor:
+            floor = np.quantile(spectra[0], self.floor, weights=own_weights, method="inverted_cdf")
         spectra, others = (np.diff(np.logaddexp(found, floor), axis=0)[0] for found in (spectra, others))
-        power, constant = _logistic(spectra[held[0]], others) if self.shrink else (1.0, 0.0)
-        separation = np.searchsorted(np.sort(spectra[held[0]]), others).mean() / held[0].sum()
-        error = np.sqrt((1 / held[0].sum() + 1 / held[1].sum()) / 12)
-        return Shift(
-            np.exp(np.clip(power * spectra + constant, -20, np.log(self.cap))), float(separation), error, (ours, theirs)
-        )
+        tested = [train.weight[held[0]], target.weight[held[1]]]
+        tested = [weight / weight.sum() for weight in tested]
+        power, constant = 1.0, 0.0
+        if self.shrink:
+            power, constant = _logistic(spectra[held[0]], others, np.concatenate(tested))
+        separation = _share_below(others, spectra[held[0]], tested[0]) @ tested[1]
+        # Its variance is (1/n + 1/m) / 12, with the effective sizes n and m.
+        error = np.sqrt(sum(shares @ shares for shares in tested) / 12)
+        ratio = np.exp(np.clip(power * spectra + constant, -20, np.log(self.cap)))
+        return Shift(ratio, own_weights * ratio, float(separation), error, (ours, theirs))
 
 
-def _logistic(train: Array, target: Array) -> tuple[float, float]:
-    """The a in [0, 1] and b with which a x + b is the best log odds of being a target source, at even shares."""
+def _share_below(limits: Array, values: Array, shares: Array) -> Array:
+    """For each limit, the summed shares of the values below it."""
+    order = np.argsort(values)
+    cumulative = np.append(0, np.cumsum(shares[order]))
+    return cumulative[np.searchsorted(values[order], limits)]
+
+
+def _logistic(train: Array, target: Array, weight: Array) -> tuple[float, float]:
+    """The a in [0, 1] and b with which a x + b is the best log odds of being a target source.
+
+    `weight` is that of the training sources and then the target's. Each part sums to 1.
+    """
     x = np.clip(np.concatenate([train, target]), -10, 10)
     label = np.arange(len(x)) >= len(train)
-    weight = np.where(label, 1 / len(target), 1 / len(train))
     fits = []
     for power in np.linspace(0, 1, 21):
         constant = 0.0

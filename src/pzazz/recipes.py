@@ -29,16 +29,19 @@ Method = str | Estimator | type[Estimator] | Mapping[str, Any]
 Splits = str | Rule | Sequence[str | Rule] | None
 
 
+def _auto() -> Estimator:
+    # The stack is calibrated as a whole, so its forest needs no sharpening.
+    forest = TPZ(realizations=1, trees=48, importance=False, sharpen=False)
+    stack = Stack((Network(), forest, GPz(max_sources=20_000)))
+    return Adapt(Extrapolate(Calibrate(stack)))
+
+
 def _divided(estimator: Estimator) -> Split:
     return Split(estimator, (MixtureRegions(),), shared=("basis",))
 
 
 RECIPES: dict[str, Callable[[], Estimator]] = {
-    "auto": lambda: Adapt(
-        Extrapolate(
-            Calibrate(Stack((Network(), TPZ(realizations=1, trees=48, importance=False), GPz(max_sources=20_000))))
-        )
-    ),
+    "auto": _auto,
     "network": Network,
     "templates": Templates,
     "gpz": GPz,

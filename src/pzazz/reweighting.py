@@ -11,11 +11,25 @@ _NEIGHBOURS = 8
 _SPECTRA_A_CELL, _MOST_CELLS = 6, 1000
 
 
-def neighbour_weights(spectra: Array, target: Array) -> Array:
-    """The target sources in the ball that holds each spectrum's nearest other spectra (Lima et al. 2008), scaled."""
+def neighbour_weights(spectra: Array, target: Array, weight: Array | None = None) -> Array:
+    """The density of the target over that of the spectra, at each spectrum (Lima et al. 2008).
+
+    Both are counted in the ball that holds the spectrum's nearest other spectra.
+
+    Parameters
+    ----------
+    spectra, target
+        Sources by coordinates.
+    weight
+        What each spectrum counts for in the density. The result is to be multiplied by it.
+    """
     k = min(_NEIGHBOURS, len(spectra) - 1)
-    radius = KDTree(spectra).query(spectra, [k + 1])[0][:, 0]
-    return KDTree(target).query_ball_point(spectra, radius, return_length=True) / len(target) / (k / len(spectra))
+    distances, ball = KDTree(spectra).query(spectra, k + 1)
+    inside = KDTree(target).query_ball_point(spectra, distances[:, -1], return_length=True)
+    share = k / len(spectra)
+    if weight is not None:
+        share = share * weight[ball].mean(1) / weight.mean()
+    return inside / len(target) / share
 
 
 @dataclass(frozen=True)

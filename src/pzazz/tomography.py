@@ -165,7 +165,8 @@ def _reweighted(
     }
     if min(len(spectra), len(theirs)) < _LEAST_SPECTRA:
         return row, dict.fromkeys(("neighbours", "cells"), np.full(grid.bins, np.nan))
-    cells, near, family = Cells.fit(ours, theirs, rng), neighbour_weights(ours, theirs), families(spectra)
+    cells, family = Cells.fit(ours, theirs, rng), families(spectra)
+    near = neighbour_weights(ours, theirs, spectra.weight)
     groups, histograms = family.max() + 1, {}
     drawn = [
         np.bincount(rng.integers(groups, size=groups), minlength=groups)[family] * spectra.weight for _ in range(_DRAWS)

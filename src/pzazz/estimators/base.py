@@ -1,8 +1,8 @@
 """What every estimator and model does."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import ClassVar
+from dataclasses import fields, replace
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from pzazz.stored import Stored, walk
 LEAST_TRAINING = 10
 
 Draw = Callable[[np.random.Generator], Catalog]
+Hint = Literal["label", "held_out"]  # the fields of a `Catalog` by which a strategy steers a fit
 
 
 class Model(Stored):
@@ -47,6 +48,22 @@ class Estimator(Settings):
     def cross_fits(self) -> bool:
         """Whether its fit also gives each training source a PDF from parts that never saw it."""
         return False
+
+    def heeds(self, hint: Hint) -> bool:
+        """Whether this field of the training set can change the fit.
+
+        A strategy heeds what any method inside it does. A method that can do without spectra
+        learns no label, and holds no rows out.
+        """
+        settings = tuple(getattr(self, field.name) for field in fields(self))
+        methods = [part for part in walk(settings, Estimator) if not part._is_strategy]
+        if methods:
+            return any(method.heeds(hint) for method in methods)
+        return self.needs_spectra
+
+    @property
+    def _is_strategy(self) -> bool:
+        return any(part is not self for part in walk(self, Estimator))
 
     def fit(self, train: Catalog, target: Catalog | None = None, rng: np.random.Generator | int = 0) -> Model:
         """Learn from the rows of `train` that have a redshift, a weight and photometry."""

@@ -10,7 +10,7 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator, Model
-from pzazz.folds import assign_folds
+from pzazz.folds import assign_folds, families, is_marked
 from pzazz.pdfs import PDFs
 from pzazz.stored import Array
 
@@ -52,7 +52,8 @@ class Folds:
 
     @classmethod
     def of(cls, train: Catalog, rng: np.random.Generator) -> "Folds":
-        fold = assign_folds(train, FOLDS, rng)
+        """If `train` marks rows as held out, the fold for choices is drawn from those."""
+        fold = _drawn_folds(train, rng)
         require(fold.max() > 0, "all training sources are copies, or of one group, so none can be held out.")
         return cls(fold, train.weight, _judged_rows(len(train), rng))
 
@@ -102,6 +103,18 @@ class Folds:
         return _PerFold(lambda k: learn(self.fold[self.judged] != k))
 
 
+def _drawn_folds(train: Catalog, rng: np.random.Generator) -> Array:
+    if not is_marked(train):
+        return assign_folds(train, FOLDS, rng)
+    # Only a fold's worth of marked rows is taken, so that the folds stay alike in size.
+    family = families(train)
+    marked = np.bincount(family, train.held_out) > np.bincount(family) / 2
+    chance = len(train) / FOLDS / train.held_out.sum()
+    chosen = marked & (rng.random(len(marked)) < chance)
+    fold = np.where(chosen[family], CHOOSING, 1 + assign_folds(train, FOLDS - 1, rng))
+    return np.unique(fold, return_inverse=True)[1]  # with few families, a fold may be empty
+
+
 def _judged_rows(sources: int, rng: np.random.Generator) -> Array:
     return np.sort(rng.permutation(sources)[:_MOST_JUDGED])
 
@@ -126,6 +139,16 @@ class CrossFitted(Estimator):
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
         return self.cross_fit(train, target, Folds.of(train, rng), rng).model()
+
+
+class Wrapper(CrossFitted):
+    """A strategy that is cross-fitted if its estimator is, and that otherwise makes one fit."""
+
+    estimator: Estimator
+
+    @property
+    def cross_fits(self) -> bool:
+        return self.estimator.cross_fits
 
 
 def cross_fit(

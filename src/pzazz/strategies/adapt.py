@@ -39,11 +39,12 @@ class Adapt(CrossFitted):
         if target is not None and len(target) >= LEAST_TARGET:
             shift = self.ratio.measure(train, target, rng.spawn(1)[0])
             if shift.distinct:
-                findings.append(_difference(train, target, shift.separation, train.weighted(shift.weights)))
+                like_target = train.weighted(shift.ratio)
+                findings.append(_difference(train, target, shift.separation, like_target))
                 if not train.filters:
                     findings.append("Filter curves (--filter or --preset) would let a template fit help.")
-                folds = replace(folds, weight=folds.weight * shift.weights**self.choosing)
-                weight = train.weight * shift.weights**self.learning
+                folds = replace(folds, weight=folds.weight * shift.ratio**self.choosing)
+                weight = train.weight * shift.ratio**self.learning
                 train = replace(train, weight=weight / weight.mean())
             else:
                 findings.append("The target's photometry is like the training set's.")

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 from pzazz.catalog import Catalog
 from pzazz.errors import require
 from pzazz.estimators.base import Estimator, Model
-from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.estimators.crossfit import CrossFit, Folds, Wrapper, cross_fit
 from pzazz.features import Colors, FeatureMap
 from pzazz.pdfs import PDFs
 from pzazz.stored import Array, Stored
@@ -74,7 +74,7 @@ class ContourModel(Model):
         return pdfs.with_diagnostics(in_all_planes=in_all, in_any_plane=inside > 0)
 
 
-class ColorContours(CrossFitted):
+class ColorContours(Wrapper):
     """Adds `in_all_planes` and `in_any_plane`, over the colour-colour planes that a source has."""
 
     estimator: Estimator
@@ -83,10 +83,6 @@ class ColorContours(CrossFitted):
 
     def check(self) -> None:
         require(0 < self.contour < 1, f"contour must be between 0 and 1, not {self.contour}.")
-
-    @property
-    def cross_fits(self) -> bool:
-        return self.estimator.cross_fits
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
         colors, contours = self._drawn(train, rng)

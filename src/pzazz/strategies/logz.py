@@ -5,13 +5,32 @@ from dataclasses import replace
 import numpy as np
 
 from pzazz.catalog import Catalog
+from pzazz.errors import require
 from pzazz.estimators.base import Estimator, Model
+from pzazz.estimators.crossfit import CrossFit, Folds, Wrapper, cross_fit
 
 
-class LogZ(Estimator):
+class LogZ(Wrapper):
     """The PDFs stay on the grid in z, so none reaches below 0 or into the hundreds."""
 
     estimator: Estimator
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
-        return self.estimator.fit(replace(train, label="log z"), target, rng)
+        return self.estimator.fit(self._labelled(train), target, rng)
+
+    def cross_fit(
+        self,
+        train: Catalog,
+        target: Catalog | None,
+        folds: Folds,
+        rng: np.random.Generator,
+    ) -> CrossFit:
+        return cross_fit(self.estimator, self._labelled(train), target, folds, rng)
+
+    def _labelled(self, train: Catalog) -> Catalog:
+        require(
+            self.estimator.heeds("label"),
+            f"LogZ would change nothing, since {self.estimator} learns no function of z. "
+            "Leave it out, or wrap GPz, Network or TPZ.",
+        )
+        return replace(train, label="log z")

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from pzazz.catalog import Catalog
-from pzazz.errors import InputError
-from pzazz.estimators.base import Estimator, Model
+from pzazz.errors import InputError, require
+from pzazz.estimators.base import Estimator, Model, prepared
+from pzazz.estimators.crossfit import CrossFit, Folds, Wrapper, cross_fit
 from pzazz.folds import families
 from pzazz.pdfs import PDFs
 from pzazz.populations import LEAST_TARGET, DensityRatio
@@ -40,7 +41,7 @@ class ShiftedModel(Model):
         ]
 
 
-class Reweight(Estimator):
+class Reweight(Wrapper):
     """Generalised cost-sensitive learning: each training source counts by p_target / p_train."""
 
     estimator: Estimator
@@ -48,8 +49,24 @@ class Reweight(Estimator):
     normalized: bool = False  # also weight each residual by 1 / (1+z), and so its likelihood by the square
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
-        weights = _weights(self.ratio, train, target, rng) / (1 + train.z) ** (2 * self.normalized)
+        weights = self._factors(train, target, rng)
         return ShiftedModel.of(self.estimator.fit(train.weighted(weights), target, rng), weights)
+
+    def cross_fit(
+        self,
+        train: Catalog,
+        target: Catalog | None,
+        folds: Folds,
+        rng: np.random.Generator,
+    ) -> CrossFit:
+        weights = self._factors(train, target, rng)
+        weighted = prepared(train.weighted(weights), rng)
+        folds = replace(folds, weight=folds.weight * weights)
+        inner = cross_fit(self.estimator, weighted, target, folds, rng)
+        return CrossFit(lambda: ShiftedModel.of(inner.model(), weights), inner.unseen)
+
+    def _factors(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Array:
+        return _weights(self.ratio, train, target, rng) / (1 + train.z) ** (2 * self.normalized)
 
 
 class WeightedValidation(Estimator):
@@ -59,6 +76,11 @@ class WeightedValidation(Estimator):
     ratio: DensityRatio = DensityRatio()
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        require(
+            self.estimator.heeds("held_out"),
+            f"WeightedValidation would change nothing, since {self.estimator} makes no choice on "
+            "held-out sources. Leave it out, or use Reweight.",
+        )
         weights, family = _weights(self.ratio, train, target, rng), families(train)
         chance = np.bincount(family, weights / (1 + weights)) / np.bincount(family)
         marked = replace(train, held_out=(rng.random(len(chance)) < chance)[family])
@@ -68,4 +90,4 @@ class WeightedValidation(Estimator):
 def _weights(ratio: DensityRatio, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Array:
     if target is None:
         raise InputError("this method adapts to the catalogue that is to be predicted. Name it with --target.")
-    return ratio.measure(train, target, rng.spawn(1)[0]).weights
+    return ratio.measure(train, target, rng.spawn(1)[0]).ratio

@@ -11,7 +11,7 @@ from pzazz.catalog import Catalog
 from pzazz.columns import Flag
 from pzazz.errors import require, unknown
 from pzazz.estimators.base import LEAST_TRAINING, Estimator, Model, prepared
-from pzazz.estimators.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.estimators.crossfit import CrossFit, Folds, Wrapper, cross_fit
 from pzazz.parallel import spread
 from pzazz.pdfs import PDFs
 from pzazz.pooling import pooled
@@ -100,7 +100,7 @@ class _Group:
         return cls((), estimator, train, target, np.arange(len(train)), np.ones(len(train)))
 
 
-class Split(CrossFitted):
+class Split(Wrapper):
     """Fits `estimator` to each group. A source whose group is too small or unknown gets a pooled model, and a flag."""
 
     spreads = True
@@ -116,10 +116,6 @@ class Split(CrossFitted):
         for changes in (self.per_group or {}).values():
             require("rms_factor" not in changes, "rms_factor must be the same for all groups.")
             self.estimator.changed(changes)
-
-    @property
-    def cross_fits(self) -> bool:
-        return self.estimator.cross_fits
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
         partitions = self._partitions(train, target, rng)

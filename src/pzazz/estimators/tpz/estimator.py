@@ -1,17 +1,19 @@
 """TPZ's settings, its fit and its model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal
+from itertools import islice
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pzazz.catalog import Catalog
 from pzazz.errors import require
-from pzazz.estimators.base import Model, grid_of, prepared
+from pzazz.estimators.base import Hint, Model, grid_of, prepared
 from pzazz.estimators.crossfit import CHOOSING, CrossFit, CrossFitted, Folds
 from pzazz.estimators.tpz.forest import Forest
 from pzazz.estimators.tpz.importance import Importance
+from pzazz.estimators.tpz.sharpening import Sharpening
 from pzazz.estimators.tpz.smoothing import Smoothing
 from pzazz.features import Features
 from pzazz.folds import families
@@ -27,6 +29,7 @@ MAX_TREES = 10_000
 _BAG = 50_000  # the most rows that one tree is grown on
 _JUDGED = 5000  # out-of-bag rows behind the smoothing, the scores and the importances
 _COSINES = 12
+_MOST_DRAWS = 1.5  # of one source for a tree, on average; it is then out of exp(-1.5) of the bags
 
 
 class TPZModel(Model):
@@ -36,6 +39,7 @@ class TPZModel(Model):
     summary: Summary
     importance: Importance | None = None
     out_of_bag_scores: dict[str, float] | None = None
+    sharpening: Sharpening | None = None
 
     def predict(self, catalog: Catalog) -> PDFs:
         histograms = np.empty((len(catalog), self.smoothing.grid.bins), np.float32)
@@ -52,7 +56,10 @@ class TPZModel(Model):
         return self.smoothed(histograms)
 
     def smoothed(self, histograms: Array) -> PDFs:
-        return replace(PDFs.unflagged(self.smoothing.grid, histograms @ self.smoothing.matrix), summary=self.summary)
+        mass = histograms @ self.smoothing.matrix
+        if self.sharpening is not None:
+            mass = self.sharpening(mass)
+        return replace(PDFs.unflagged(self.smoothing.grid, mass), summary=self.summary)
 
 
 class TPZ(CrossFitted):
@@ -68,11 +75,19 @@ class TPZ(CrossFitted):
     rms_factor: float = 0.06
     importance: bool = True
     features: Features = Features(colors="near")
+    sharpen: bool | None = None  # by the out-of-bag likelihood; by default unless smoothing is set
 
     def check(self) -> None:
         self.at_least(realizations=1, trees=1, attributes=1, min_leaf=1, smoothing=1e-4, bins=2, rms_factor=1e-4)
         require(self.realizations * self.trees <= MAX_TREES, f"realizations x trees must be at most {MAX_TREES:,}.")
         require((self.bins or 0) <= MAX_BINS, f"bins must be at most {MAX_BINS}, not {self.bins}.")
+
+    def heeds(self, hint: Hint) -> bool:
+        return hint == "label" or self.smoothing is None or self._sharpens
+
+    @property
+    def _sharpens(self) -> bool:
+        return self.smoothing is None if self.sharpen is None else self.sharpen
 
     def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> TPZModel:
         return self._grown(train, rng)[0]
@@ -96,23 +111,22 @@ class TPZ(CrossFitted):
         bins, labels, family = grid.index(train.z), self._labels(train), families(train)
         attributes = min(self.attributes or round(0.4 * len(features.names) + 0.5), len(features.names))
 
-        family_weight = np.bincount(family, train.weight) / np.bincount(family)
-        chance = family_weight / family_weight.sum()
+        bags = _bags(family, train.weight, rng.spawn(self.realizations * self.trees))
 
-        def bags() -> Iterator[tuple[Array, np.random.Generator]]:
+        def jobs() -> Iterator[tuple[Array, _Bag]]:
             for realization in range(self.realizations):
                 x = features(train, rng if realization else None).astype(np.float32)
-                yield from ((x, stream) for stream in rng.spawn(self.trees))
+                yield from ((x, bag) for bag in islice(bags, self.trees))
 
-        def grow(bag: tuple[Array, np.random.Generator]) -> tuple[Forest, Array]:
-            x, stream = bag
-            # Weights act through the bootstrap: within a small leaf they could do little.
-            drawn = stream.multinomial(min(len(chance), _BAG * len(chance) // len(x) + 1), chance)[family]
-            rows, seed = np.flatnonzero(drawn), int(stream.integers(2**31))
-            data = x[rows], labels[rows], bins[rows], drawn[rows] * train.weight[rows] / family_weight[family[rows]]
-            return Forest.grow(*data, attributes=attributes, min_leaf=self.min_leaf, seed=seed), drawn == 0
+        def grow(job: tuple[Array, _Bag]) -> tuple[Forest, Array]:
+            x, (weight, seed) = job
+            rows = np.flatnonzero(weight)
+            data = x[rows], labels[rows], bins[rows], weight[rows]
+            tree = Forest.grow(*data, attributes=attributes, min_leaf=self.min_leaf, seed=seed)
+            return tree, weight == 0
 
-        trees, left_out = zip(*track(parallel_map(grow, bags()), "TPZ", self.realizations * self.trees), strict=True)
+        grown = track(parallel_map(grow, jobs()), "TPZ", self.realizations * self.trees)
+        trees, left_out = zip(*grown, strict=True)
         forest, unseen = Forest.joined(trees), np.array(left_out)
         judges = unseen.any(0) & (train.held_out if train.held_out.sum() >= 30 else True)
         rows = rng.permutation(np.flatnonzero(judges))[:_JUDGED]
@@ -126,6 +140,10 @@ class TPZ(CrossFitted):
         else:
             smoothing = Smoothing(grid, np.array([self.smoothing]), np.ones(1), coarse)
         model = TPZModel(features, forest, smoothing, Summary(rms_factor=self.rms_factor, mode_and_mean=True))
+        if self._sharpens:
+            mass = histograms @ smoothing.matrix
+            sharpening = Sharpening.likeliest(grid, mass, bins[rows], judged.weight)
+            model = replace(model, sharpening=sharpening)
         if self.importance:
             importance = Importance.measure(forest, grid.centers, features.names, x, judged.z, unseen[:, rows], rng)
             model = replace(model, importance=importance)
@@ -134,6 +152,36 @@ class TPZ(CrossFitted):
     def _labels(self, train: Catalog) -> Array:
         if self.split_on == "z":
             return train.z if train.label == "z" else np.log(train.z)
-        rank = np.searchsorted(np.sort(train.z), train.z) / len(train)
+        if train.label == "z":
+            place = np.searchsorted(np.sort(train.z), train.z) / len(train)
+        else:  # a rank is the same in ln z, so the cosines run over its range
+            place = np.log(train.z / train.z.min())
+            place /= max(place.max(), 1e-12)
         order = np.arange(1, _COSINES + 1)
-        return np.cos(np.pi * rank[:, None] * order) / np.sqrt(order)
+        return np.cos(np.pi * place[:, None] * order) / np.sqrt(order)
+
+
+class _Bag(NamedTuple):
+    weight: Array  # of each training source in one tree; 0 if it is left out
+    seed: int
+
+
+def _bags(family: Array, weight: Array, streams: Sequence[np.random.Generator]) -> Iterator[_Bag]:
+    """A bootstrap of whole families for each stream. Each family is left out of at least one.
+
+    Weights act through the draws, since within a small leaf they could do little. But a heavy
+    family would be in every bag, so its draws are capped and each counts for more.
+    """
+    family_weight = np.bincount(family, weight) / np.bincount(family)
+    count = len(family_weight)
+    draws = min(count, _BAG * count // len(family) + 1)
+    expected = np.minimum(draws * family_weight / family_weight.sum(), _MOST_DRAWS)
+    weight_of_draw = weight / expected[family]
+    weight_of_draw /= weight_of_draw.mean()
+    in_every_bag = np.ones(count, bool)
+    for stream in streams:
+        drawn = stream.multinomial(round(expected.sum()), expected / expected.sum())
+        if stream is streams[-1] and drawn[~in_every_bag].any():
+            drawn[in_every_bag] = 0
+        in_every_bag &= drawn > 0
+        yield _Bag(drawn[family] * weight_of_draw, int(stream.integers(2**31)))
