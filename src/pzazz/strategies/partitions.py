@@ -101,7 +101,8 @@ class BandPartition(Partition):
 
     def training_shares(self, train: Catalog) -> Array:
         """Every source that has at least the set's bands."""
-        return 1.0 * (_available(train, self.groups)[:, None] >= self.sets).all(2)
+        having = [self.having(train, k) for k in range(len(self.sets))]
+        return np.array(having, float).reshape(len(self.sets), len(train)).T
 
     def having(self, catalog: Catalog, k: int) -> Array:
         return (_available(catalog, self.groups) >= self.sets[k]).all(1)
