@@ -26,7 +26,7 @@ from pzazz.parallel import blocks, parallel_map
 from pzazz.pdfs import PDFs
 from pzazz.photoz import CHUNK_ROWS
 from pzazz.progress import track
-from pzazz.recipes import Splits, adapts
+from pzazz.recipes import Splits
 from pzazz.report import provenance_section
 from pzazz.report.comparison import comparison_section
 from pzazz.report.export import check_export, check_report, write_report
@@ -98,20 +98,13 @@ def compare(
     with running(threads, device, workers, scheduler):
         columns = tuple(name for variant in variants for name in variant.columns)
         own = tuple(variant.subset.column for variant in variants if variant.subset)
-        # Zero points that were asked for serve every method; by default they serve auto alone.
-        asked = bool(options.get("zero_points") or options.get("calibrators") is not None)
-        if not asked and any(adapts(variant.estimator) for variant in variants):
-            options["zero_points"] = "auto"
         training = Training.of(train, test, method="gpz", columns=columns, training_columns=own, **options)
         for finding in training.findings:
             log.info(finding)
         trials = _trials(training)
         for variant in variants:  # so that a mistake in the last does not wait for the others' fits
             variant.training_set(training.train, training.rng("rows"))
-        results = [
-            _tried(variant, trials, training, asked or adapts(variant.estimator))
-            for variant in track(variants, "Methods", len(variants))
-        ]
+        results = [_tried(variant, trials, training) for variant in track(variants, "Methods", len(variants))]
     if best:
         results += [_best(result) for result in results]
     found = _summary(results, grid_of(training.train).edges, "cross-validation" if test is None else "the test file")
@@ -152,14 +145,13 @@ def _trials(training: Training) -> list[_Trial]:
     unseen = UnseenLabels((name, labels_of(column)) for name, column in inputs.items() if column.dtype.kind == "U")
     unseen.add(test[usable].columns)
     unseen.warn(source.name)
-    return [_Trial(train, training.raw_target, test[usable].sample(_MOST_TESTED, training.rng("test")))]
+    test = test[usable].sample(_MOST_TESTED, training.rng("test"))
+    return [_Trial(train, training.target, training.layout.corrected(test))]
 
 
-def _tried(variant: Variant, trials: list[_Trial], training: Training, correct: bool) -> _Result:
+def _tried(variant: Variant, trials: list[_Trial], training: Training) -> _Result:
     parts, stacked, fitting, predicting = [], np.zeros(grid_of(training.train).bins), 0.0, 0.0
     for trial in trials:
-        if correct and trial.target is not None:
-            trial = _Trial(trial.train, *map(training.layout.corrected, (trial.target, trial.test)))
         start = time.perf_counter()
         try:
             train, target = variant.training_set(trial.train, training.rng("rows")), trial.target

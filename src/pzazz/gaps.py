@@ -46,7 +46,10 @@ class FilledFeatures(Stored):
         return self._featured(self.prior.filled(values)[None], values, catalog)[0]
 
     def versions(self, catalog: Catalog) -> Iterator[tuple[Array, Array]]:
-        """Rows, and their features (versions, rows, features): one version, or many for noise or a gap that training lacked."""
+        """Rows, and their features (versions, rows, features).
+
+        A source has one version, or many if it has noise or a gap that training lacked.
+        """
         values = self.features.inputs(catalog)[0]
         excess = np.zeros_like(values) if self.excess is None else self.excess(catalog)
         unfamiliar = np.isnan(values)

@@ -10,7 +10,7 @@ from pzazz.estimators.templates import Templates
 from pzazz.io.formats.paths import locate, named_paths
 from pzazz.io.presets import load_preset
 from pzazz.io.reading import Reading, as_tuple
-from pzazz.sed.library import _listed
+from pzazz.sed.library import template_files
 from pzazz.stored import walk
 
 
@@ -67,4 +67,4 @@ def _templates(estimators: Sequence[Estimator]) -> Iterator[Path]:
         for chosen in {templates.galaxies, templates.agn} - {"built-in", "none"}:
             path = Path(chosen).expanduser()
             yield path
-            yield from _listed(path)
+            yield from template_files(path)

@@ -69,6 +69,10 @@ class GaussianMixture(Stored):
         mixture = _maximised(*sums)[0]
         return cls(mixture.weights, center + scale * mixture.means, mixture.covariances * np.outer(scale, scale))
 
+    def marginal(self, kept: Array) -> "GaussianMixture":
+        """The mixture of these coordinates alone."""
+        return GaussianMixture(self.weights, self.means[:, kept], self.covariances[:, kept][:, :, kept])
+
     def log_density(self, x: Array, noise: Array | None = None) -> Array:
         """ln p(x), over the coordinates that each point has."""
         return np.concatenate([self._posterior(given)[0] for _, given in self._conditioned(x, noise)])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import pzazz.recipes  # noqa: F401  (defines every class that a model file may name)
-from pzazz.catalog import Catalog, State
+from pzazz.catalog import Catalog
 from pzazz.columns import DESCRIPTIONS, Flag
 from pzazz.coverage import Coverage
 from pzazz.dense import bucket
@@ -17,14 +17,14 @@ from pzazz.device import current_device, using_device
 from pzazz.errors import InputError, require
 from pzazz.estimators.base import Model
 from pzazz.features import FeatureMap
-from pzazz.folds import KnownSources
 from pzazz.grid import Grid
-from pzazz.io.catalogs import CatalogSource, column_names, open_catalog
+from pzazz.io.catalogs import CatalogSource, column_names
 from pzazz.io.models import read_model, write_model
 from pzazz.io.outputs import PathLike
-from pzazz.io.reading import BY_NAME, Reading
+from pzazz.io.reading import Reading
 from pzazz.io.recognition import find
 from pzazz.labels import UnseenLabels
+from pzazz.layout import CHUNK_ROWS, Layout
 from pzazz.luminosity import XrayLuminosity
 from pzazz.notebook import summary
 from pzazz.parallel import parallel_map, read_ahead, using_threads
@@ -32,84 +32,15 @@ from pzazz.pdfs import PDFs
 from pzazz.progress import track
 from pzazz.stars import StarClassifier
 from pzazz.stellar import class_columns
-from pzazz.stored import Array, Stored, walk
+from pzazz.stored import Array, walk
 from pzazz.strategies.partitions import ColumnPartition
-from pzazz.unit_check import TypicalPhotometry
-from pzazz.zero_points import corrected
+from pzazz.zero_points import ZeroPoints, parse_offsets
 
 log = logging.getLogger("pzazz")
 
 Derived = Callable[[Catalog, PDFs], dict[str, Array]]  # further columns that follow from the PDFs
 
-CHUNK_ROWS = 4096
 _EDGE_BINS, _EDGE_MASS = 0.05, 0.02  # a PDF is piled at the edge with this much in that share of the bins
-
-
-class Layout(Stored):
-    """What a model expects of a catalogue."""
-
-    reading: Reading  # of the training file
-    typical: TypicalPhotometry
-    offsets: dict[str, float] | None = None  # zero points, to add to the magnitudes of all but training sources
-    known: KnownSources | None = None
-
-    @property
-    def bands(self) -> tuple[str, ...]:
-        return self.typical.bands
-
-    def open(
-        self,
-        source: Any,
-        reading: Reading = BY_NAME,
-        *,
-        allow_missing_bands: bool = False,
-        check_units: bool = True,
-        read_z: bool = True,
-    ) -> CatalogSource:
-        """A catalogue, read as the training file was, unless it lacks a band or is plainly in other units."""
-        require(not reading.where, "`where` selects training rows. A target keeps every row.")
-        opened = open_catalog(source, reading, like=replace(self.reading, weight=None), read_z=read_z)
-        absent = [band for band in self.bands if band not in opened.bands]
-        require(
-            not absent or (allow_missing_bands and len(absent) < len(self.bands)),
-            f"{opened.name}: the model needs the band{'s' * (len(absent) > 1)} {', '.join(absent)}, but found only "
-            f"{', '.join(opened.bands)}. Name the columns with --band, or accept wider PDFs: --allow-missing-bands.",
-        )
-        # The first rows settle it unless they look wrong, as they may in a sorted file.
-        if check_units and self._mismatch(next(opened.chunks(CHUNK_ROWS))):
-            found = self._mismatch(opened.sample(20_000, np.random.default_rng(0)))
-            require(
-                found is None,
-                f"{opened.name}: {found}, so its units or zero points differ. "
-                "State them with --unit or, if the difference is real, pass --no-unit-check.",
-            )
-        return opened
-
-    def _mismatch(self, catalog: Catalog) -> str | None:
-        return self.typical.mismatch(self.corrected(self.conformed(catalog)))
-
-    def corrected(self, catalog: Catalog) -> Catalog:
-        """A conformed catalogue on the training set's zero points."""
-        if not self.offsets:
-            return catalog
-        return corrected(catalog, self.offsets, ~self.known.holds(catalog) if self.known else np.ones(len(catalog)))
-
-    def spectra(self, source: CatalogSource) -> Catalog:
-        """Every row of `source` that has a redshift, conformed."""
-        return Catalog.concatenate([self.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
-
-    def conformed(self, catalog: Catalog) -> Catalog:
-        """With the model's bands, in its order; those that the catalogue lacks are unobserved."""
-        if absent := tuple(band for band in self.bands if band not in catalog.bands):
-            pad = ((0, 0), (0, len(absent)))
-            catalog = replace(
-                catalog,
-                bands=catalog.bands + absent,
-                flux=np.pad(catalog.flux, pad, constant_values=np.nan),
-                error=np.pad(catalog.error, pad, constant_values=np.nan),
-                state=np.pad(catalog.state, pad, constant_values=State.UNOBSERVED),
-            )
-        return catalog.with_bands(self.bands)
 
 
 class PhotoZ(Model):
@@ -128,32 +59,55 @@ class PhotoZ(Model):
         self,
         catalog: Any,
         *,
-        check_units: bool | None = None,
+        zero_points: ZeroPoints = None,
         threads: int | None = None,
         device: str | None = None,
         **options: Any,
     ) -> PDFs:
         """The PDFs of a file, table or `Catalog`, in memory. `options` are those of `open`.
 
-        By default the units of a file are checked, and those of a table in memory are not.
+        `zero_points` is as in `with_zero_points`.
         """
-        check = isinstance(catalog, str | Path) if check_units is None else check_units
-        source, derived = self.open(catalog, check_units=check, **options)
+        model = self.with_zero_points(zero_points, catalog, **options)
+        source, derived = model.open(catalog, **options)
         with using_threads(threads), using_device(device):
-            return PDFs.concatenate([pdfs for _, pdfs in self.stream(source, derived)])
+            return PDFs.concatenate([pdfs for _, pdfs in model.stream(source, derived)])
+
+    def with_zero_points(self, zero_points: ZeroPoints, catalog: Any, **options: Any) -> "PhotoZ":
+        """A copy that adds other zero points to the magnitudes, and takes them on trust.
+
+        They are "off", "auto" to measure those of `catalog`, or magnitudes by band. None keeps the
+        model's own. `options` are those of `open`.
+        """
+        if zero_points is None:
+            return self
+        require(zero_points != "fit", "--zero-points fit is for fit and run. Use auto, off or BAND=MAG,...")
+        if zero_points == "auto":
+            require(
+                self.layout.locus is not None,
+                "this model cannot measure zero points. Give BAND=MAG,..., or fit again with --target.",
+            )
+            source, _ = self.open(catalog, **options | {"check_units": False})
+            offsets = self.layout.find_offsets(self.layout.sample(source))
+        else:
+            offsets = {} if zero_points == "off" else parse_offsets(zero_points, self.layout.bands)
+        return replace(self, layout=replace(self.layout, offsets=offsets, locus=None))
 
     def open(
         self,
         catalog: Any,
         *,
         allow_missing_bands: bool = False,
-        check_units: bool = True,
+        check_units: bool | None = None,
         xray_flux: str | None = None,
         xray_unit: str | None = None,
         photon_index: float | None = None,
         **reading: Any,
     ) -> tuple[CatalogSource, Derived | None]:
-        """What `stream` takes. `xray_flux` adds luminosities, and `reading` is the reading options of `pzazz.fit`."""
+        """What `stream` takes. `xray_flux` adds luminosities, and `reading` is the reading options of `pzazz.fit`.
+
+        By default zero points are always checked, and overall units only in a file.
+        """
         chosen = Reading.from_options(**reading, columns=xray_flux)
         if xray_flux:  # luminosities use any spectra; the PDFs never see them
             names = column_names(catalog)
@@ -163,9 +117,10 @@ class PhotoZ(Model):
             catalog,
             chosen,
             allow_missing_bands=allow_missing_bands,
-            check_units=check_units,
             read_z=bool(xray_flux),
         )
+        if check_units is None or check_units:
+            self.layout.check(source, units=bool(check_units) or isinstance(catalog, str | Path))
         return source, XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
 
     def stream(self, source: CatalogSource, derived: Derived | None = None) -> Iterator[tuple[Catalog, PDFs]]:

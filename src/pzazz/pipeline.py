@@ -134,6 +134,8 @@ def _report(training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows
     validated = Outcomes.of(held.pdfs, spectra, band=kept.band)
     shift = DensityRatio(components=8).measure(train, target, training.rng("report")) if validated else None
     shift = shift if shift and shift.distinct else None
+    weight = spectra.weight if shift is None else shift.weights[held.rows]
+    uneven = len(weight) > 0 and np.ptp(weight) > 0
     return RunReport(
         train=train,
         target=target,
@@ -142,7 +144,7 @@ def _report(training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows
         validated=validated,
         how=held.how,
         shift=shift,
-        reweighted=replace(validated, weight=shift.weights[held.rows]) if shift else None,
+        reweighted=replace(validated, weight=weight) if uneven else None,
         scored=Outcomes.concatenate(kept.outcomes) if kept.outcomes else None,
         estimates=estimates,
         other_code=kept.compare_with,

@@ -32,8 +32,10 @@ Splits = str | Rule | Sequence[str | Rule] | None
 def _auto() -> Estimator:
     # The stack is calibrated as a whole, so its forest needs no sharpening.
     forest = TPZ(realizations=1, trees=48, importance=False, sharpen=False)
-    stack = Stack((Network(), forest, GPz(max_sources=20_000)))
-    return Adapt(Extrapolate(Calibrate(stack)))
+    # Out-of-fold PDFs are of one network, and understate the ensemble that is shipped.
+    stack = Stack((Network(), forest, GPz(max_sources=20_000)), reserved=0.5)
+    # Weighting the spectra toward the target loses more often than it gains.
+    return Adapt(Extrapolate(Calibrate(stack)), choosing=0, learning=0)
 
 
 def _divided(estimator: Estimator) -> Split:
@@ -66,11 +68,6 @@ EFFORTS: dict[str, dict[str, Any]] = {
     "normal": {},
     "thorough": {"repeats": 3, "trees": 128},
 }
-
-
-def adapts(estimator: Estimator) -> bool:
-    """Whether it is `auto`, or has that method's licence to correct the target."""
-    return any(walk(estimator, Adapt))
 
 
 def estimator_for(

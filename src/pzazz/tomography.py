@@ -17,8 +17,9 @@ from pzazz.features import Features
 from pzazz.folds import families
 from pzazz.gaps import FilledFeatures
 from pzazz.grid import Grid
+from pzazz.inputs import input_files
 from pzazz.io.catalogs import CatalogSource, open_catalog
-from pzazz.io.outputs import PathLike, check_outputs, replacing
+from pzazz.io.outputs import PathLike, check_folder, check_outputs, replacing
 from pzazz.io.tables import write_table
 from pzazz.metrics import without_nan
 from pzazz.photoz import PhotoZ
@@ -54,7 +55,9 @@ def nz(
     """
     require(target is not None, "nz needs a target.")
     paths, bins = {name: Path(output) / name for name in OUTPUTS if output is not None}, _parsed(bins)
-    check_outputs(paths.values(), [train, target, options.get("calibrators")])
+    check_outputs(paths.values(), input_files([train, target], options))
+    if paths:
+        check_folder(paths.values(), paths["nz.json"], "bins")
     with running(threads, device, workers, scheduler):
         training = Training.of(train, target, score_target=False, **options)
         assert training.target_source is not None and training.raw_target is not None

@@ -21,15 +21,17 @@ from pzazz.estimators.base import Estimator, Model, grid_of, prepared
 from pzazz.folds import KnownSources, KnownSpectra, fingerprints
 from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.reading import Reading
-from pzazz.photoz import Layout, PhotoZ
-from pzazz.recipes import Method, Splits, adapts, estimator_for
+from pzazz.layout import Layout
+from pzazz.locus import Locus
+from pzazz.photoz import PhotoZ
+from pzazz.recipes import Method, Splits, estimator_for
 from pzazz.spectra import filter_curves, star_condition, training_rows
 from pzazz.stars import LEAST_STARS, STELLAR, StarClassifier
 from pzazz.stored import Array, walk
 from pzazz.strategies.partitions import Column
 from pzazz.unit_check import TypicalPhotometry
 from pzazz.validation import HeldOut, cross_fitted, cross_validate, out_of_fold, unseen_redshifts
-from pzazz.zero_points import LEAST_CALIBRATORS, decide_offsets, measure_offsets, parse_offsets
+from pzazz.zero_points import LEAST_CALIBRATORS, MIN_SPECTRA, decide_offsets, parse_offsets
 
 log = logging.getLogger("pzazz")
 
@@ -159,24 +161,35 @@ class Training:
         few = f"{len(star_rows)} stars were found; p_star needs {LEAST_STARS}."
         remarks = (few,) if stars is not None and len(star_rows) < LEAST_STARS else ()
 
-        mode = zero_points or ("auto" if calibrators is not None or adapts(estimator) else "off")
+        mode = zero_points or "auto"
         require(calibrators is None or mode in ("auto", "fit"), "--calibrators serve --zero-points auto or fit only.")
         given = {} if mode in ("auto", "fit", "off") else parse_offsets(mode, catalog.bands)
-        layout = Layout(
-            remembered, TypicalPhotometry.of(catalog), given, KnownSources.of(catalog[catalog.has_redshift])
-        )
-        opened = sample = spectra = None
-        checks = {"allow_missing_bands": allow_missing_bands, "check_units": check_units}
+        spectra = catalog[catalog.has_redshift]
+        locus = None
+        if mode != "off" and len(spectra) >= MIN_SPECTRA and len(spectra.measured_bands) > 1:
+            locus = Locus.fit(spectra)
+        layout = Layout(remembered, TypicalPhotometry.of(catalog), given, KnownSources.of(spectra), locus)
+        opened = sample = calibrating = None
+        sources = []
         with _naming_target_options():
             if target is not None:
                 chosen = Reading.from_options(**own, columns=target_columns)
-                opened = layout.open(target, chosen, **checks, read_z=score_target)
+                opened = layout.open(target, chosen, allow_missing_bands=allow_missing_bands, read_z=score_target)
                 _check_inputs(opened, remembered)
                 sample = layout.conformed(opened.sample(_TARGET_SAMPLE, rng)).without_redshifts()
+                sources.append(opened)
             if calibrators is not None:
-                spectra = _calibrators(layout.open(calibrators, Reading.from_options(**own), **checks), layout)
-        measuring = mode in ("auto", "fit")
-        offsets, findings = _zero_points(str(mode), catalog, sample, spectra, rng) if measuring else (given, ())
+                chosen = Reading.from_options(**own)
+                sources.append(layout.open(calibrators, chosen, allow_missing_bands=allow_missing_bands))
+                calibrating = _calibrators(sources[-1], layout)
+            findings: tuple[str, ...] = ()
+            if mode in ("auto", "fit") and len(spectra):
+                offsets, findings = _zero_points(str(mode), layout, sample, calibrating)
+                layout = replace(layout, offsets=offsets)
+            for each in sources if check_units else ():
+                layout.check(each, zero_points=False)
+        if sample is not None and layout.offsets and layout.is_offset(sample):
+            layout = replace(layout, locus=None)  # so that the model never refuses its own target
         facts = {
             "Method": f"{method} = {estimator}"
             if isinstance(method, str) and len(str(estimator)) > 60
@@ -185,9 +198,18 @@ class Training:
             "Training set": f"{Path(source.name).name}, {catalog.has_redshift.sum():,} spectra",
             "pzazz": __version__,
         }
-        layout = replace(layout, offsets=offsets)
         return cls(
-            estimator, catalog, star_rows, sample, spectra, opened, layout, seed, facts, (*findings, *remarks), one_file
+            estimator,
+            catalog,
+            star_rows,
+            sample,
+            calibrating,
+            opened,
+            layout,
+            seed,
+            facts,
+            (*findings, *remarks),
+            one_file,
         )
 
     @cached_property
@@ -273,19 +295,17 @@ def _naming_target_options() -> Iterator[None]:
 
 
 def _zero_points(
-    mode: str, train: Catalog, target: Catalog | None, calibrators: Catalog | None, rng: np.random.Generator
+    mode: str, layout: Layout, target: Catalog | None, calibrators: Catalog | None
 ) -> tuple[dict[str, float], tuple[str, ...]]:
     """The offsets to apply under "auto" or "fit", and what to say of them."""
     if calibrators is not None:
-        offsets, finding = decide_offsets(mode, measure_offsets(train, calibrators, True, rng), len(calibrators))
+        found = layout.measure_offsets(calibrators, calibrated=True)
+        offsets, finding = decide_offsets(mode, found, len(calibrators))
         return offsets, (finding,)
     require(mode == "auto" or target is not None, "--zero-points fit needs --target or --calibrators.")
-    if target is None or len(train.bands) < 2:
+    if target is None or len(layout.bands) < 2 or (layout.known and layout.known.holds(target).all()):
         return {}, ()
-    others = target[~KnownSources.of(train).holds(target)]
-    if not len(others):
-        return {}, ()
-    offsets, finding = decide_offsets(mode, measure_offsets(train, others, False, rng), 0)
+    offsets, finding = decide_offsets(mode, layout.measure_offsets(target), 0)
     return offsets, (finding,)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from pzazz.catalog import Catalog
 from pzazz.stored import Array, Stored
 
-LEAST_ROWS = 100
+LEAST_ROWS = 50
 # A deeper survey is up to 3 magnitudes fainter, with colours up to half a magnitude off. A factor of 1000 in flux is
 # 7.5 magnitudes, and Vega for AB moves u-g, z-J and K-W1 by about 0.9.
 _BRIGHTNESS, _COLOR, _COLOR_WIDTHS = 4.0, 0.7, 2.0
@@ -18,29 +18,42 @@ class TypicalPhotometry(Stored):
     magnitudes: Array
     colors: Array
     widths: Array
+    limits: Array | None = None  # the least and greatest of each magnitude, then of each colour
 
     @classmethod
     def of(cls, catalog: Catalog) -> "TypicalPhotometry":
         magnitudes = catalog.magnitude
         colors = -np.diff(magnitudes, axis=1)
-        median = _medians(colors)
-        return cls(catalog.bands, _medians(magnitudes), median, 1.4826 * _medians(np.abs(colors - median)))
+        median = _quantiles(colors)
+        widths = 1.4826 * _quantiles(np.abs(colors - median))
+        both = np.hstack([magnitudes, colors])
+        limits = np.array([_quantiles(both, 0.001), _quantiles(both, 0.999)])
+        return cls(catalog.bands, _quantiles(magnitudes), median, widths, limits)
 
     def mismatch(self, catalog: Catalog) -> str | None:
         """The offset that says so, in words, or None."""
         if len(catalog) < LEAST_ROWS:
             return None
         other = self.of(catalog.with_bands(self.bands))
-        offsets = (other.magnitudes - self.magnitudes)[np.isfinite(other.magnitudes - self.magnitudes)]
-        if len(offsets) and abs(offset := np.median(offsets)) > _BRIGHTNESS:
+        medians = np.append(other.magnitudes, other.colors)
+        # A selection can move a median far, but not past the training set's own extremes.
+        beyond = np.isfinite(medians)
+        if self.limits is not None:
+            beyond &= (medians < self.limits[0]) | (medians > self.limits[1])
+        magnitudes_beyond, colors_beyond = np.split(beyond, [len(self.bands)])
+
+        offsets = other.magnitudes - self.magnitudes
+        known = np.isfinite(offsets)
+        offset = np.median(offsets[known]) if known.any() else 0.0
+        if abs(offset) > _BRIGHTNESS and magnitudes_beyond[known].mean() > 0.5:
             way, factor = "fainter" if offset > 0 else "brighter", 10 ** (0.4 * abs(offset))
             return f"its sources are offset {abs(offset):.1f} magnitudes {way} than in training ({factor:.4g} in flux)"
         shifts = other.colors - self.colors
-        moved = np.flatnonzero(np.abs(shifts) > np.maximum(_COLOR, _COLOR_WIDTHS * self.widths))
+        moved = np.flatnonzero(colors_beyond & (np.abs(shifts) > np.maximum(_COLOR, _COLOR_WIDTHS * self.widths)))
         listed = ", ".join(f"{self.bands[i]}-{self.bands[i + 1]} by {shifts[i]:+.2f}" for i in moved)
         return f"its colours are offset from the training set's ({listed} magnitudes)" if listed else None
 
 
-def _medians(values: Array) -> Array:
+def _quantiles(values: Array, level: float = 0.5) -> Array:
     columns = (column[np.isfinite(column)] for column in values.T)
-    return np.array([np.median(column) if len(column) >= 20 else np.nan for column in columns])
+    return np.array([np.quantile(column, level) if len(column) >= 20 else np.nan for column in columns])

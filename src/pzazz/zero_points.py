@@ -1,39 +1,50 @@
 """Offsets between the photometry of two catalogues.
 
-Selection changes how many sources lie in each part of the colour locus; a zero point moves the locus. So the training
-set is modelled by a Gaussian mixture, and the target by the same components with free weights and one shift. Medians
-cannot tell the two apart. With calibrators, redshift is one more coordinate, which pins each source to its place.
+A selection changes how many sources lie in each part of the colour locus; a zero point moves the
+locus. So the evidence for offsets is what they add to the mean log likelihood beyond the best
+selection. A strong selection is modelled imperfectly, and offsets can take up the slack. They
+must therefore also outweigh the selection that remains beside them, the more so the more bands
+they move. With calibrators, redshift is one more coordinate, which pins each source to its place.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri, expit
+from scipy.special import chdtri
 
 from pzazz.catalog import Catalog
 from pzazz.errors import InputError, require, unknown
-from pzazz.features import Features
-from pzazz.mixture import GaussianMixture
+from pzazz.locus import Locus, Match, Overlap
 from pzazz.stored import Array
 
+ZeroPoints = str | Mapping[str, float] | None  # "auto", "fit", "off", or magnitudes by band
+
 LEAST_CALIBRATORS = 10
-_LEAST_SOURCES = 100  # of each catalogue, at the magnitudes that both cover
-_ROWS = 4000
-_CLEAR_GAIN = 0.1  # in log likelihood a source; selection alone has given up to 0.05
-_LARGEST = 0.5  # magnitudes; a larger offset is more likely another population
-_DISAGREEMENT = 0.35
-_MISFIT = 0.15
+MIN_SPECTRA = 100  # fewer do not define a locus
+MIN_SOURCES = 15  # at the training set's magnitudes
+_FALSE_ALARM = 1e-3
+_MIN_GAIN = 0.03  # in mean log likelihood; the mixture's own misfit has given up to 0.02
+_USUALLY_OFF_LOCUS = 0.04  # of new sources that are drawn like the training set
+_SLACK_PER_BAND = 0.3  # the share of a selection's gain that a free band can take up
+_MAX_SINGLED_OUT = 3  # bands; beyond that, all are moved
+_MAX_OFF_LOCUS = 0.3
 
 
 @dataclass(frozen=True)
 class Offsets:
-    magnitudes: dict[str, float]  # to add to the target's; their median is 0, since only colours can be told
-    gain: float  # in log likelihood a source
+    """The best offsets, and whether they are real."""
+
+    magnitudes: dict[str, float]  # to add to the target's
     doubt: str | None  # why the evidence is not clear
 
     def __str__(self) -> str:
-        return ", ".join(f"{band} {offset:+.3f}" for band, offset in self.magnitudes.items())
+        return format_offsets(self.magnitudes)
+
+
+def format_offsets(offsets: Mapping[str, float]) -> str:
+    """As BAND=MAG,..., which `parse_offsets` reads."""
+    return ",".join(f"{band}={offset:+.3f}" for band, offset in offsets.items())
 
 
 def parse_offsets(given: str | Mapping[str, float], bands: tuple[str, ...]) -> dict[str, float]:
@@ -61,7 +72,7 @@ def decide_offsets(mode: str, found: Offsets | None, calibrators: int) -> tuple[
     """The offsets to apply under the mode "auto" or "fit", and what to tell the user."""
     source = f"{calibrators:,} calibrators" if calibrators else "the colour distributions"
     if found is None:
-        cause = "too few sources are as bright as the training set's"
+        cause = "too few spectra and target sources share a range of magnitude"
         require(mode == "auto" and not calibrators, f"cannot fit zero points from {source}: {cause}.")
         return {}, f"Zero points were not checked: {cause}."
     if found.doubt is None or mode == "fit":
@@ -69,95 +80,84 @@ def decide_offsets(mode: str, found: Offsets | None, calibrators: int) -> tuple[
             found.magnitudes,
             f"Zero points, from {source}, were corrected by adding to the target's magnitudes: {found}.",
         )
-    return {}, f"Zero points were left alone. From {source} they would be {found}, but {found.doubt}."
+    return {}, f"Zero points were left alone: from {source}, {found.doubt}."
 
 
-def measure_offsets(train: Catalog, other: Catalog, calibrated: bool, rng: np.random.Generator) -> Offsets | None:
-    """`other` is the target or, if `calibrated`, sources with redshifts measured as it is. None if too few overlap."""
-    features, bands = Features(extras=False).fit(train), len(train.bands)
-    catalogs = (catalog.sample(50_000, rng) for catalog in (train, other))
-    ours, theirs = (np.column_stack([features(c), *[np.log1p(c.z)] * calibrated]) for c in catalogs)
-    # Only the magnitudes that both cover, short of the noisiest.
-    band = train.bands.index(train.reference_band)
-    band = band if np.isfinite(theirs[:, band]).mean() > 0.5 else int(np.isfinite(theirs[:, :bands]).sum(0).argmax())
-    if bands < 2 or not np.isfinite(theirs[:, band]).any():
-        return None
-    ranges = [
-        np.nanquantile(x[:, band], [0.005, 0.995 if calibrated else 0.95]) for x in (ours, theirs)[: 2 - calibrated]
-    ]
-    low, high = np.max(ranges, 0)[0], np.min(ranges, 0)[1]
-    ours, theirs = (rng.permutation(x[(x[:, band] >= low) & (x[:, band] <= high)])[:_ROWS] for x in (ours, theirs))
-    if len(ours) < _LEAST_SOURCES or len(theirs) < (LEAST_CALIBRATORS if calibrated else _LEAST_SOURCES):
+def measure_offsets(locus: Locus, catalog: Catalog, calibrated: bool = False) -> Offsets | None:
+    """The offsets that put `catalog` on the locus, or None if too few of its sources overlap it.
+
+    If `calibrated`, its redshifts are used too.
+    """
+    overlap = locus.overlap(catalog, calibrated)
+    sources, bands = len(overlap.x), len(overlap.bands)
+    if bands < 2 or sources < (LEAST_CALIBRATORS if calibrated else MIN_SOURCES):
         return None
 
-    locus = _Locus.fit(ours, bands, rng)
-    still = locus.match(theirs, np.zeros(ours.shape[1]), move=False)
-    medians = np.ma.median(np.ma.masked_invalid(theirs), 0) - np.ma.median(np.ma.masked_invalid(ours), 0)
-    start = locus.colors @ np.linalg.pinv(locus.colors) @ medians.filled(0)
-    moved = max((locus.match(theirs, shift) for shift in (0 * start, start)), key=lambda match: match.score)
-    gain, shift = moved.score - still.score, moved.shift[:bands] - np.median(moved.shift[:bands])
+    def chance(moved: int) -> float:
+        """The gain that shifting this many bands reaches by luck; twice it is chi-squared."""
+        return chdtri(moved, _FALSE_ALARM / bands) / 2 * (1 / sources + 1 / locus.sources)
 
-    chance = chdtri(bands - 1, 1e-4) / 2 * (1 / len(theirs) + 1 / len(ours))
-    doubt = None
-    if gain < chance + (0.02 if calibrated else _CLEAR_GAIN):
-        doubt = "they explain too little"
-    elif not calibrated and np.abs(shift).max() > _LARGEST:
-        doubt = "they are so large that the sources may be of another kind"
-    elif not calibrated and locus.misfit(theirs, moved) > _MISFIT:
-        doubt = "the target would still not lie on the training set's colours"
-    elif not calibrated and not locus.agrees(theirs, moved, band):
-        doubt = "bright and faint, or red and blue, sources disagree"
-    seen = np.isfinite(theirs[:, :bands]).any(0)
-    return Offsets(
-        {name: round(-float(s), 4) for name, s, ok in zip(train.bands, shift, seen, strict=True) if ok}, gain, doubt
-    )
+    def with_selection(match: Match) -> float:
+        return match.score + overlap.cut_gain(match)
+
+    # Offsets alone. Most catalogues stop here.
+    zero, others = np.zeros(overlap.x.shape[1]), [b for b in range(bands) if b != overlap.band]
+    as_it_is = overlap.match(zero, [], reweight=False, steps=0)
+    starts = zero, overlap.median_shift()
+    fits = [overlap.match(start, others, reweight=False, steps=8) for start in starts]
+    shifted = max(fits, key=lambda match: match.score)
+    start = _centered(shifted.shift, bands)
+    if shifted.score - as_it_is.score < _MIN_GAIN + chance(1):
+        return Offsets(_named(overlap, start), "no offset is significant")
+
+    # A selection alone, then both, and how much of the latter's gain is the selection's.
+    selected = max(with_selection(as_it_is), with_selection(overlap.match(zero, [], reweight=True)))
+    both = overlap.match(start, others, reweight=True)
+    both = replace(both, shift=_centered(both.shift, bands))
+    luck = _MIN_GAIN + (4 + 0.4 * len(overlap.mixture.weights)) / sources
+    selection = max(with_selection(both) - shifted.score - luck, 0)
+    # Sources that stay off the locus show that the training set was selected too.
+    selection += 3 * max(both.off_locus - _USUALLY_OFF_LOCUS - 1 / sources, 0)
+
+    proven = []
+    for moved, match in [(bands - 1, both), *_few_bands(overlap, both)]:
+        evidence = with_selection(match) - selected - chance(moved)
+        if evidence > _MIN_GAIN + (1 + min(moved, 8)) * selection:
+            proven.append((evidence - _SLACK_PER_BAND * moved * selection, match))
+    if not proven:
+        doubt = "a selection of sources explains the difference in colours"
+        return Offsets(_named(overlap, both.shift), doubt)
+    best = max(proven, key=lambda entry: entry[0])[1]
+    if best.off_locus > _MAX_OFF_LOCUS:
+        doubt = "no offsets put the target on the training set's colours"
+        return Offsets(_named(overlap, best.shift), doubt)
+    return Offsets(_named(overlap, best.shift), None)
 
 
-@dataclass(frozen=True)
-class _Match:
-    shift: Array
-    score: float  # the mean log likelihood
-    memberships: Array
-    precision: Array  # of one source's position, on average
+def _few_bands(overlap: Overlap, full: Match) -> Iterator[tuple[int, Match]]:
+    """Matches that move one band, then two, and so on, each nearest to moving them all."""
+    bands = range(len(overlap.bands))
+    precision = np.tensordot(full.mixture.weights, full.mixture.precisions, 1)
+    whitening = np.linalg.cholesky(precision).T
+    wanted = whitening @ overlap.color_changes(list(bands)) @ full.shift[bands]
+
+    def nearest(free: list[int]) -> tuple[float, list[int], Array]:
+        design = whitening @ overlap.color_changes(free)
+        shift = np.zeros_like(full.shift)
+        shift[free] = np.linalg.lstsq(design, wanted)[0]
+        return float(np.linalg.norm(design @ shift[free] - wanted)), free, shift
+
+    free: list[int] = []
+    for count in range(1, min(_MAX_SINGLED_OUT, len(bands) - 2) + 1):
+        _, free, shift = min(nearest([*free, band]) for band in bands if band not in free)
+        yield count, overlap.match(shift, free, reweight=True)
 
 
-@dataclass(frozen=True)
-class _Locus:
-    mixture: GaussianMixture
-    colors: Array  # the shifts allowed: those that leave the mean magnitude, and the redshift, alone
-    floor: float  # the density of sources that belong to no component, so that those have no pull
+def _centered(shift: Array, bands: int) -> Array:
+    """With a median of 0, since only colours can be told."""
+    return np.append(shift[:bands] - np.median(shift[:bands]), shift[bands:])
 
-    @classmethod
-    def fit(cls, x: Array, bands: int, rng: np.random.Generator) -> "_Locus":
-        view = np.column_stack([np.diff(x[:, :bands]), x[:, bands:]])
-        components = int(np.clip(len(x) // (100 + 3 * bands), 1, 20))
-        mixture = GaussianMixture.fit(x, components, rng, iterations=30, view=view)
-        colors = np.zeros((x.shape[1], bands - 1))
-        colors[:bands] = (np.eye(bands) - 1 / bands)[:, 1:]
-        return cls(mixture, colors, np.quantile(mixture.log_density(x) + mixture.entropy(x), 0.01))
 
-    def match(self, x: Array, shift: Array, *, move: bool = True, steps: int = 25) -> _Match:
-        """Expectation and maximisation of the weights and the shift, the latter over-relaxed."""
-        mixture, floor = self.mixture, self.floor - self.mixture.entropy(x)
-        for _ in range(steps):
-            log_density, member, pull = mixture.slopes(x - shift)
-            weight = member * expit(log_density - floor)[:, None]
-            precision = np.einsum("k,kab->ab", weight.sum(0) + 1e-9, mixture.precisions)
-            mixture = replace(mixture, weights=(weight.sum(0) + 5 * self.mixture.weights) / (weight.sum() + 5))
-            if move:
-                gradient = self.colors.T @ (expit(log_density - floor) @ pull)
-                shift = shift + 1.5 * self.colors @ np.linalg.solve(self.colors.T @ precision @ self.colors, gradient)
-        return _Match(shift, np.logaddexp(log_density, floor).mean(), member, precision / len(x))
-
-    def misfit(self, x: Array, match: _Match) -> float:
-        """The share of the shifted sources that still belong to no component; 1% of the training set does not."""
-        return float(np.mean(self.mixture.log_density(x - match.shift) + self.mixture.entropy(x) < self.floor))
-
-    def agrees(self, x: Array, match: _Match, band: int) -> bool:
-        """Whether the bright, faint, red and blue halves each find nearly the shift of the whole."""
-        bands = self.colors.shape[1] + 1
-        redness = (self.mixture.means[:, 0] - self.mixture.means[:, bands - 1])[match.memberships.argmax(1)]
-        halves = [side for key in (x[:, band], redness) for side in (key <= np.median(key), key > np.median(key))]
-        misses = [self.match(x[rows], match.shift, steps=15).shift - match.shift for rows in halves if rows.sum() >= 30]
-        size = match.shift @ match.precision @ match.shift
-        return all(miss @ match.precision @ miss < _DISAGREEMENT * size for miss in misses)
+def _named(overlap: Overlap, shift: Array) -> dict[str, float]:
+    offsets = zip(overlap.bands, np.round(-shift, 4).tolist(), strict=False)
+    return {band: offset for band, offset in offsets if offset}

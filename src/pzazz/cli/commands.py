@@ -141,6 +141,12 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
 @click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file; or beside a folder, a folder.")
 @options.pdf_storage
 @click.option("--partition-rows", type=int, metavar="N", help="Rows in a partition.  [default: 65536]")
+@click.option(
+    "--zero-points",
+    type=click.UNPROCESSED,
+    metavar="auto|off|BAND=MAG,...",
+    help="What to add to the magnitudes.  [default: the model's own]",
+)
 @options.naming
 @options.keeping
 @options.matching
@@ -245,11 +251,9 @@ def nz(train: str, target: str, output: str, **chosen: Any) -> None:
     By stacked PDFs and by reweighted spectra, with errors on each bin's mean. Writes nz.csv, bins.csv and nz.json.
     """
     from pzazz import tomography
-    from pzazz.io.outputs import check_folder
 
     paths = [Path(output) / name for name in tomography.OUTPUTS]
     options.check_outputs(paths, _fit_inputs([train, target], chosen))
-    check_folder(paths, Path(output) / "nz.json", "bins")
     printing.tomography(tomography.nz(train, target, output, **chosen)["bins"])
     click.echo(f"Wrote {Path(output) / 'nz.csv'}, bins.csv and nz.json.")
 

@@ -146,7 +146,7 @@ reading = _together(
 )
 matching = _together(
     click.option("--allow-missing-bands", is_flag=True, help="Accept a target that lacks some of the model's bands."),
-    click.option("--no-unit-check", is_flag=True, help="Accept a target that seems to be in other units."),
+    click.option("--no-unit-check", is_flag=True, help="Accept a target with other units or zero points."),
 )
 seeding = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The random seed.  [default: 0]")
 method = click.option(
@@ -171,7 +171,7 @@ fitting = _together(
         "--zero-points",
         type=click.UNPROCESSED,
         metavar="auto|fit|off|BAND=MAG,...",
-        help="What to add to the target's magnitudes.  [default: auto for the method auto, else off]",
+        help="What to add to the target's magnitudes.  [default: auto]",
     ),
     click.option("--calibrators", metavar="CATALOG", help="Sources with spectra, measured as the target is."),
     click.option("--stars", metavar="CONDITION", help="The training file's stars, as in type==6.  [default: z = 0]"),

@@ -12,7 +12,8 @@ import pyarrow as pa
 from pzazz.errors import require
 from pzazz.io.outputs import PathLike
 from pzazz.io.tables import existing_file
-from pzazz.photoz import CHUNK_ROWS, PhotoZ, load
+from pzazz.layout import CHUNK_ROWS
+from pzazz.photoz import PhotoZ, load
 
 
 def predict(

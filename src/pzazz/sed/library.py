@@ -67,7 +67,7 @@ def built_in_agn() -> list[Template]:
 
 def user_templates(path: str, agn: bool = False) -> list[Template]:
     """From a LePhare .list, an EAZY .param, a folder, or one file of wavelength in angstroms and f_lambda."""
-    files = _listed(Path(path).expanduser())
+    files = template_files(Path(path).expanduser())
     require(0 < len(files) <= MAX_TEMPLATES, f"{path}: found {len(files)} templates; 1 to {MAX_TEMPLATES} may be used.")
     spectra = {}
     for file in files:
@@ -91,7 +91,7 @@ def user_templates(path: str, agn: bool = False) -> list[Template]:
     return _with_dust([Template(name, _kind(spectrum), _lined(spectrum)) for name, spectrum in spectra.items()])
 
 
-def _listed(path: Path) -> list[Path]:
+def template_files(path: Path) -> list[Path]:
     if path.is_dir():
         return sorted(file for file in path.iterdir() if file.suffix.lower() in (".sed", ".dat", ".txt"))
     if path.suffix not in (".list", ".param"):

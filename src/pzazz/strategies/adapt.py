@@ -41,6 +41,8 @@ class Adapt(CrossFitted):
             if shift.distinct:
                 like_target = train.weighted(shift.ratio)
                 findings.append(_difference(train, target, shift.separation, like_target))
+                if self.choosing or self.learning:
+                    findings.append("The spectra were weighted toward the target.")
                 if not train.filters:
                     findings.append("Filter curves (--filter or --preset) would let a template fit help.")
                 folds = replace(folds, weight=folds.weight * shift.ratio**self.choosing)
@@ -67,6 +69,6 @@ def _difference(train: Catalog, target: Catalog, separation: float, weighted: Ca
             "of it is fainter than nearly all the spectra."
         )
     return (
-        f"{text} For this target, the {len(train):,} spectra are worth {weighted.effective_size:,.0f}. Training, "
-        "choices and calibration were weighted toward it; expect it to score worse than the validation."
+        f"{text} For this target, the {len(train):,} spectra are worth {weighted.effective_size:,.0f}. "
+        "Expect it to score worse than the validation."
     )

@@ -94,7 +94,8 @@ class Calibrate(CrossFitted):
     by_magnitude: bool = True
 
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
-        brightness, inner = Brightness.fit(train, rng), cross_fit(self.estimator, train, target, folds, rng)
+        brightness = Brightness.fit(train, rng.spawn(1)[0])
+        inner = cross_fit(self.estimator, train, target, folds, rng)
         judged, pdfs = train[folds.judged], inner.unseen(folds.judged)
         # The floor: the training set's n(z), smoothed, with a twentieth spread over the whole grid.
         y, grid = np.log1p(judged.z), pdfs.grid

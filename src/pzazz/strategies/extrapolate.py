@@ -1,10 +1,9 @@
 """Sources fainter than the spectra.
 
 Such a source is either a less luminous copy of the training sources that have its colours, which is what a learner
-assumes, or is as luminous as the faintest of them and further away. The training set's own trend of redshift with
-magnitude says how often faintness means distance. That share of the PDF goes, as a source leaves the training range, to
-the faintest tenth's redshift distribution, moved out to the source's magnitude. The rest is tilted toward its
-own more distant solutions.
+assumes, or is as luminous as the faintest of them and further away. Spectra cannot say which: their trend of redshift
+with magnitude is as much their selection's as the sky's. So the learnt PDF is only hedged. It is tilted toward its own
+more distant solutions, and a small share goes to the faintest tenth's redshift distribution, moved outward.
 
 Given filter curves, a template fit knows better, since it knows what distant galaxies look like.
 """
@@ -28,19 +27,22 @@ from pzazz.strategies.calibrate import Calibrate
 
 _CANDLE = 0.4  # d ln z / dm at fixed luminosity: 0.46 nearby, and less beyond z = 0.3
 _ONSET = 0.7  # magnitudes past the limit over which the share rises to 63% of its most
-_TILT = 2.0  # the learnt PDF is multiplied by (1+z) to this power, a magnitude, if all faintness is distance
+# If all faintness is distance, the hedge takes this share, which costs 0.06 in NLL at most, and
+# the learnt PDF is multiplied by (1+z) to this power a magnitude.
+_HEDGE, _TILT = 0.06, 1.1
 _LEAST_FILTERS = 3
 _HOPELESS = 1.5  # log likelihood a source, below the learnt method's
 _UNCOVERED, _MOST_TEMPLATES = 0.6, 0.9
-_MOST = 0.8  # the colours always keep a say
 
 
 class FaintPrior(Stored):
     brightness: Brightness
     limit: float  # the magnitude that 98% of the training set is brighter than
-    share: float
+    share: float  # the most that goes to the moved distribution
     log_z: float  # the median ln z of a source at the limit
     width: float
+    tilt: float = 2.0  # the power of (1+z) a magnitude, over `share`
+    reach: float = 99.0  # magnitudes past the limit, beyond which the PDF moves no further
 
     @classmethod
     def fit(cls, train: Catalog, rng: np.random.Generator) -> "FaintPrior":
@@ -51,14 +53,16 @@ class FaintPrior(Stored):
         faint, slope = magnitude >= start, np.cov(magnitude, log_z, bias=True)[0, 1] / max(magnitude.var(), 1e-9)
         center = np.median(log_z[faint]) + _CANDLE * (limit - np.median(magnitude[faint]))
         width = np.clip(0.8 * log_z[faint].std(), 0.2, 1)
-        return cls(brightness, limit, np.clip(slope / _CANDLE, 0, _MOST), center, width)
+        share = _HEDGE * np.clip(slope / _CANDLE, 0, 1)
+        return cls(brightness, limit, share, center, width, tilt=_TILT / _HEDGE, reach=1.0)
 
     def __call__(self, pdfs: PDFs, catalog: Catalog) -> PDFs:
         beyond = np.maximum(self.brightness(catalog) - self.limit, 0)
         share, rows = self.share * -np.expm1(-beyond / _ONSET), np.flatnonzero(beyond)
         edges, mass = np.log(np.maximum(pdfs.grid.edges, 1e-12)), pdfs.mass.copy()
-        further = binned(edges, self.log_z + _CANDLE * beyond[rows], np.full(len(rows), self.width))
-        power = _TILT * self.share * np.minimum(beyond[rows, None], 3)
+        moved = np.minimum(beyond[rows], self.reach)
+        further = binned(edges, self.log_z + _CANDLE * moved, np.full(len(rows), self.width))
+        power = self.tilt * self.share * np.minimum(moved[:, None], 3)
         tilted = mass[rows] * np.exp(np.multiply(power, np.log1p(pdfs.grid.centers), dtype=np.float32))
         tilted /= tilted.sum(1, keepdims=True)
         mass[rows] = tilted + share[rows, None].astype(np.float32) * (further - tilted)
@@ -109,7 +113,8 @@ class Extrapolate(CrossFitted):
     use_templates: bool = True
 
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
-        prior, inner = FaintPrior.fit(train, rng), cross_fit(self.estimator, train, target, folds, rng)
+        prior = FaintPrior.fit(train, rng.spawn(1)[0])
+        inner = cross_fit(self.estimator, train, target, folds, rng)
 
         def learnt(rows: Array) -> PDFs:
             return prior(inner.unseen(rows), train[rows])
@@ -125,8 +130,6 @@ class Extrapolate(CrossFitted):
             findings = ("Templates fit these spectra too poorly to be used. Check the filter curves.",)
             return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=findings), learnt)
         coverage, start = Coverage.fit(train), float(np.quantile(prior.brightness(train[folds.judged]), 0.8))
-
-        prior = replace(prior, share=prior.share / 2)  # the templates now carry much of that chance
 
         def handed(rows: Array) -> Handover:
             kept = earners(likelihood[rows], weight[rows])

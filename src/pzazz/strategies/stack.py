@@ -33,12 +33,15 @@ class Stack(CrossFitted):
     """The shares are those that make the out-of-fold redshifts most likely. A member that earns nothing is dropped."""
 
     members: tuple[Estimator, ...]
+    reserved: float = 0.0  # the share that the first member keeps, whatever the others earn
 
     def check(self) -> None:
         require(self.members, "Stack needs at least one member.")
+        require(0 <= self.reserved < 1, f"reserved must be from 0 to below 1, not {self.reserved}.")
 
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
-        streams, everyone = rng.spawn(len(self.members)), range(len(self.members))
+        # The first member is fitted just as it would be alone, so the stack can only add to it.
+        streams, everyone = [rng, *rng.spawn(len(self.members) - 1)], range(len(self.members))
 
         def likelihood_of(fit: CrossFit, rows: Array) -> Array:
             # The constant stands for the floor that calibration adds, so that no member is kept just for its tails.
@@ -50,9 +53,17 @@ class Stack(CrossFitted):
 
         fits, trials = zip(*side_by_side(tried, everyone), strict=True)
         kept = earners(np.column_stack(trials), folds.weight[folds.choosing])
+        if self.reserved:
+            kept = sorted({0, *kept})
         likelihood = np.column_stack(side_by_side(lambda k: likelihood_of(fits[k], folds.judged), kept))
         weight = folds.weight[folds.judged]
-        shares = folds.crossed(lambda rows: best_shares(likelihood[rows], weight[rows], prior=2.0))
+
+        def fitted_shares(rows: Array) -> Array:
+            found = (1 - self.reserved) * best_shares(likelihood[rows], weight[rows], prior=2.0)
+            found[0] += self.reserved
+            return found
+
+        shares = folds.crossed(fitted_shares)
         names = [type(member).__name__ for member in self.members]
 
         def model() -> Model:

@@ -13,6 +13,7 @@ from pzazz.photoz import PhotoZ, load
 from pzazz.survey.partitions import PARTITION_ROWS
 from pzazz.survey.resumable import write_partitions
 from pzazz.survey.streaming import Tally, write_predictions
+from pzazz.zero_points import ZeroPoints
 
 
 def predict(
@@ -21,6 +22,7 @@ def predict(
     output: PathLike,
     pdfs: PathLike | None = None,
     *,
+    zero_points: ZeroPoints = None,
     pdf_form: str = "hist",
     pdf_column: bool = False,
     partition_rows: int | None = None,
@@ -34,7 +36,7 @@ def predict(
 
     Names without an ending give folders of partitions. Those, and jobs with `workers` or a `scheduler`, resume if they
     are interrupted. `pdf_form` is "hist" or "quant", and `pdf_column` puts the PDFs in the table.
-    `options` are those of `PhotoZ.open`.
+    `zero_points` is as in `PhotoZ.with_zero_points`, and `options` are those of `PhotoZ.open`.
     """
     require(output, "the output has no name. Give a file or a folder.")
     outputs, folder = Outputs(output, pdfs, pdf_form, pdf_column), names_folder(output)
@@ -44,7 +46,8 @@ def predict(
     paths = [path for path in (output, pdfs) if path]
     check_outputs(paths, input_files([model, catalog], options), folders=folder)
     loaded = model if isinstance(model, PhotoZ) else load(model)
-    source, derived = loaded.open(catalog, **options)
+    loaded = loaded.with_zero_points(zero_points, catalog, **options)
+    source, derived = loaded.open(catalog, **{"check_units": True, **options})
     with running(threads, device, workers, scheduler):
         if not (folder or partition_rows or current_workers()):
             return write_predictions(loaded.stream(source, derived), loaded.grid, outputs)

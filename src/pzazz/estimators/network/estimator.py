@@ -7,7 +7,7 @@ import numpy as np
 
 from pzazz.catalog import Catalog
 from pzazz.errors import require
-from pzazz.estimators.base import grid_of
+from pzazz.estimators.base import Hint, grid_of
 from pzazz.estimators.crossfit import CHOOSING, CrossFit, CrossFitted, Folds
 from pzazz.estimators.network.inputs import NetworkInputs
 from pzazz.estimators.network.model import NetworkModel, widened
@@ -51,6 +51,9 @@ class Network(CrossFitted):
         require((self.dropout or 0) < 1, f"dropout must be below 1, not {self.dropout}.")
         sizes = (self.width or 0) <= 2048 and max(self.depth, self.repeats or 0) <= 16 and self.gaussians <= 100
         require(sizes, "the limits are a width of 2048, a depth of 16, 16 repeats and 100 gaussians.")
+
+    def heeds(self, hint: Hint) -> bool:
+        return self.search or hint != "held_out"
 
     def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
         grid, n = grid_of(train), len(train)
