@@ -71,9 +71,8 @@ def noise(surveys, options):
     summarise("Stated noise against no band", single, lambda row: row["NLL lost"], options.shown)
     coverage, lost = np.array([row["coverage"] for row in rows]), np.array([row["NLL lost"] for row in single])
     print(f"Coverage is 63 to 75% in {np.sum((coverage >= 63) & (coverage <= 75))} of {len(rows)} targets.")
-    print(
-        f"The NLL is worse than with no band in {np.sum(lost > 0)} of {len(lost)}; by over 0.01 in {np.sum(lost > 0.01)}."
-    )
+    print(f"The NLL is worse than with no band in {np.sum(lost > 0)} of {len(lost)}.")
+    print(f"It is worse by over 0.01 in {np.sum(lost > 0.01)}, and by {lost.max():.3f} at most.")
 
 
 def is_refused(model, target):

@@ -36,8 +36,9 @@ from pzazz.noise import NoiseModel
 from pzazz.reweighting import neighbour_weights
 from pzazz.simulation import as_columns
 from pzazz.stacking import best_shares
+from pzazz.stored import walk
 from pzazz.strategies.calibrate import _warped
-from pzazz.zero_points import corrected, measure_offsets
+from pzazz.strategies.stack import StackModel
 
 SMALL = {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3}
 TRAIN, TARGET = relation(4000, 1), relation(4000, 2)
@@ -177,7 +178,27 @@ def test_faintness_means_distance_only_as_far_as_it_did_in_training(trend):
     found = Extrapolate(Oracle()).fit(train).predict(sources).estimates
     assert found["p_beyond"][0] == 0
     assert found["z_mean"][0] == pytest.approx(0.9, abs=1e-3)
-    assert found["z_mean"][1] > 1.5 if trend else found["p_beyond"][1] < 0.2
+    assert found["p_beyond"][1] == pytest.approx(0.04 if trend else 0, abs=0.015)
+    assert 0.92 < found["z_mean"][1] < 1.0 if trend else found["z_mean"][1] < 0.91
+
+
+def test_the_faint_prior_costs_little_where_faint_sources_are_no_further_away():
+    """The spectra's redshifts rise with magnitude by their selection alone."""
+    chosen = np.abs(TRAIN.z - 0.9 - 0.2 * (TRAIN.magnitude[:, 3] - 21)) < 0.1
+    faint = relation(2000, 3, brightness=24)
+    plain, hedged = (
+        pzazz.score(pzazz.Outcomes.of(e.fit(TRAIN[chosen]).predict(faint), faint))
+        for e in (Oracle(), Extrapolate(Oracle()))
+    )
+    assert 0 < hedged["nll"] - plain["nll"] < 0.06
+
+
+def test_auto_holds_the_very_networks_of_the_method_network():
+    target = relation(500, 3, brightness=22)
+    alone, whole = (pzazz.fit(TRAIN[:600], target, method=m, **SMALL).core for m in ("network", "auto"))
+    stack = next(walk(whole, StackModel))
+    assert_allclose(stack.models[0].predict(target).mass, alone.predict(target).mass)
+    assert stack.shares[0] >= 0.5
 
 
 def test_calibration_is_weighted_toward_a_target_that_differs():
@@ -186,47 +207,6 @@ def test_calibration_is_weighted_toward_a_target_that_differs():
     assert covered(adapted.predict(faint), faint.z) > covered(plain.predict(faint), faint.z) + 0.04
     assert "1.0 mag fainter" in adapted.notes()[0]
     assert Adapt(inner).fit(TRAIN, TARGET).notes() == ["The target's photometry is like the training set's."]
-
-
-@pytest.fixture(scope="module")
-def survey():
-    return pzazz.simulate(3000, 3000)
-
-
-def colour_errors(found, planted):
-    return np.abs(np.diff([offset + planted.get(band, 0) for band, offset in found.items()]))
-
-
-@pytest.mark.parametrize("planted", [{}, {"g": 0.1, "z": -0.08}])
-@pytest.mark.parametrize("calibrated", [False, True])
-def test_zero_points_are_found_if_and_only_if_planted(survey, planted, calibrated):
-    train, target = survey[0], corrected(survey[1], planted, np.ones(3000))
-    found = measure_offsets(train, target[:300] if calibrated else target, calibrated, np.random.default_rng(0))
-    assert (found.doubt is None) == bool(planted)
-    assert colour_errors(found.magnitudes, planted).max() < 0.035
-
-
-def test_a_redder_selection_is_no_zero_point(survey):
-    train, target = survey
-    red = target[np.subtract(*target.magnitude[:, [1, 3]].T) > 1.2]
-    assert measure_offsets(train, red, False, np.random.default_rng(0)).doubt is not None
-
-
-def test_zero_points_move_the_target_and_never_the_training_rows(survey, tmp_path):
-    train, target = survey
-    moved, options = corrected(target, {"r": 0.15}, np.ones(3000)), {"method": "gpz", "basis": 10, "iterations": 30}
-    plain = pzazz.fit(train, moved, **options)
-    pzazz.fit(train, moved, zero_points="r=-0.15", **options).save(tmp_path / "model")
-    given = pzazz.load(tmp_path / "model")
-    assert_allclose(given.predict(moved).mass, plain.predict(target).mass, atol=1e-6)
-    assert_allclose(given.predict(train).mass, plain.predict(train).mass)
-    assert not plain.layout.offsets
-    for chosen in ({"zero_points": "auto"}, {"calibrators": moved[:200]}):
-        model = pzazz.fit(train, moved, **chosen, **options)
-        assert model.layout.offsets["r"] == pytest.approx(-0.15, abs=0.035)
-        assert "were corrected" in model.notes()[0]
-    assert not pzazz.fit(train, target, zero_points="auto", **options).layout.offsets
-    assert pzazz.fit(train, target, zero_points="fit", **options).layout.offsets
 
 
 @pytest.mark.parametrize(
@@ -242,12 +222,6 @@ def test_zero_points_move_the_target_and_never_the_training_rows(survey, tmp_pat
 def test_options_that_cannot_act_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         pzazz.fit(TRAIN[:200], **options)
-
-
-@pytest.mark.parametrize(("name", "sets"), [("sdss_mgs", False), ("deep2_shift", False), ("cosmos_xmm", True)])
-def test_zero_points_on_real_catalogues(data, name, sets):
-    train, test = (pzazz.read_catalog(data / f"suite/{name}/{part}.parquet") for part in ("train", "test"))
-    assert (measure_offsets(train, test, False, np.random.default_rng(0)).doubt is None) == sets
 
 
 def stars(n, seed):

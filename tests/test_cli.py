@@ -117,7 +117,7 @@ def test_a_model_remembers_its_reading_and_a_config_file_gives_it(tmp_path):
     ("change", "message"),
     [
         (lambda t: t.assign(**{f"mag_{b}": t[f"mag_{b}"] - 7.5 for b in "ugri"}), "magnitudes brighter"),
-        (lambda t: t.assign(mag_i=t["mag_i"] - 1.8), "r-i by +1."),
+        (lambda t: t.assign(mag_i=t["mag_i"] - 1.8), "--zero-points i=+1.8"),
     ],
 )
 def test_a_file_in_other_units_is_refused_unless_allowed(files, tmp_path, change, message):

@@ -87,7 +87,8 @@ class PhotoZ(Model):
                 self.layout.locus is not None,
                 "this model cannot measure zero points. Give BAND=MAG,..., or fit again with --target.",
             )
-            source, _ = self.open(catalog, **options | {"check_units": False})
+            options["check_units"] = False
+            source, _ = self.open(catalog, **options)
             offsets = self.layout.find_offsets(self.layout.sample(source))
         else:
             offsets = {} if zero_points == "off" else parse_offsets(zero_points, self.layout.bands)

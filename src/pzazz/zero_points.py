@@ -26,6 +26,8 @@ MIN_SOURCES = 15  # at the training set's magnitudes
 _FALSE_ALARM = 1e-3
 _MIN_GAIN = 0.03  # in mean log likelihood; the mixture's own misfit has given up to 0.02
 _USUALLY_OFF_LOCUS = 0.04  # of new sources that are drawn like the training set
+_SMOOTH_CUT = 1.3  # a smooth selection gains up to this much more than its binned likeness
+_DEPTHS = np.linspace(-4, 4, 17)  # mag
 _SLACK_PER_BAND = 0.3  # the share of a selection's gain that a free band can take up
 _MAX_SINGLED_OUT = 3  # bands; beyond that, all are moved
 _MAX_OFF_LOCUS = 0.3
@@ -111,7 +113,11 @@ def measure_offsets(locus: Locus, catalog: Catalog, calibrated: bool = False) ->
         return Offsets(_named(overlap, start), "no offset is significant")
 
     # A selection alone, then both, and how much of the latter's gain is the selection's.
-    selected = max(with_selection(as_it_is), with_selection(overlap.match(zero, [], reweight=True)))
+    grey = np.arange(len(zero)) < bands  # the same colours at another depth are a selection too
+    depths = (overlap.match(depth * grey, [], reweight=False, steps=0) for depth in _DEPTHS)
+    deeper = max(depths, key=lambda match: match.score)
+    unshifted = as_it_is, deeper, overlap.match(zero, [], reweight=True)
+    selected = max(match.score + _SMOOTH_CUT * overlap.cut_gain(match) for match in unshifted)
     both = overlap.match(start, others, reweight=True)
     both = replace(both, shift=_centered(both.shift, bands))
     luck = _MIN_GAIN + (4 + 0.4 * len(overlap.mixture.weights)) / sources

@@ -32,6 +32,7 @@ _ONSET = 0.7  # magnitudes past the limit over which the share rises to 63% of i
 _HEDGE, _TILT = 0.06, 1.1
 _LEAST_FILTERS = 3
 _HOPELESS = 1.5  # log likelihood a source, below the learnt method's
+_TRUSTED, _DOUBTED = 0.7, 1.1  # over this range of that deficit, the templates' share falls to the hedge's
 _UNCOVERED, _MOST_TEMPLATES = 0.6, 0.9
 
 
@@ -76,12 +77,13 @@ class Handover(Stored):
     coverage: Coverage
     start: float  # the magnitude that 80% of the training set is brighter than
     least: float
+    most: float = _MOST_TEMPLATES
 
     def __call__(self, pdfs: PDFs, catalog: Catalog, fitted: Callable[[Array], PDFs]) -> PDFs:
         """`fitted` gives the templates' PDFs of some rows."""
         away = -np.expm1(-np.maximum(self.brightness(catalog) - self.start, 0) / _ONSET)
         away = np.maximum(away, _UNCOVERED * self.coverage.outside(catalog))
-        share = self.least + max(_MOST_TEMPLATES - self.least, 0) * away
+        share = self.least + max(self.most - self.least, 0) * away
         rows, mass = np.flatnonzero(share), pdfs.mass.copy()
         if len(rows):
             mass[rows] += share[rows, None].astype(np.float32) * (fitted(rows).mass - mass[rows])
@@ -126,7 +128,8 @@ class Extrapolate(CrossFitted):
         physics, z = cross_fit(self.templates, train, target, folds, rng), train.z[folds.judged]
         likelihood = np.column_stack([fit.unseen(folds.judged).density_at(z) for fit in (inner, physics)]) + 0.003
         weight = folds.weight[folds.judged]
-        if np.average(np.log(likelihood[:, 0] / likelihood[:, 1]), weights=weight) > _HOPELESS:
+        deficit = np.log(likelihood[:, 0] / likelihood[:, 1])
+        if np.average(deficit, weights=weight) > _HOPELESS:
             findings = ("Templates fit these spectra too poorly to be used. Check the filter curves.",)
             return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=findings), learnt)
         coverage, start = Coverage.fit(train), float(np.quantile(prior.brightness(train[folds.judged]), 0.8))
@@ -134,7 +137,9 @@ class Extrapolate(CrossFitted):
         def handed(rows: Array) -> Handover:
             kept = earners(likelihood[rows], weight[rows])
             least = best_shares(likelihood[rows], weight[rows], prior=2.0)[1] if 1 in kept else 0.0
-            return Handover(prior.brightness, coverage, start, float(least))
+            behind = np.average(deficit[rows], weights=weight[rows])
+            most = np.interp(behind, [_TRUSTED, _DOUBTED], [_MOST_TEMPLATES, _HEDGE])
+            return Handover(prior.brightness, coverage, start, float(least), float(most))
 
         handover = folds.crossed(handed)
         finding = (
