@@ -39,7 +39,7 @@ def test_one_model_is_honest_on_a_shallower_tile(method):
     without = nll(model.predict(TARGET.hiding(hidden)))
     for sigma in (0.15, 0.5):
         pdfs = model.predict(with_noise(TARGET, 2, sigma))
-        assert 0.63 < covered(pdfs, TARGET.z) < 0.75
+        assert covered(pdfs, TARGET.z) == pytest.approx(0.68, abs=0.06)
         assert nll(pdfs) < without
 
     # A flux that is all noise, and often negative, says nothing.

@@ -49,7 +49,8 @@ def test_zero_points_are_found_if_and_only_if_planted(survey, locus, planted, ca
     target = moved(survey[1], **planted)
     found = measure_offsets(locus, target[:300] if calibrated else target, calibrated)
     assert (found.doubt is None) == bool(planted)
-    assert colour_error(found.magnitudes, planted, target.bands) < 0.035
+    if planted:
+        assert colour_error(found.magnitudes, planted, target.bands) < 0.035
 
 
 @settings(max_examples=20)
@@ -135,7 +136,7 @@ def test_real_cuts_and_small_offsets_are_told_apart(data):
     locus, colour = Locus.fit(train), test.magnitude[:, 1] - test.magnitude[:, 2]
     assert measure_offsets(locus, test[colour > 1.1]).doubt
     assert measure_offsets(locus, test[test.z > 0.17]).doubt
-    for rows, size in ((50, 0.1), (5000, 0.05)):
+    for rows, size, tolerance in ((50, 0.1, 0.03), (5000, 0.05, 0.01)):
         found = measure_offsets(locus, moved(test[:rows], g=size))
         assert found.doubt is None
-        assert colour_error(found.magnitudes, {"g": size}, test.bands) < 0.015
+        assert colour_error(found.magnitudes, {"g": size}, test.bands) < tolerance

@@ -19,6 +19,7 @@ _KNOTS = 8
 _MARGIN = 1.2  # a survey's errors at one flux scatter by about this factor
 _NEGLIGIBLE = 0.02  # mag; less is lost among the errors of calibration
 _UNSTATED = 0.03  # mag; taken for the error of bright training sources that state none
+_WEAK = 4.0  # the signal-to-noise ratio below which a magnitude is far from Gaussian
 _MIN_ADDED, _MAX_ADDED = 0.02, 1.5  # mag; the range of noise in a degraded copy
 
 
@@ -55,16 +56,30 @@ class ExcessNoise(Stored):
         flux, error = effective_fluxes(catalog, depth)
         usual = (_MARGIN * self._usual_error(flux)) ** 2 + (_NEGLIGIBLE / POGSON * flux) ** 2
         variance = error**2 - usual
-        rows, bands = np.nonzero((variance > 0) & (catalog.state != State.UPPER_LIMIT))
-        flux, variance = flux[rows, bands], variance[rows, bands]
-        # A magnitude is not linear in a noisy flux. Its slope is taken at flux - variance / flux,
-        # so that a band with a signal-to-noise ratio below 1 says next to nothing.
-        flux = np.maximum(flux, np.sqrt(variance))
-        fraction = np.sqrt(variance) / np.hypot(flux - variance / flux, 2 * depth[bands])
+        noisy = (variance > 0) & (catalog.state != State.UPPER_LIMIT)
+        rows = np.flatnonzero(noisy.any(1))
+        scale = 2 * depth  # asinh magnitudes are -POGSON asinh(flux / scale), plus a constant
+        sigma = np.sqrt(np.where(noisy[rows], variance[rows], 0)) / scale
+        spread = sigma * self._slope(flux[rows] / scale, sigma)
         unit = 1.0 if self.features.scale == "log_flux" else POGSON
         excess = np.zeros((len(catalog), len(self.features.matrix)))
-        excess[rows, bands] = np.minimum(unit * fraction, 1e3)
+        excess[rows, : len(depth)] = np.where(noisy[rows], np.minimum(unit * spread, 1e3), 0)
         return excess
+
+    def _slope(self, flux: Array, sigma: Array) -> Array:
+        """d asinh(f) / df, for fluxes and their noise in units of twice the depth.
+
+        For a weak signal the tangent at the measured flux is far too flat, since the true flux may
+        be a hundred times less. The chord to the flux that the other bands suggest is taken then.
+        """
+        x, typical = np.arcsinh(flux), np.median(self.knots[:, :-1], axis=1)
+        weak = flux < _WEAK * sigma
+        reliable = np.isfinite(flux) & ~weak
+        brighter = np.where(reliable, x - typical, 0).sum(1) / np.maximum(reliable.sum(1), 1)
+        expected = typical + brighter[:, None]
+        distance = np.abs(flux - np.sinh(expected))
+        chord = np.abs(x - expected) / np.maximum(distance, 1e-9)
+        return np.maximum(1 / np.hypot(flux, 1), np.where(weak, chord, 0))
 
     def degraded(self, train: Catalog, rng: np.random.Generator) -> Catalog:
         """A copy with further noise, stated in its errors: in one band, in some, or in all."""

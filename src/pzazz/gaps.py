@@ -30,8 +30,8 @@ class FilledFeatures(Stored):
         gaps = np.isnan(feature_map.inputs(train)[0]).sum(0) * feature_map.matrix.any(1)
         deviates = normal_deviates(_VERSIONS, len(gaps), rng)
         prior, indicated = gap_prior(feature_map, train, rng), np.flatnonzero(gaps >= _COMMON_GAP)
-        # Trees are grown on copies perturbed by their errors, so they hold all but the largest.
-        excess = ExcessNoise.fit(feature_map, train, quantile=0.9)
+        # Trees are grown on copies perturbed by their errors, so they hold most of them.
+        excess = ExcessNoise.fit(feature_map, train, quantile=0.75)
         return cls(feature_map, prior, indicated, deviates, excess)
 
     @property

@@ -84,6 +84,7 @@ class Match:
     """The locus laid over a catalogue."""
 
     shift: Array  # of the catalogue from the locus, in magnitudes
+    free: list[int]  # the bands whose shifts were fitted
     mixture: GaussianMixture  # with the catalogue's weights
     score: float  # L
     on_locus: Array  # each source's probability of being above the floor
@@ -92,6 +93,11 @@ class Match:
     def off_locus(self) -> float:
         """The share of the sources that lie below the floor."""
         return float(np.mean(self.on_locus < 0.5))
+
+    @property
+    def precision(self) -> Array:
+        """Of one source's position within its component, on average."""
+        return np.tensordot(self.mixture.weights, self.mixture.precisions, 1)
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,7 @@ class Overlap:
                 expected = (on_locus / at_magnitude) @ densities
                 weights = (counts + _PRIOR_SOURCES * self.mixture.weights) / (expected + _PRIOR_SOURCES)
                 mixture = replace(mixture, weights=weights / weights.sum())
-        return Match(shift, mixture, float(np.logaddexp(log_density, floor).mean()), on_locus)
+        return Match(shift, free, mixture, float(np.logaddexp(log_density, floor).mean()), on_locus)
 
     def color_changes(self, bands: list[int]) -> Array:
         """Coordinates by `bands`: what a shift of each does to the others, at fixed magnitude."""
@@ -140,6 +146,16 @@ class Overlap:
         shift = np.nanmedian(self.x - np.einsum("nk,nka->na", weights, means), axis=0)
         shift[len(self.bands) :] = 0
         return shift
+
+    def reddening_gain(self, match: Match) -> float:
+        """The most that L can owe to the part of a shift that lies along the locus's main colour axis."""
+        bands, mixture = list(range(len(self.bands))), self.mixture
+        covariance = np.tensordot(mixture.weights, mixture.covariances, 1)
+        covariance += np.cov(mixture.means.T, aweights=mixture.weights, bias=True)
+        centering = np.eye(len(bands)) - 1 / len(bands)
+        main_axis = np.linalg.eigh(centering @ covariance[np.ix_(bands, bands)] @ centering)[1][:, -1]
+        axis, shift = (self.color_changes(bands) @ vector for vector in (main_axis, match.shift[bands]))
+        return (axis @ match.precision @ shift) ** 2 / (axis @ match.precision @ axis) / 2
 
     def cut_gain(self, match: Match) -> float:
         """What the best selection in one colour or magnitude would add to the match's L.

@@ -28,8 +28,10 @@ _MIN_GAIN = 0.03  # in mean log likelihood; the mixture's own misfit has given u
 _USUALLY_OFF_LOCUS = 0.04  # of new sources that are drawn like the training set
 _SMOOTH_CUT = 1.3  # a smooth selection gains up to this much more than its binned likeness
 _DEPTHS = np.linspace(-4, 4, 17)  # mag
+_STRAY_GAIN = 15  # the most that a shift gains in this way, over the share of strays
 _SLACK_PER_BAND = 0.3  # the share of a selection's gain that a free band can take up
 _MAX_SINGLED_OUT = 3  # bands; beyond that, all are moved
+_LINEAR = 0.15  # mag; a smaller offset moves asinh magnitudes as it does true ones
 _MAX_OFF_LOCUS = 0.3
 
 
@@ -122,12 +124,15 @@ def measure_offsets(locus: Locus, catalog: Catalog, calibrated: bool = False) ->
     both = replace(both, shift=_centered(both.shift, bands))
     luck = _MIN_GAIN + (4 + 0.4 * len(overlap.mixture.weights)) / sources
     selection = max(with_selection(both) - shifted.score - luck, 0)
-    # Sources that stay off the locus show that the training set was selected too.
-    selection += 3 * max(both.off_locus - _USUALLY_OFF_LOCUS - 1 / sources, 0)
+    # Sources that stay off the locus show that the training set was selected too. A shift toward
+    # the red or the blue then gains by drawing some of them in, and that is no evidence.
+    strays = max(both.off_locus - _USUALLY_OFF_LOCUS - 1 / sources, 0)
 
     proven = []
-    for moved, match in [(bands - 1, both), *_few_bands(overlap, both)]:
+    for match in [both, *_few_bands(overlap, both)]:
+        moved = len(match.free)
         evidence = with_selection(match) - selected - chance(moved)
+        evidence -= min(_STRAY_GAIN * strays, 2 * overlap.reddening_gain(match))
         if evidence > _MIN_GAIN + (1 + min(moved, 8)) * selection:
             proven.append((evidence - _SLACK_PER_BAND * moved * selection, match))
     if not proven:
@@ -137,14 +142,29 @@ def measure_offsets(locus: Locus, catalog: Catalog, calibrated: bool = False) ->
     if best.off_locus > _MAX_OFF_LOCUS:
         doubt = "no offsets put the target on the training set's colours"
         return Offsets(_named(overlap, best.shift), doubt)
-    return Offsets(_named(overlap, best.shift), None)
+    return Offsets(_refined(locus, catalog, calibrated, overlap, best), None)
 
 
-def _few_bands(overlap: Overlap, full: Match) -> Iterator[tuple[int, Match]]:
+def _refined(locus: Locus, catalog: Catalog, calibrated: bool, overlap: Overlap, match: Match) -> dict[str, float]:
+    """Asinh magnitudes understate a large offset of a faint band, so apply it and measure the rest."""
+    offsets, free = _named(overlap, match.shift), [overlap.bands[band] for band in match.free]
+    for _ in range(4):
+        if np.abs(match.shift).max() < _LINEAR:
+            break
+        overlap = locus.overlap(corrected(catalog, offsets, np.ones(len(catalog))), calibrated)
+        if len(overlap.x) < LEAST_CALIBRATORS or not set(free) <= set(overlap.bands):
+            break
+        moving = [overlap.bands.index(band) for band in free]
+        match = overlap.match(np.zeros(overlap.x.shape[1]), moving, reweight=True)
+        for band, rest in _named(overlap, match.shift).items():
+            offsets[band] = round(offsets.get(band, 0) + rest, 4)
+    return offsets
+
+
+def _few_bands(overlap: Overlap, full: Match) -> Iterator[Match]:
     """Matches that move one band, then two, and so on, each nearest to moving them all."""
     bands = range(len(overlap.bands))
-    precision = np.tensordot(full.mixture.weights, full.mixture.precisions, 1)
-    whitening = np.linalg.cholesky(precision).T
+    whitening = np.linalg.cholesky(full.precision).T
     wanted = whitening @ overlap.color_changes(list(bands)) @ full.shift[bands]
 
     def nearest(free: list[int]) -> tuple[float, list[int], Array]:
@@ -154,9 +174,9 @@ def _few_bands(overlap: Overlap, full: Match) -> Iterator[tuple[int, Match]]:
         return float(np.linalg.norm(design @ shift[free] - wanted)), free, shift
 
     free: list[int] = []
-    for count in range(1, min(_MAX_SINGLED_OUT, len(bands) - 2) + 1):
+    for _ in range(min(_MAX_SINGLED_OUT, len(bands) - 2)):
         _, free, shift = min(nearest([*free, band]) for band in bands if band not in free)
-        yield count, overlap.match(shift, free, reweight=True)
+        yield overlap.match(shift, free, reweight=True)
 
 
 def _centered(shift: Array, bands: int) -> Array:

@@ -111,7 +111,7 @@ class Network(CrossFitted):
     @staticmethod
     def _examples(inputs: NetworkInputs, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Array:
         parts, copies = blocks(len(train), 20_000), int(np.clip(40_000 // len(train), 1, 16))
-        clean = [inputs(train[rows]) for rows in parts]
+        clean = [inputs(train[rows], exact=True) for rows in parts]
         gapped = [inputs.with_gaps(train[rows], target, rng) for rows in parts * copies]
         noisy = [inputs.with_noise(train[rows], rng) for rows in parts * copies]
         return np.vstack(clean + gapped + noisy)

@@ -41,11 +41,17 @@ class NetworkInputs(Stored):
         excess = ExcessNoise.fit(feature_map, train)
         return cls(feature_map, prior, matrix / scale, center / scale, noise, excess)
 
-    def __call__(self, catalog: Catalog, hidden: Array | None = None) -> Array:
-        """Sources by inputs, the errors last. `hidden` marks further gaps among the feature map's inputs."""
+    def __call__(self, catalog: Catalog, hidden: Array | None = None, *, exact: bool = False) -> Array:
+        """Sources by inputs, the errors last. `hidden` marks further gaps among the feature map's inputs.
+
+        Training sources are given as `exact`, without excess noise. Their large errors go with a
+        kind of source or a field, which the networks must not take for the meaning of noise.
+        """
         values = self.features.inputs(catalog)[0]
         values = values if hidden is None else np.where(hidden, np.nan, values)
-        excess = None if self.excess is None else self.excess(catalog)
+        excess = None
+        if self.excess is not None:
+            excess = np.zeros_like(values) if exact else self.excess(catalog)
         filled, variance = self.prior.moments(values, excess)
         parts: list[Any] = [_bent(self.features.bounded(filled, catalog) @ self.matrix - self.center)]
         # The share of each value that comes from the other bands: 1 for a gap, and nearly 1 for a
@@ -88,7 +94,7 @@ class NetworkInputs(Stored):
             patterns = np.isnan(self.features.inputs(target[rng.integers(len(target), size=n)])[0])
             hidden = np.where(patterns.any(1, keepdims=True) & (rng.random((n, 1)) < 0.7), patterns, hidden)
         no_errors = rng.random(n) < 0.25 * bool(self.error_inputs)
-        x = self(train, hidden & ~(no_errors & (rng.random(n) < 0.7))[:, None])
+        x = self(train, hidden & ~(no_errors & (rng.random(n) < 0.7))[:, None], exact=True)
         x[no_errors, x.shape[1] - self.error_inputs :] = 0
         return x
 

@@ -42,10 +42,24 @@ class TPZModel(Model):
     sharpening: Sharpening | None = None
 
     def predict(self, catalog: Catalog) -> PDFs:
-        histograms = np.empty((len(catalog), self.smoothing.grid.bins), np.float32)
+        mass = np.empty((len(catalog), self.smoothing.grid.bins), np.float32)
         for rows, versions in self.features.versions(catalog):
-            histograms[rows] = self.forest.histograms(self.forest.leaves(versions), histograms.shape[1])
-        return self.smoothed(histograms)
+            plain = self._smoothed_leaves(versions)
+            if self.sharpening is None:
+                mass[rows] = plain
+            elif len(versions) == 1:
+                mass[rows] = self.sharpening(plain)
+            else:
+                # The width that noise or a gap adds is real, so only the leaves' share of the
+                # variance is sharpened. A PDF's width goes as 1 / sum p^2.
+                exact = self._smoothed_leaves(versions.mean(0, keepdims=True))
+                share = np.minimum(np.vecdot(plain, plain) / np.vecdot(exact, exact), 1) ** 2
+                mass[rows] = plain + share[:, None] * (self.sharpening(plain) - plain)
+        return replace(PDFs.unflagged(self.smoothing.grid, mass), summary=self.summary)
+
+    def _smoothed_leaves(self, versions: Array) -> Array:
+        histograms = self.forest.histograms(self.forest.leaves(versions), self.smoothing.grid.bins)
+        return histograms @ self.smoothing.matrix
 
     def left_out(self, train: Catalog, unseen: Array) -> PDFs:
         """From the trees marked in `unseen`, trees by sources. A source that every tree saw gets a flat PDF."""
