@@ -6,7 +6,17 @@ from functools import cache
 
 import numpy as np
 from common import scored, show
-from shifts import CURVES, HALVES, fitted_shifts, noise_shifts, offset_shifts, target_cuts, unshifted, with_offsets
+from shifts import (
+    CURVES,
+    HALVES,
+    disjoint_cuts,
+    fitted_shifts,
+    noise_shifts,
+    offset_shifts,
+    target_cuts,
+    unshifted,
+    with_offsets,
+)
 
 import pzazz
 
@@ -89,7 +99,7 @@ def cuts(surveys, options):
     for survey in surveys:
         own = [
             (shift, pzazz.fit(shift.train, method="tpz", trees=2))
-            for shift in list(fitted_shifts(survey))[:: options.stride]
+            for shift in [*fitted_shifts(survey), *disjoint_cuts(survey)][:: options.stride]
         ]
         shared = [
             (shift, saved_model(survey, options.method)) for shift in list(target_cuts(survey))[:: options.stride]

@@ -175,6 +175,18 @@ def target_cuts(survey: str) -> Iterator[Shift]:
         yield from pair(survey, "type", "the other kind", targets=~target.columns["special"])
 
 
+def disjoint_cuts(survey: str) -> Iterator[Shift]:
+    """Spectra and a target from opposite ends of a colour, or of redshift."""
+    train, target = pools(survey)
+    colors = [color(catalog, *main_color(survey)) for catalog in (train, target)]
+    for name, (ours, theirs) in {"colour": colors, "redshift": (train.z, target.z)}.items():
+        for share in (0.25, 0.5):
+            low, high = np.nanquantile(ours, [share, 1 - share])
+            label = f"{share:.0%} in {name}, and the other end"
+            yield from pair(survey, name, f"spectra lowest {label}", ours < low, theirs > high)
+            yield from pair(survey, name, f"spectra highest {label}", ours > high, theirs < low)
+
+
 def with_offsets(catalog: Catalog, offsets: dict[str, float]) -> Catalog:
     """With these magnitudes added."""
     factor = 10 ** (-0.4 * np.array([offsets.get(band, 0.0) for band in catalog.bands]))

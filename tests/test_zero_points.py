@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import pzazz
 from pzazz import InputError
+from pzazz.catalog import State
 from pzazz.io.tables import read_columns, write_table
 from pzazz.locus import Locus
 from pzazz.simulation import as_columns
@@ -140,3 +141,37 @@ def test_real_cuts_and_small_offsets_are_told_apart(data):
         found = measure_offsets(locus, moved(test[:rows], g=size))
         assert found.doubt is None
         assert colour_error(found.magnitudes, {"g": size}, test.bands) < tolerance
+
+
+def test_another_population_is_not_slid_onto_the_training_set(survey):
+    train, target = survey
+    ours, theirs = (catalog.magnitude[:, 1] - catalog.magnitude[:, 3] for catalog in survey)
+    assert measure_offsets(Locus.fit(train[ours < 0.8]), target[theirs > 1.5]).doubt
+    assert measure_offsets(Locus.fit(train[train.z < 0.5]), target[target.z > 0.9]).doubt
+
+
+def test_several_bands_in_vega_are_corrected(survey, locus):
+    vega = {"J": -0.92, "H": -1.37, "Ks": -1.83}
+    found = measure_offsets(locus, moved(survey[1], **vega))
+    assert found.doubt is None
+    assert colour_error(found.magnitudes, vega, survey[0].bands) < 0.06
+
+
+def test_an_offset_is_seen_behind_rows_that_have_none(survey, model, tmp_path):
+    joined = pzazz.Catalog.concatenate([survey[0], survey[0], moved(survey[1], r=0.2)])
+    write_table(tmp_path / "joined.parquet", as_columns(joined))
+    with pytest.raises(InputError, match=r"--zero-points r=-0\.[12]"):
+        model.predict(tmp_path / "joined.parquet")
+
+
+def test_non_detections_of_a_shallower_tile_need_their_limits(survey, model):
+    target = survey[1]
+    flux, error, state = target.flux.copy(), target.error.copy(), target.state.copy()
+    error[:, 0] = 20 * np.nanmedian(error[:, 0])
+    flux[:, 0] += error[:, 0] * np.random.default_rng(0).standard_normal(len(target))
+    lost = flux[:, 0] < error[:, 0]
+    state[lost, 0] = State.UNDETECTED
+    assert len(model.predict(pzazz.Catalog.from_fluxes(target.bands, flux, error, state=state))) == 3000
+    error[lost, 0] = np.nan
+    with pytest.raises(InputError, match="undetected in u with no limit"):
+        model.predict(pzazz.Catalog.from_fluxes(target.bands, flux, error, state=state))

@@ -12,11 +12,12 @@ from pzazz.io.catalogs import CatalogSource, open_catalog
 from pzazz.io.reading import BY_NAME, Reading
 from pzazz.locus import Locus
 from pzazz.stored import Stored
-from pzazz.unit_check import TypicalPhotometry
+from pzazz.unit_check import TypicalPhotometry, unstated_limits
 from pzazz.zero_points import Offsets, corrected, format_offsets, measure_offsets
 
 CHUNK_ROWS = 4096
 _SAMPLE_ROWS = 20_000
+_FIRST_CHUNKS = 16  # about a million rows
 _TOLERATED = 0.03  # mag; a survey's zero points vary by nearly this much over the sky
 
 
@@ -54,14 +55,12 @@ class Layout(Stored):
 
     def check(self, source: CatalogSource, *, units: bool = True, zero_points: bool = True) -> None:
         """Refuse a catalogue whose photometry, once corrected, is not on the training set's scale."""
-        # The first rows settle it unless they look wrong, as they may in a sorted file.
-        if not self._fault(next(source.chunks(CHUNK_ROWS)), units, zero_points):
-            return
-        if fault := self._fault(self.sample(source), units, zero_points):
+        # The start of a long file settles it unless it looks wrong, as it may if the file is sorted.
+        fault = self._fault(self.sample(source, _FIRST_CHUNKS), units, zero_points)
+        if fault and (fault := self._fault(self.sample(source), units, zero_points)):
             raise InputError(f"{source.name}: {fault}")
 
     def _fault(self, catalog: Catalog, units: bool, zero_points: bool) -> str | None:
-        catalog = self.conformed(catalog)
         if zero_points and self.is_offset(catalog):
             needed = self.find_offsets(catalog)
             if needed:
@@ -79,11 +78,13 @@ class Layout(Stored):
                 f"{mismatch}, so its units or zero points differ. "
                 "State them with --unit or, if the difference is real, pass --no-unit-check."
             )
+        if self.locus is not None:
+            return unstated_limits(self.corrected(catalog), self.locus.excess.features)
         return None
 
-    def sample(self, source: CatalogSource) -> Catalog:
+    def sample(self, source: CatalogSource, chunks: int | None = None) -> Catalog:
         """Enough random rows of an opened catalogue to judge it by, conformed."""
-        return self.conformed(source.sample(_SAMPLE_ROWS, np.random.default_rng(0)))
+        return self.conformed(source.sample(_SAMPLE_ROWS, np.random.default_rng(0), chunks))
 
     def measure_offsets(self, catalog: Catalog, calibrated: bool = False) -> Offsets | None:
         """The offsets of a conformed catalogue, or None if they cannot be measured."""

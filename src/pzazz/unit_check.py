@@ -1,14 +1,16 @@
-"""Whether a catalogue is plainly in other units than the training set."""
+"""Whether a catalogue is plainly in other units than the training set, or hides its depth."""
 
 import numpy as np
 
-from pzazz.catalog import Catalog
+from pzazz.catalog import Catalog, State
+from pzazz.features import FeatureMap, depths
 from pzazz.stored import Array, Stored
 
 LEAST_ROWS = 50
 # A deeper survey is up to 3 magnitudes fainter, with colours up to half a magnitude off. A factor of 1000 in flux is
 # 7.5 magnitudes, and Vega for AB moves u-g, z-J and K-W1 by about 0.9.
 _BRIGHTNESS, _COLOR, _COLOR_WIDTHS = 4.0, 0.7, 2.0
+_BARE_SHARE, _SHALLOWER = 0.02, 1.0  # of the sources, and in magnitudes
 
 
 class TypicalPhotometry(Stored):
@@ -52,6 +54,23 @@ class TypicalPhotometry(Stored):
         moved = np.flatnonzero(colors_beyond & (np.abs(shifts) > np.maximum(_COLOR, _COLOR_WIDTHS * self.widths)))
         listed = ", ".join(f"{self.bands[i]}-{self.bands[i + 1]} by {shifts[i]:+.2f}" for i in moved)
         return f"its colours are offset from the training set's ({listed} magnitudes)" if listed else None
+
+
+def unstated_limits(catalog: Catalog, features: FeatureMap) -> str | None:
+    """In words, a band whose non-detections would wrongly be given the training set's depth; or None."""
+    catalog = catalog.with_bands(features.bands)
+    if len(catalog) < LEAST_ROWS:
+        return None
+    bare = np.mean((catalog.state == State.UNDETECTED) & np.isnan(catalog.error), axis=0)
+    has_errors = (catalog.measured & np.isfinite(catalog.error)).any(0)
+    shallower = 2.5 * np.log10(depths(catalog) / features.depth)
+    for band in np.flatnonzero((bare > _BARE_SHARE) & has_errors & (shallower > _SHALLOWER)):
+        return (
+            f"{bare[band]:.0%} of its sources are undetected in {features.bands[band]} with no limit, and "
+            f"that band is {shallower[band]:.1f} magnitudes shallower than in training. Put the one-sigma "
+            "limiting magnitude in their error column, or leave those magnitudes blank."
+        )
+    return None
 
 
 def _quantiles(values: Array, level: float = 0.5) -> Array:

@@ -3,8 +3,8 @@
 A selection changes how many sources lie in each part of the colour locus; a zero point moves the
 locus. So the evidence for offsets is what they add to the mean log likelihood beyond the best
 selection. A strong selection is modelled imperfectly, and offsets can take up the slack. They
-must therefore also outweigh the selection that remains beside them, the more so the more bands
-they move. With calibrators, redshift is one more coordinate, which pins each source to its place.
+must therefore also outweigh the selection that remains beside them, the more so the larger they
+are. With calibrators, redshift is one more coordinate, which pins each source to its place.
 """
 
 from collections.abc import Iterator, Mapping
@@ -31,6 +31,9 @@ _DEPTHS = np.linspace(-4, 4, 17)  # mag
 _STRAY_GAIN = 15  # the most that a shift gains in this way, over the share of strays
 _SLACK_PER_BAND = 0.3  # the share of a selection's gain that a free band can take up
 _MAX_SINGLED_OUT = 3  # bands; beyond that, all are moved
+_USUAL_OFFSET = 0.07  # mag
+_UNIT_ERROR = 0.5  # mag; no population differs so much in one band alone
+_MILD_SELECTION = 0.1  # in mean log likelihood
 _LINEAR = 0.15  # mag; a smaller offset moves asinh magnitudes as it does true ones
 _MAX_OFF_LOCUS = 0.3
 
@@ -128,21 +131,36 @@ def measure_offsets(locus: Locus, catalog: Catalog, calibrated: bool = False) ->
     # the red or the blue then gains by drawing some of them in, and that is no evidence.
     strays = max(both.off_locus - _USUALLY_OFF_LOCUS - 1 / sources, 0)
 
-    proven = []
-    for match in [both, *_few_bands(overlap, both)]:
-        moved = len(match.free)
-        evidence = with_selection(match) - selected - chance(moved)
-        evidence -= min(_STRAY_GAIN * strays, 2 * overlap.reddening_gain(match))
-        if evidence > _MIN_GAIN + (1 + min(moved, 8)) * selection:
-            proven.append((evidence - _SLACK_PER_BAND * moved * selection, match))
-    if not proven:
+    def evidence(match: Match) -> float:
+        drawn_in = min(_STRAY_GAIN * strays, 2 * overlap.reddening_gain(match))
+        return with_selection(match) - selected - chance(len(match.free)) - drawn_in
+
+    candidates = [both, *_few_bands(overlap, both)]
+    best = max(candidates, key=lambda m: evidence(m) - _SLACK_PER_BAND * len(m.free) * selection)
+    if evidence(best) < _required_evidence(best, selection, strays):
         doubt = "a selection of sources explains the difference in colours"
-        return Offsets(_named(overlap, both.shift), doubt)
-    best = max(proven, key=lambda entry: entry[0])[1]
+        if evidence(best) > _MIN_GAIN:
+            shown = format_offsets(_named(overlap, best.shift))
+            doubt = f"only --calibrators could tell the offsets {shown} from a selection"
+        return Offsets(_named(overlap, best.shift), doubt)
     if best.off_locus > _MAX_OFF_LOCUS:
         doubt = "no offsets put the target on the training set's colours"
         return Offsets(_named(overlap, best.shift), doubt)
     return Offsets(_refined(locus, catalog, calibrated, overlap, best), None)
+
+
+def _required_evidence(match: Match, selection: float, strays: float) -> float:
+    """What offsets must gain, given the selection that remains beside them.
+
+    Large shifts of several bands can slide any population onto another, so they are believed only
+    if they leave the catalogue much like the training set. One band alone can do less.
+    """
+    if len(match.free) == 1:
+        if np.abs(match.shift).max() > _UNIT_ERROR:
+            return _MIN_GAIN + selection
+        return _MIN_GAIN + min(1 + 60 * strays, 4.5) * selection
+    size = min(np.sum((match.shift / _USUAL_OFFSET) ** 2), 40)
+    return _MIN_GAIN + 1.5 * selection + size * max(selection - _MILD_SELECTION, 0)
 
 
 def _refined(locus: Locus, catalog: Catalog, calibrated: bool, overlap: Overlap, match: Match) -> dict[str, float]:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -114,11 +115,14 @@ class CatalogSource(ABC):
             )
         return catalog
 
-    def sample(self, size: int, rng: np.random.Generator) -> Catalog:
-        """At most `size` rows, left in order: those that draw the smallest random keys."""
+    def sample(self, size: int, rng: np.random.Generator, chunks: int | None = None) -> Catalog:
+        """At most `size` rows, left in order: those that draw the smallest random keys.
+
+        Only the first `chunks` are read, if that is given.
+        """
         held: list[Catalog] = []
         keys, bar = np.empty(0), 1.0
-        for chunk in self.chunks():
+        for chunk in islice(self.chunks(), chunks):
             drawn = rng.random(len(chunk))
             held, keys = [Catalog.concatenate([*held, chunk[drawn < bar]])], np.append(keys, drawn[drawn < bar])
             if len(keys) > size:

@@ -17,7 +17,7 @@ from pzazz.io.outputs import PathLike, replacing
 from pzazz.settings import field_types
 from pzazz.stored import Array, Stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 8 * 2**30
 MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_NESTING = 100
