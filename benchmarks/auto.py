@@ -1,12 +1,10 @@
-"""The default method's speed beside FlexZBoost's, its zero points, and a fit to 10^6 sources."""
+"""The default method's speed beside FlexZBoost's, and a fit to 10^6 sources."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from common import PZAZZ, files, rail, repeated, rows_per_second, scored, show, timed
-
-import pzazz
+from common import PZAZZ, files, rail, repeated, rows_per_second, show, timed
 
 
 def speed():
@@ -20,21 +18,6 @@ def speed():
         fits = {"whole run (s)": run, "its fit (s)": peer["fit_seconds"], "fit ratio": peer["fit_seconds"] / run}
         rates = {"rows/s": round(rate), "its rows/s": peer["rows_per_second"], "ratio": rate / peer["rows_per_second"]}
         rows.append({"set": name} | fits | rates)
-    show(rows)
-
-
-def zero_points():
-    cases = {
-        name: tuple(map(pzazz.read_catalog, files(name))) for name in ("sdss_mgs", "deep2_shift", "jwst", "cosmos_xmm")
-    }
-    cases["simulated"] = pzazz.simulate(6000, 6000)
-    cases["simulated, g +0.1 and z -0.05"] = pzazz.simulate(6000, 6000, zero_points={"g": 0.1, "z": -0.05})
-    rows = []
-    for name, (train, test) in cases.items():
-        models = {mode: pzazz.fit(train, test, zero_points=mode, effort="quick") for mode in ("off", "auto", "fit")}
-        found = {mode: scored(model.predict(test), test.z) for mode, model in models.items()}
-        cells = {mode: f"{scores['nmad']:.4f} / {scores['nll']:.2f}" for mode, scores in found.items()}
-        rows.append({"set (NMAD / NLL)": name, **cells, "auto corrects": bool(models["auto"].layout.offsets)})
     show(rows)
 
 
@@ -59,6 +42,6 @@ def large():
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", default=["speed", "zero_points", "large"])
+parser.add_argument("parts", nargs="*", default=["speed", "large"])
 for part in parser.parse_args().parts:
     globals()[part]()

@@ -17,7 +17,7 @@ METHODS = "gpz,gpz-gcsl,gpz-weighted-validation,gpz-resample,gpz-divide,gpz-logz
 def experiment(sets):
     for name in sets:
         catalogs = pzazz.simulate() if name == "simulated" else files(name)
-        found = pzazz.compare(*catalogs, methods=METHODS, best=True)
+        found = pzazz.compare(*catalogs, methods=METHODS, best=True, zero_points="off")
         rows = []
         for row in found["table"]:
             if "best" not in row["method"] or "all" in row["method"]:

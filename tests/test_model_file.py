@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -55,3 +57,11 @@ def test_a_damaged_model_is_refused(tmp_path, damage):
     (tmp_path / "model.pzazz").write_bytes(damage(MODEL.read_bytes()))
     with pytest.raises(pzazz.InputError, match=r"model\.pzazz: .*damaged"):
         pzazz.load(tmp_path / "model.pzazz")
+
+
+def test_every_stored_model_loads_in_a_new_process():
+    """A stored class can be loaded only once its module has been imported."""
+    paths = sorted(FIXTURES.glob("format*/*.pzazz"))
+    code = "import sys, pzazz; print(sum(pzazz.load(path).stars is not None for path in sys.argv[1:]))"
+    found = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True, check=True)
+    assert found.stdout == "2\n"

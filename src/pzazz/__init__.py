@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pzazz.caches import place_numba_cache
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 place_numba_cache()  # before any module defines a compiled function
 
