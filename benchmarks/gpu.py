@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 import pzazz
-from pzazz.device import using_device
-from pzazz.io.tables import write_table
-from pzazz.parallel import using_threads
+from pzazz.core.compute.device import using_device
+from pzazz.core.compute.parallel import using_threads
+from pzazz.core.summaries import summarise
+from pzazz.io.tables.dispatch import write_table
 from pzazz.simulation import HATFIELD_BANDS, as_columns
-from pzazz.summaries import summarise
 
 METHODS = {
     "gpz": {"basis": 500, "iterations": 500, "patience": 500},  # the paper's fit, never stopped early

@@ -12,7 +12,7 @@ from astropy.table import Table
 from common import DATA, PZAZZ, files, rail, scored, scorer, show, timed
 
 import pzazz
-from pzazz.gaussians import binned
+from pzazz.core.binning import binned
 
 SELF = (sys.executable, Path(__file__).resolve())
 

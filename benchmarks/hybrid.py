@@ -7,8 +7,8 @@ from common import DATA, SHIFTED, files, scored, show
 from filters import FILTERS
 
 import pzazz
-from pzazz.analysis import against_spectra
-from pzazz.training import Training
+from pzazz.workflows.fit import Training
+from pzazz.workflows.run_tables import against_spectra
 
 
 def combined():

@@ -13,8 +13,8 @@ import numpy as np
 from astropy.table import Table
 from common import DATA, PZAZZ, show, timed
 
-from pzazz.io.tables import write_table
-from pzazz.matching import match
+from pzazz.io.tables.dispatch import write_table
+from pzazz.workflows.match.command import match
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import fields

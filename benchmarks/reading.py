@@ -13,8 +13,8 @@ from astropy.table import Table
 from common import show
 
 import pzazz
-from pzazz.io.formats.base import CHUNK_ROWS
-from pzazz.io.tables import open_table, write_table
+from pzazz.io.tables.base import CHUNK_ROWS
+from pzazz.io.tables.dispatch import open_table, write_table
 
 
 def from_hdf5(path):

@@ -29,7 +29,7 @@ def simulate(path, kind, rows):
     import numpy as np
 
     import pzazz
-    from pzazz.io.tables import table_writer
+    from pzazz.io.tables.dispatch import table_writer
     from pzazz.simulation import as_columns
 
     rows, rng = int(rows), np.random.default_rng(0)
@@ -91,7 +91,7 @@ def method_in_python(method, train, target, *catalogs):
 
 
 def methods():
-    from pzazz.recipes import RECIPES
+    from pzazz.methods.recipes import RECIPES
 
     rows = []
     for method in RECIPES:

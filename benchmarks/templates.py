@@ -16,10 +16,10 @@ from filters import FILTERS
 from scipy.integrate import cumulative_trapezoid
 
 import pzazz
-from pzazz.estimators.templates.prior import Prior
-from pzazz.io.catalogs import open_catalog
-from pzazz.io.reading import Reading
-from pzazz.parallel import using_threads
+from pzazz.core.compute.parallel import using_threads
+from pzazz.io.catalogs.reading import Reading
+from pzazz.io.catalogs.source import open_catalog
+from pzazz.methods.templates.prior import Prior
 from pzazz.sed.dust import calzetti
 from pzazz.sed.filters import load_filter
 from pzazz.sed.igm import igm_transmission

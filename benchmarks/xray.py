@@ -6,9 +6,9 @@ import numpy as np
 from common import DATA, files, show
 
 import pzazz
-from pzazz.analysis import against_spectra
-from pzazz.training import Training
-from pzazz.validation import cross_validate
+from pzazz.methods.validation import cross_validate
+from pzazz.workflows.fit import Training
+from pzazz.workflows.run_tables import against_spectra
 
 
 def tables(train, target, *names, **options):

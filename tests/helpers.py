@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner
 
-from pzazz.catalog import Catalog
 from pzazz.cli.commands import cli
+from pzazz.core.catalog import Catalog
 
 ROOT = Path(__file__).parents[1]
 BANDS = ("u", "g", "r", "i")

@@ -13,12 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 from pzazz.cli.combine import combine as command
-from pzazz.columns import Flag
 from pzazz.combination import combine
-from pzazz.errors import InputError
+from pzazz.core.errors import InputError
+from pzazz.core.flags import Flag
+from pzazz.io.other_codes import read_results
 from pzazz.io.qp import read_qp
-from pzazz.io.results import read_results
-from pzazz.io.tables import read_columns
+from pzazz.io.tables.dispatch import read_columns
 
 EDGES = np.linspace(0, 4, 2001)
 LEPHARE = Path(__file__).parent / "fixtures" / "simulated-lephare.out"

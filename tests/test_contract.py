@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pzazz
 from pzazz import Catalog, Flag, State
-from pzazz.recipes import RECIPES
+from pzazz.methods.recipes import RECIPES
 
 QUICK = {
     "auto": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3, "trees": 10, "use_errors": False},

@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from pzazz.caches import place_numba_cache
+from pzazz.core.compute.caches import place_numba_cache
 
 __version__ = "0.2.0"
 

@@ -1,43 +1,43 @@
 """The names that `import pzazz` offers."""
 
-from pzazz.catalog import Catalog, State
-from pzazz.columns import Flag
 from pzazz.combination import combine
-from pzazz.comparison import compare
-from pzazz.errors import InputError
-from pzazz.estimators.base import Estimator, Model
-from pzazz.estimators.gpz import GPz
-from pzazz.estimators.network import Network
-from pzazz.estimators.templates import Templates
-from pzazz.estimators.tpz import TPZ
-from pzazz.evaluation import evaluate
-from pzazz.features import Colors, Features, LogFluxes, Magnitudes
-from pzazz.grid import Grid
-from pzazz.io.catalogs import read_catalog
-from pzazz.matching import match
-from pzazz.matching.matches import Matches
+from pzazz.core.catalog import Catalog, State
+from pzazz.core.errors import InputError
+from pzazz.core.flags import Flag
+from pzazz.core.grid import Grid
+from pzazz.core.pdfs import PDFs
+from pzazz.io.catalogs.source import read_catalog
+from pzazz.methods.base import Estimator, Model
+from pzazz.methods.gpz import GPz
+from pzazz.methods.network import Network
+from pzazz.methods.photometry.density_ratio import DensityRatio
+from pzazz.methods.photometry.features import Colors, Features, LogFluxes, Magnitudes
+from pzazz.methods.strategies.adapt import Adapt
+from pzazz.methods.strategies.calibrate import Calibrate
+from pzazz.methods.strategies.contours import ColorContours
+from pzazz.methods.strategies.debias import Debias
+from pzazz.methods.strategies.extrapolate import Extrapolate
+from pzazz.methods.strategies.hybrid import Combine, Hierarchical
+from pzazz.methods.strategies.logz import LogZ
+from pzazz.methods.strategies.regions import MixtureRegions
+from pzazz.methods.strategies.resample import Resample
+from pzazz.methods.strategies.rules import AvailableBands, Column
+from pzazz.methods.strategies.shift import Reweight, WeightedValidation
+from pzazz.methods.strategies.split import Split
+from pzazz.methods.strategies.stack import Stack
+from pzazz.methods.templates import Templates
+from pzazz.methods.tpz import TPZ
 from pzazz.metrics import Outcomes, score
-from pzazz.pdfs import PDFs
-from pzazz.photoz import PhotoZ, load
-from pzazz.pipeline import run
-from pzazz.populations import DensityRatio
 from pzazz.simulation import simulate, simulate_agn
-from pzazz.strategies.adapt import Adapt
-from pzazz.strategies.calibrate import Calibrate
-from pzazz.strategies.combine import Combine, Hierarchical
-from pzazz.strategies.contours import ColorContours
-from pzazz.strategies.debias import Debias
-from pzazz.strategies.extrapolate import Extrapolate
-from pzazz.strategies.logz import LogZ
-from pzazz.strategies.partitions import AvailableBands, Column
-from pzazz.strategies.regions import MixtureRegions
-from pzazz.strategies.resample import Resample
-from pzazz.strategies.shift import Reweight, WeightedValidation
-from pzazz.strategies.split import Split
-from pzazz.strategies.stack import Stack
-from pzazz.survey import predict
-from pzazz.tomography import nz
-from pzazz.training import fit
+from pzazz.workflows.compare import compare
+from pzazz.workflows.evaluate import evaluate
+from pzazz.workflows.fit import fit
+from pzazz.workflows.match.command import match
+from pzazz.workflows.match.matches import Matches
+from pzazz.workflows.model import PhotoZ, load
+from pzazz.workflows.nz.command import nz
+from pzazz.workflows.predict.command import predict
+from pzazz.workflows.run import run
 
 __all__ = [
     "TPZ",

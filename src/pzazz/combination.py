@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from pzazz.columns import Flag
-from pzazz.errors import InputError, require, unknown
-from pzazz.evaluation import check_exact, counted_alike, equal_ids, matching_rows, read_truth
-from pzazz.grid import MAX_BINS, MAX_STEP, Grid
-from pzazz.hierarchy import Hierarchy
-from pzazz.io.formats.base import spans
-from pzazz.io.outputs import PathLike
+from pzazz.core.compute.parallel import parallel_map, using_threads
+from pzazz.core.errors import InputError, require, unknown
+from pzazz.core.flags import Flag
+from pzazz.core.grid import MAX_BINS, MAX_STEP, Grid
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.io.atomic import PathLike
+from pzazz.io.catalogs.reading import Reading
+from pzazz.io.other_codes import Results, read_results
 from pzazz.io.predictions import Outputs
-from pzazz.io.reading import Reading
-from pzazz.io.results import Results, read_results
+from pzazz.io.tables.base import spans
+from pzazz.methods.hierarchy import Hierarchy
 from pzazz.metrics import Outcomes, score
-from pzazz.parallel import parallel_map, using_threads
-from pzazz.pdfs import PDFs
-from pzazz.stored import Array
+from pzazz.workflows.evaluate import check_exact, counted_alike, equal_ids, matching_rows, read_truth
 
 _log = logging.getLogger("pzazz")
 

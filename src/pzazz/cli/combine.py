@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from pzazz.cli import options, printing
-from pzazz.errors import require
+from pzazz.core.errors import require
 
 
 @click.command()
@@ -32,9 +32,9 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
     any table as FILE:Z,LO,HI or FILE:Z,SIGMA. The result has the first input's rows.
     """
     from pzazz import combination
-    from pzazz.io.results import named_files
-    from pzazz.io.tables import check_table_ending
-    from pzazz.survey.streaming import Tally
+    from pzazz.io.other_codes import named_files
+    from pzazz.io.tables.dispatch import check_table_ending
+    from pzazz.workflows.predict.streaming import Tally
 
     check_table_ending(output)
     require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")

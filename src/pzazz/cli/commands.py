@@ -14,7 +14,7 @@ from pzazz.cli import options, printing
 from pzazz.cli.combine import combine
 from pzazz.cli.filters import filters
 from pzazz.cli.match import match
-from pzazz.errors import InputError, require
+from pzazz.core.errors import InputError, require
 
 
 class _Commands(click.Group):
@@ -53,7 +53,8 @@ def cli() -> None:
 @options.spreading
 def demo(output: str, xray: bool, **chosen: Any) -> None:
     """Simulate a survey, and run on it."""
-    from pzazz import pipeline, simulation
+    from pzazz import simulation
+    from pzazz.workflows import run as pipeline
 
     options: dict[str, Any]
     what, options = "a bright spectroscopic sample and a deeper target", {}
@@ -87,7 +88,7 @@ def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
     TRAIN has spectroscopic redshifts; TARGET needs none, and may be the same file. Writes model.pzazz, redshifts.fits,
     pdfs.hdf5, validation.json and report.html. With --method templates, give the target alone to use no spectra.
     """
-    from pzazz import pipeline
+    from pzazz.workflows import run as pipeline
 
     printing.run(pipeline.run(train if target else None, target or train, output, **chosen), output)
 
@@ -100,9 +101,9 @@ def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
 @options.configurable
 def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: Any) -> None:
     """Show how a catalogue is understood."""
-    from pzazz.io.catalogs import open_catalog
-    from pzazz.io.configs import write_own_reading
-    from pzazz.io.reading import Reading
+    from pzazz.io.catalogs.configs import write_own_reading
+    from pzazz.io.catalogs.reading import Reading
+    from pzazz.io.catalogs.source import open_catalog
 
     options.check_outputs([write_config], [catalog])
     source = open_catalog(catalog, Reading.from_options(**reading))
@@ -126,7 +127,7 @@ def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: An
 @options.spreading
 def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""
-    from pzazz import training
+    from pzazz.workflows import fit as training
 
     options.check_outputs([output], _fit_inputs([train, target], chosen))
     model = training.fit(train, target, **chosen)
@@ -157,8 +158,8 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
 
     A job with workers, or into a folder, goes on where it stopped if you give the same command again.
     """
-    from pzazz import survey
     from pzazz.io.predictions import names_folder
+    from pzazz.workflows.predict import command as survey
 
     options.check_outputs([path for path in (output, pdfs) if not names_folder(path)], [])
     printing.tally(survey.predict(model, catalog, output, pdfs, **chosen))
@@ -180,8 +181,8 @@ def evaluate(
     estimates: str, truth: str, pdfs: str | None, as_json: bool, report: str | None, figures: str | None, **reading: Any
 ) -> None:
     """Score estimates against true redshifts."""
-    from pzazz import evaluation
     from pzazz.metrics import scorecard
+    from pzazz.workflows import evaluate as evaluation
 
     require(report or not figures, "--figures writes the figures of --report. Give that too.")
     options.check_outputs([report], [estimates, truth, pdfs])
@@ -223,8 +224,8 @@ def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
 
     They are scored on TEST or, without it, by cross-validation. Writes comparison.csv, comparison.json and report.html.
     """
-    from pzazz import comparison
     from pzazz.report.comparison import comparison_rows
+    from pzazz.workflows import compare as comparison
 
     printing.table(comparison_rows(comparison.compare(train, test, output=output, **chosen)))
     click.echo(f"Wrote {Path(output) / 'comparison.csv'}, comparison.json and report.html.")
@@ -250,7 +251,7 @@ def nz(train: str, target: str, output: str, **chosen: Any) -> None:
 
     By stacked PDFs and by reweighted spectra, with errors on each bin's mean. Writes nz.csv, bins.csv and nz.json.
     """
-    from pzazz import tomography
+    from pzazz.workflows.nz import command as tomography
 
     paths = [Path(output) / name for name in tomography.OUTPUTS]
     options.check_outputs(paths, _fit_inputs([train, target], chosen))
@@ -286,8 +287,8 @@ cli.add_command(filters)
 
 
 def _fit_inputs(catalogs: list[Any], chosen: dict[str, Any]) -> list[Any]:
-    from pzazz.inputs import input_files
-    from pzazz.recipes import estimator_for
+    from pzazz.methods.recipes import estimator_for
+    from pzazz.workflows.inputs import input_files
 
     contours = chosen.get("contours", False)
     method = estimator_for(chosen["method"], chosen["settings"], chosen["split_by"], contours)
@@ -295,8 +296,8 @@ def _fit_inputs(catalogs: list[Any], chosen: dict[str, Any]) -> list[Any]:
 
 
 def _write_simulation(folder: str, catalogs: Any, pattern: str, fluxes: bool = False) -> list[Path]:
-    from pzazz.io.outputs import replacing_own
-    from pzazz.io.tables import write_table
+    from pzazz.io.atomic import replacing_own
+    from pzazz.io.tables.dispatch import write_table
     from pzazz.simulation import as_columns
 
     paths = [Path(folder) / pattern.format(name) for name in ("train", "target")]

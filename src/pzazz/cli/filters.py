@@ -5,7 +5,7 @@ import json
 import click
 
 from pzazz.cli import printing
-from pzazz.errors import require
+from pzazz.core.errors import require
 
 
 @click.command()

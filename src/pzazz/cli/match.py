@@ -51,8 +51,8 @@ def match(
     Finds the counterparts of FIRST's sources, such as an X-ray list's. Options with [NAME=] apply to all catalogues,
     or to the one whose file has that stem, as in --error xray=RADEC_ERR --error optical=0.1.
     """
-    from pzazz import matching
-    from pzazz.io.tables import check_table_ending
+    from pzazz.io.tables.dispatch import check_table_ending
+    from pzazz.workflows.match import command as matching
 
     check_table_ending(output)
     config = write_config or str(Path(output).with_suffix(".toml"))

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from pzazz.errors import InputError, require, unknown
+from pzazz.core.errors import InputError, require, unknown
 
 Command = Callable[..., None]
 
@@ -30,7 +30,7 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 
 def _settings(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
     """The config file's [set] table, then each KEY=VALUE."""
-    from pzazz.settings import parse_value
+    from pzazz.core.settings import parse_value
 
     settings = dict(context.meta.get("set", {}))
     for pair in pairs:
@@ -99,7 +99,7 @@ def _as_typed(key: str, value: Any, option: click.Option) -> Any:
 
 
 _BANDS: dict[str, Any] = {"multiple": True, "type": click.UNPROCESSED, "metavar": "NAME=VALUE[,ERROR]"}
-_PRESETS = ", ".join(sorted(path.stem for path in (Path(__file__).parents[1] / "io" / "presets").glob("*.toml")))
+_PRESETS = ", ".join(sorted(path.stem for path in (Path(__file__).parents[1] / "io/catalogs/presets").glob("*.toml")))
 
 naming = _together(
     click.option("--z", metavar="COLUMN", help="The spectroscopic redshift.  [default: z_spec]"),
@@ -228,7 +228,7 @@ def table_output(metavar: str, more: str = "") -> Callable[[Command], Command]:
 
 def check_outputs(outputs: list[Any], inputs: list[Any]) -> None:
     """The config file is an input too."""
-    from pzazz.io import outputs as written
+    from pzazz.io import atomic as written
 
     written.check_outputs(outputs, [*inputs, click.get_current_context().meta.get("config")])
 
@@ -251,7 +251,7 @@ def running(command: Command) -> Command:
     @_quietly
     @wraps(command)
     def run(*, threads: int | None, device: str, **options: Any) -> None:
-        from pzazz import cluster
+        from pzazz.core.compute import cluster
 
         with cluster.running(threads, device):
             command(**options)
@@ -266,7 +266,7 @@ def _quietly(command: Command) -> Command:
     @configurable
     @wraps(command)
     def run(*, quiet: bool, **options: Any) -> None:
-        from pzazz.progress import showing_progress
+        from pzazz.core.compute.progress import showing_progress
 
         if options["threads"] is not None:
             os.environ["PJRT_NPROC"] = str(options["threads"])  # the size of JAX's own pool, read when it starts

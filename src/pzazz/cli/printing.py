@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pzazz.columns import FLAG_MEANINGS
+from pzazz.core.flags import FLAG_MEANINGS
 
 if TYPE_CHECKING:
-    from pzazz.pipeline import Run
-    from pzazz.survey.streaming import Tally
+    from pzazz.workflows.predict.streaming import Tally
+    from pzazz.workflows.run import Run
 
 HEADLINES = ("n", "nmad", "outliers", "bias", "nll", "pit_ks", "coverage68")
 
@@ -49,7 +49,7 @@ def tally(found: "Tally") -> None:
 
 
 def run(result: "Run", folder: str) -> None:
-    from pzazz.report.analysis import headed
+    from pzazz.report.run_tables import headed
 
     named = {"Reweighted to target": "reweighted", "Target's spectra": "target"}
     others = {title: result.validation[key] for title, key in named.items() if key in result.validation}

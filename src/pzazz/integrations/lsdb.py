@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pzazz.errors import require
-from pzazz.io.outputs import PathLike
-from pzazz.io.tables import existing_file
-from pzazz.layout import CHUNK_ROWS
-from pzazz.photoz import PhotoZ, load
+from pzazz.core.errors import require
+from pzazz.io.atomic import PathLike
+from pzazz.io.tables.dispatch import existing_file
+from pzazz.workflows.layout import CHUNK_ROWS
+from pzazz.workflows.model import PhotoZ, load
 
 
 def predict(

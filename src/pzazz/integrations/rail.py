@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from pzazz.columns import Flag
-from pzazz.errors import InputError, require
-from pzazz.grid import rebin
-from pzazz.io.bandnames import known_name
-from pzazz.io.catalogs import open_catalog
-from pzazz.io.formats.base import Columns
-from pzazz.io.models import model_bytes, read_model
-from pzazz.io.reading import Band, Reading
-from pzazz.io.units import is_magnitude
-from pzazz.pdfs import PDFs
-from pzazz.photoz import PhotoZ, load
-from pzazz.stored import Array
-from pzazz.training import fit
+from pzazz.core.errors import InputError, require
+from pzazz.core.flags import Flag
+from pzazz.core.grid import rebin
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.io.catalogs.bandnames import known_name
+from pzazz.io.catalogs.reading import Band, Reading
+from pzazz.io.catalogs.source import open_catalog
+from pzazz.io.catalogs.units import is_magnitude
+from pzazz.io.model_file import model_bytes, read_model
+from pzazz.io.tables.base import Columns
+from pzazz.workflows.fit import fit
+from pzazz.workflows.model import PhotoZ, load
 
 _KEY = "pzazz_model"
 _MOST_CUT = 0.02  # a PDF is flagged if more of it lies off RAIL's grid

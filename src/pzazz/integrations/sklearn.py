@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pzazz.catalog import MAX_REDSHIFT, Catalog, is_redshift
-from pzazz.errors import require
-from pzazz.estimators.base import LEAST_TRAINING
-from pzazz.io.catalogs import read_catalog
-from pzazz.io.measurements import is_gap_marker
-from pzazz.io.reading import Band
-from pzazz.pdfs import PDFs
-from pzazz.recipes import Method
-from pzazz.stored import Array
-from pzazz.training import fit
+from pzazz.core.catalog import MAX_REDSHIFT, Catalog, is_redshift
+from pzazz.core.errors import require
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.io.catalogs.measurements import is_gap_marker
+from pzazz.io.catalogs.reading import Band
+from pzazz.io.catalogs.source import read_catalog
+from pzazz.methods.base import LEAST_TRAINING
+from pzazz.methods.recipes import Method
+from pzazz.workflows.fit import fit
 
 _MAGNITUDES: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
 

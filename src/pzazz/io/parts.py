@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pzazz.errors import InputError, require
-from pzazz.io.outputs import PathLike, copy_access, replacing
+from pzazz.core.errors import InputError, require
+from pzazz.io.atomic import PathLike, copy_access, replacing
 
 _JOB, _RECORDS = "_job.json", "_records"  # Parquet readers skip names that start with an underscore
 _NUMBER = "[0-9]" * 6 + "*"

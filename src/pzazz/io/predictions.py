@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from pzazz.columns import DESCRIPTIONS
-from pzazz.errors import require, unknown
-from pzazz.grid import Grid
-from pzazz.io.formats.base import to_batch
-from pzazz.io.outputs import PathLike, replacing
+from pzazz.core.errors import require, unknown
+from pzazz.core.flags import DESCRIPTIONS
+from pzazz.core.grid import Grid
+from pzazz.core.quantiles import LEVELS
+from pzazz.core.stored import Array
+from pzazz.io.atomic import PathLike, replacing
 from pzazz.io.qp import FORMS, qp_writer, stored
-from pzazz.io.tables import check_table_ending, holds_vectors, table_writer
-from pzazz.quantiles import LEVELS
-from pzazz.stored import Array
+from pzazz.io.tables.base import to_batch
+from pzazz.io.tables.dispatch import check_table_ending, holds_vectors, table_writer
 
 if TYPE_CHECKING:
-    from pzazz.pdfs import PDFs
+    from pzazz.core.pdfs import PDFs
 
 
 def names_folder(path: PathLike | None) -> bool:

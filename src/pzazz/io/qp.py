@@ -9,20 +9,20 @@ import h5py
 import numpy as np
 import pyarrow as pa
 
-from pzazz.catalog import MAX_REDSHIFT
-from pzazz.columns import DESCRIPTIONS, Flag
-from pzazz.errors import require
-from pzazz.grid import Grid, has_negative_probability
-from pzazz.io.formats.base import described, join, reading_errors, spans, to_numpy
-from pzazz.io.formats.hdf5 import creating, read_dataset, write_datasets
-from pzazz.io.formats.spool import Spool, spooling
-from pzazz.io.outputs import PathLike, replacing
-from pzazz.io.tables import existing_file
-from pzazz.quantiles import LEVELS, from_quantiles, highest_redshift, to_quantiles, valid_quantiles
-from pzazz.stored import Array
+from pzazz.core.catalog import MAX_REDSHIFT
+from pzazz.core.errors import require
+from pzazz.core.flags import DESCRIPTIONS, Flag
+from pzazz.core.grid import Grid, has_negative_probability
+from pzazz.core.quantiles import LEVELS, from_quantiles, highest_redshift, to_quantiles, valid_quantiles
+from pzazz.core.stored import Array
+from pzazz.io.atomic import PathLike, replacing
+from pzazz.io.tables.base import described, join, reading_errors, spans, to_numpy
+from pzazz.io.tables.dispatch import existing_file
+from pzazz.io.tables.hdf5 import creating, read_dataset, write_datasets
+from pzazz.io.tables.spool import Spool, spooling
 
 if TYPE_CHECKING:
-    from pzazz.pdfs import PDFs
+    from pzazz.core.pdfs import PDFs
 
 FORMS = ("hist", "quant")
 _DATA = {"hist": "data/pdfs", "quant": "data/locs"}

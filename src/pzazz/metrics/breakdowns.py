@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pzazz.core.stored import Array
 from pzazz.metrics.outcomes import Outcomes
 from pzazz.metrics.scores import intervals, score, tomography
-from pzazz.stored import Array
 
 Quantity = Literal["z_spec", "z_phot", "magnitude", "uncertainty"]
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pzazz.catalog import MAX_REDSHIFT, Catalog, is_redshift
-from pzazz.errors import require, unknown
-from pzazz.grid import has_negative_probability
-from pzazz.quantiles import MARKER_ABOVE, MARKER_BELOW
-from pzazz.stored import Array
+from pzazz.core.catalog import MAX_REDSHIFT, Catalog, is_redshift
+from pzazz.core.errors import require, unknown
+from pzazz.core.grid import has_negative_probability
+from pzazz.core.quantiles import MARKER_ABOVE, MARKER_BELOW
+from pzazz.core.stored import Array
 
 if TYPE_CHECKING:
-    from pzazz.pdfs import PDFs
+    from pzazz.core.pdfs import PDFs
 
 _INTERVALS = {"68": 0.16, "95": 0.025}  # the probability in each tail
 _PDF_BLOCK = 512  # rows of PDFs held in float64 at once

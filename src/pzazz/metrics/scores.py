@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pzazz.core.stored import Array
 from pzazz.metrics.outcomes import Outcomes
-from pzazz.stored import Array
 
 OUTLIER = 0.15  # of |d|
 TOMOGRAPHIC_BINS = 5

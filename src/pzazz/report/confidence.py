@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pzazz.pdfs import PDFs
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
 from pzazz.report.figures import BLUE, GREY, VERMILION, legend, line_styles
-from pzazz.stored import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pzazz.errors import require, unknown
-from pzazz.io.outputs import (
+from pzazz.core.errors import require, unknown
+from pzazz.io.atomic import (
     PathLike,
     check_own,
     checksum,
@@ -20,7 +20,7 @@ from pzazz.io.outputs import (
     replacing,
     write_record,
 )
-from pzazz.io.tables import write_table
+from pzazz.io.tables.dispatch import write_table
 from pzazz.report.page import Figure, Section, Table, cell, render
 
 EXPORTS = ("pdf", "png")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pzazz.catalog import is_redshift
+from pzazz.core.catalog import is_redshift
+from pzazz.core.stored import Array
 from pzazz.metrics import METRICS, OUTLIER, Outcomes, Quantity
-from pzazz.stored import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

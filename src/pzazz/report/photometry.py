@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pzazz.core.stored import Array
+from pzazz.methods.strategies.contours import Contour
 from pzazz.report.figures import BLUE, GREY, VERMILION, legend, thinned
-from pzazz.stored import Array
-from pzazz.strategies.contours import Contour
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

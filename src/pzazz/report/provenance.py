@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from typing import Any
 
+from pzazz.core.settings import Settings
+from pzazz.core.stored import Stored, walk
 from pzazz.report.page import Section, Table
-from pzazz.settings import Settings
-from pzazz.stored import Stored, walk
 
 _LIBRARIES = ("numpy", "scipy", "jax", "numba", "scikit-learn", "astropy")
 _HATFIELD, _MOUNTRICHAS = "Hatfield et al. 2020", "Mountrichas et al. 2017"

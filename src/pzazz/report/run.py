@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pzazz.catalog import Catalog
-from pzazz.columns import Flag
-from pzazz.features import Features
-from pzazz.io.recognition import position_columns
+from pzazz.core.catalog import Catalog
+from pzazz.core.flags import Flag
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.io.catalogs.recognition import position_columns
+from pzazz.methods.photometry.density_ratio import Shift
+from pzazz.methods.photometry.features import Features
 from pzazz.metrics import METRICS, OUTLIER, Outcomes, intervals, score
-from pzazz.pdfs import PDFs
-from pzazz.populations import Shift
 from pzazz.report import confidence, figures, photometry
-from pzazz.report.analysis import analysis_section
 from pzazz.report.page import Figure, Section, Table, with_error
+from pzazz.report.run_tables import analysis_section
 from pzazz.report.sections import distribution_section, flags_table, scores_section
-from pzazz.stored import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

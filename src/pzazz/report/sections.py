@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pzazz.columns import FLAG_MEANINGS, Flag
+from pzazz.core.flags import FLAG_MEANINGS, Flag
+from pzazz.core.stored import Array
 from pzazz.metrics import METRICS, Outcomes, Quantity, intervals, score, score_by, tomography
 from pzazz.report import figures
 from pzazz.report.page import Figure, Section, Table, cell
-from pzazz.stored import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

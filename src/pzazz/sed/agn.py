@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pzazz.core.stored import Array
 from pzazz.sed.curves import WAVELENGTH
 from pzazz.sed.igm import LYMAN_ALPHA
 from pzazz.sed.templates import level
-from pzazz.stored import Array
 
 OPTICAL_SLOPE = -0.44  # f_nu goes as nu to this power (Vanden Berk et al. 2001)
 _EXTREME_UV_SLOPE = -1.76  # below Lyman alpha (Telfer et al. 2002)

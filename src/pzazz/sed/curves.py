@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pzazz.errors import InputError, require
-from pzazz.stored import Array
+from pzazz.core.errors import InputError, require
+from pzazz.core.stored import Array
 
 STEP = 0.001
 LOG_EDGES = np.arange(np.log(100.0), np.log(1e7), STEP)  # 100 angstroms to 1 mm

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
-from pzazz.stored import Array
+from pzazz.core.stored import Array
 
 R_V = 4.05
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pzazz.errors import InputError, require, unknown
+from pzazz.core.errors import InputError, require, unknown
+from pzazz.core.stored import Array, Stored
 from pzazz.sed.curves import WAVELENGTH, package_folder, parse_curve, read_curve, read_lines
-from pzazz.stored import Array, Stored
 
 SHORTEST_PIVOT = 1000.0  # no survey's band is bluer, so such a curve is in other units
 _ANGSTROMS = {"Angstrom": 1, "nm": 10, "micron": 10_000}

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pzazz.stored import Array
+from pzazz.core.stored import Array
 
 LYMAN_ALPHA = 1215.67
 LYMAN_LIMIT = 911.75

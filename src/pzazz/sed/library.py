@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pzazz.errors import InputError, require
+from pzazz.core.errors import InputError, require
+from pzazz.core.stored import Array
 from pzazz.sed.agn import quasar
 from pzazz.sed.curves import WAVELENGTH, read_curve
 from pzazz.sed.dust import dust_transmission
 from pzazz.sed.lines import H_ALPHA, with_lines
 from pzazz.sed.templates import GALAXIES, galaxy_templates, level, spectrum_of
-from pzazz.stored import Array
 
 MAX_TEMPLATES = 500
 _BLENDS = 1

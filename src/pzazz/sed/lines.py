@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pzazz.core.stored import Array
 from pzazz.sed.curves import LOG_EDGES, STEP, WAVELENGTH
-from pzazz.stored import Array
 
 H_ALPHA = 6564.6
 # Vacuum wavelength: flux over H-alpha's. Hydrogen follows case B; the rest are round values for a star-forming galaxy.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pzazz.core.stored import Array
 from pzazz.sed.curves import LOG_EDGES, WAVELENGTH, cell_integrals
 from pzazz.sed.dust import dust_transmission
 from pzazz.sed.filters import Filter
 from pzazz.sed.igm import LYMAN_ALPHA, igm_transmission
-from pzazz.stored import Array
 
 
 def flux_table(spectra: Array, reddening: ArrayLike, z: ArrayLike, filters: Sequence[Filter]) -> Array:

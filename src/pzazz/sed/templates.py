@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pzazz.core.stored import Array
 from pzazz.sed.curves import STEP, WAVELENGTH, cell_integrals, package_folder, read_curve
 from pzazz.sed.igm import LYMAN_LIMIT
 from pzazz.sed.lines import with_lines
-from pzazz.stored import Array
 
 # Red to blue, each with the lines that it lacks: H-alpha's equivalent width, and the wavelength where the lack begins.
 GALAXIES = {

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from pzazz.catalog import Catalog, flux_of, magnitude_of
+from pzazz.core.catalog import Catalog, flux_of, magnitude_of
+from pzazz.core.stored import Array
 from pzazz.sed.agn import OPTICAL_SLOPE, quasar
 from pzazz.sed.filters import load_filter
 from pzazz.sed.photometry import flux_table
 from pzazz.simulation.colors import MAX_Z, MIN_Z, REDSHIFTS, at_redshift, draw_departures, named_colors, nearest
 from pzazz.simulation.imaging import FIELD_WIDTH, TARGET_FIELD, TRAIN_FIELD, Band, Imaging, ids_and_generators
-from pzazz.stored import Array
 
 # The bands of Mountrichas et al. 2017.
 MOUNTRICHAS_BANDS = {

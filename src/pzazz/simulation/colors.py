@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pzazz.catalog import flux_of
+from pzazz.core.catalog import flux_of
+from pzazz.core.stored import Array
 from pzazz.sed.filters import load_filter
 from pzazz.sed.photometry import flux_table
 from pzazz.sed.templates import galaxy_templates
-from pzazz.stored import Array
 
 SELECTION_FILTER = "hsc_i"
 MIN_Z, MAX_Z = 0.01, 5.0

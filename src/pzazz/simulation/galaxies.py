@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pzazz.catalog import POGSON, Catalog
-from pzazz.errors import require, unknown
+from pzazz.core.catalog import POGSON, Catalog
+from pzazz.core.errors import require, unknown
+from pzazz.core.stored import Array
 from pzazz.sed.filters import named_filters
-from pzazz.sed.population import bright_end, draw_galaxies
 from pzazz.simulation.colors import MAX_Z, MIN_Z, Colors, named_colors
 from pzazz.simulation.imaging import TARGET_FIELD, TRAIN_FIELD, Band, Imaging, ids_and_generators
-from pzazz.stored import Array
+from pzazz.simulation.population import bright_end, draw_galaxies
 
 # The filters of Hatfield et al. 2020. VISTA's Y is "Y_vista" because FITS cannot tell "Y" from "y".
 HATFIELD_BANDS = {

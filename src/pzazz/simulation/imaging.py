@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pzazz.catalog import POGSON, Catalog, State, flux_of, magnitude_of
-from pzazz.errors import require
-from pzazz.stored import Array
+from pzazz.core.catalog import POGSON, Catalog, State, flux_of, magnitude_of
+from pzazz.core.errors import require
+from pzazz.core.stored import Array
 
 BRIGHT_ERROR = 0.01  # the fractional error of a bright source
 TRAIN_FIELD, TARGET_FIELD = (150.1, 2.2), (35.7, -4.8)  # the centres of COSMOS and XMM-LSS

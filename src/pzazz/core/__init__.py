@@ -1,0 +1,1 @@
+"""The values that carry the code, and what every layer needs."""

@@ -1,0 +1,1 @@
+"""Where work runs: threads, Dask workers and GPUs."""

@@ -1,0 +1,276 @@
+"""What every format offers, and the one form that columns take in memory.
+
+A column is a NumPy array of floats (NaN in gaps), of text ("" in gaps), or of integers or booleans (masked in gaps).
+"""
+
+import gzip
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from io import BufferedIOBase
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pzazz.core.errors import InputError, require, unknown
+from pzazz.core.stored import Array
+from pzazz.io.tables.arrow import from_arrow, to_arrow
+
+Columns = dict[str, Array]
+Descriptions = Mapping[str, str]
+WriteBatch = Callable[[pa.RecordBatch], None]
+
+CHUNK_ROWS = 65_536
+_CATALOGUE_NAMES = ("photometry", "catalog", "catalogue", "ldac_objects")
+NO_NUMBER = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "--", "-", "\\n")
+
+
+class TableSource(ABC):
+    """Named columns that can be read a chunk at a time, any number of times."""
+
+    name: str
+    names: list[str]
+    units: Mapping[str, str] = {}
+    rows: int | None = None
+    _elements: Mapping[str, tuple[str, int, int]] = {}  # NAME[2] is (NAME, 2, the vector's length)
+
+    def _declare(self, columns: Iterable[tuple[str, Sequence[int]]], units: Mapping[str, str]) -> None:
+        """Set `names` and `units` from each stored column's shape in one row. Vectors give NAME[0], NAME[1], ..."""
+        self.names = []
+        elements: dict[str, tuple[str, int, int]] = {}
+        for name, shape in columns:
+            length = int(np.prod(shape)) if shape else 0
+            own = {f"{name}[{at}]": (name, at, length) for at in range(length)}
+            self.names += own or [name]
+            elements |= own
+        self._elements = elements
+        self.units = {name: units[self._stored(name)] for name in self.names if self._stored(name) in units}
+
+    def _stored(self, name: str) -> str:
+        return self._elements[name][0] if name in self._elements else name
+
+    def _pick(self, raw: Mapping[str, Any], name: str) -> Array:
+        if name not in self._elements:
+            return to_numpy(raw[name], name)
+        vector, at, length = self._elements[name]
+        return to_numpy(_element(raw[vector], vector, at, length), name)
+
+    @abstractmethod
+    def _chunks(
+        self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None
+    ) -> Iterator[Mapping[str, Any]]:
+        """At least one chunk of NumPy or Arrow arrays. `numbers` and `id` are for formats that store no types."""
+
+    def chunks(
+        self, names: Iterable[str], size: int, numbers: Collection[str] = (), id: str | None = None
+    ) -> Iterator[Columns]:
+        """The columns `names`, `size` rows at a time; those in `numbers` as float64."""
+        names = list(dict.fromkeys(names))
+        masks = {name: mask_column(name) for name in names if mask_column(name) in self.names}
+        with reading_errors(self.name):
+            require(size > 0, f"a chunk needs at least one row, not {size}.")
+            for name in names:
+                if name not in self.names:
+                    raise unknown("column", name, self.names)
+                require(self.names.count(name) == 1, f"several columns are named {name!r}. Rename all but one.")
+            stored = list(dict.fromkeys(map(self._stored, [*names, *masks.values()])))
+            for raw in self._chunks(stored, size, numbers, id):
+                chunk = {name: self._pick(raw, name) for name in names}
+                for name, mask in masks.items():
+                    chunk[name] = to_numpy(np.ma.array(chunk[name], mask=self._pick(raw, mask)), name)
+                yield chunk | {name: to_floats(chunk[name], name) for name in numbers}
+
+
+def mask_column(name: str) -> str:
+    """Where Astropy stores a column's mask."""
+    return re.sub(r"(\[\d+\])?$", r".mask\1", name, count=1)
+
+
+def _element(vectors: Any, name: str, at: int, length: int) -> Any:
+    if not isinstance(vectors, pa.Array | pa.ChunkedArray):
+        return vectors.reshape(len(vectors), length)[:, at]
+    import pyarrow.compute as pc
+
+    lengths = from_arrow(pc.list_value_length(vectors))
+    require(np.ma.filled(lengths == length, True).all(), _several_values(name))
+    return pc.list_element(vectors, to_arrow(np.array([at]))[0])
+
+
+def open_bytes(path: Path) -> BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def verify_rest(file: BufferedIOBase) -> None:
+    """Read a compressed file to its end, where the checksum of all that it gave is tested.
+
+    Parameters
+    ----------
+    file : BufferedIOBase
+        From `open_bytes`.
+    """
+    if isinstance(file, gzip.GzipFile):
+        while file.read(2**20):
+            pass
+
+
+def pick_table(tables: Sequence[tuple[str | None, int]], choice: str | None, numbers: Sequence[int] = ()) -> int:
+    """The index, among a file's tables (name, rows), of the one chosen by name or number, or else the catalogue.
+
+    The catalogue is the only table with a usual name, or the only one with more than one row.
+    """
+    require(tables, "it holds no table. Give a catalogue, not an image.")
+    names = [(name or "").strip("/") for name, _ in tables]
+    lowered, labels = [name.lower() for name in names], list(map(str, numbers or range(1, len(tables) + 1)))
+    if choice is None:
+        found = [at for at, name in enumerate(lowered) if name in _CATALOGUE_NAMES]
+        found = found or [at for at, (_, rows) in enumerate(tables) if rows > 1] or list(range(len(tables)))
+    else:
+        found = [at for at, name in enumerate(lowered) if name == choice.lower().strip("/")]
+        found = found or [at for at, label in enumerate(labels) if label == choice]
+    options = [
+        f"[{name if name and lowered.count(name.lower()) == 1 else label}] ({rows:,} rows)"
+        for name, label, (_, rows) in zip(names[:20], labels, tables, strict=False)
+    ]
+    cause = "it holds several tables" if found else f"it holds no table [{choice}]"
+    require(len(found) == 1, f"{cause}. Add one of these to the file's name: {', '.join(options)}.")
+    return found[0]
+
+
+@contextmanager
+def reading_errors(name: str) -> Iterator[None]:
+    """Whatever goes wrong in reading becomes an InputError that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    except Exception as error:  # on damaged bytes, the libraries raise errors of every kind
+        cause = "".join(filter(str.isprintable, str(error)[:200])).rstrip(".")
+        raise InputError(
+            f"{name}: cannot read the table ({cause}). Check that it is whole and in the format that its ending names."
+        ) from error
+
+
+def spans(rows: int, size: int) -> Iterator[slice]:
+    """Consecutive slices over `rows` rows; an empty one if there are none."""
+    return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
+
+
+def rechunk(batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: int) -> Iterator[dict[str, pa.ChunkedArray]]:
+    """The same rows, `size` at a time."""
+    held = pa.Table.from_batches([], schema)
+    for batch in batches:
+        held = pa.concat_tables([held, pa.Table.from_batches([batch])])
+        while len(held) > size:
+            yield {name: held[name][:size] for name in schema.names}
+            held = held[size:]
+    yield {name: held[name] for name in schema.names}
+
+
+def to_numpy(column: Any, name: str) -> Array:
+    """Any library's column in our form."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return _from_arrow(column, name)
+    values, gaps = np.asarray(getattr(column, "unmasked", column)), np.ma.getmask(column)
+    require(values.ndim == 1, _several_values(name))
+    if values.dtype.kind == "S":
+        values = _decoded(values)
+    if values.dtype.kind not in "fiubU":
+        mask = gaps if np.any(gaps) else None
+        return _from_arrow(pa.array(np.ascontiguousarray(values), mask=mask, from_pandas=True), name)
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if not np.any(gaps):
+        return values
+    if values.dtype.kind in "iub":
+        return np.ma.array(values, mask=gaps)
+    return np.where(gaps, "" if values.dtype.kind == "U" else np.nan, values)
+
+
+def _decoded(values: Array) -> Array:
+    """Bytes that are not UTF-8 are spelt out, as in \\xe9, so that different names stay different."""
+    codes = np.ascontiguousarray(values).view(np.uint8)
+    if codes.max(initial=0) < 128:  # ASCII codes are Unicode's
+        return codes.astype(np.uint32).view(f"U{values.itemsize}")
+    return np.strings.decode(values, "utf-8", "backslashreplace")
+
+
+def _from_arrow(column: pa.Array | pa.ChunkedArray, name: str) -> Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    require(not pa.types.is_nested(column.type), _several_values(name))
+    if pa.types.is_floating(column.type):
+        return np.ma.filled(from_arrow(column), np.nan)
+    if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+        return from_arrow(column)
+    return np.array([text or "" for text in to_text(column, name).to_pylist()], str)
+
+
+def _several_values(name: str) -> str:
+    return f"column {name!r} does not hold one value a row. Save each of its elements as a column."
+
+
+def to_text(column: pa.Array | pa.ChunkedArray, name: str) -> pa.Array | pa.ChunkedArray:
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowInvalid as error:
+        raise InputError(f"column {name!r} is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def to_floats(column: Array, name: str) -> Array:
+    if column.dtype.kind == "U":
+        return _from_arrow(parse_floats(to_arrow(column), name), name)
+    return np.ma.filled(column.astype(float, copy=False), np.nan)
+
+
+def parse_floats(text: pa.Array, name: str) -> pa.Array:
+    """Numbers from text, null where it is empty or a word such as NA."""
+    import pyarrow.compute as pc
+
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+    try:
+        gaps = pc.is_in(pc.utf8_lower(text), to_arrow(np.array(NO_NUMBER)))
+        return pc.if_else(gaps, pa.nulls(len(text), pa.string()), text).cast(pa.float64())
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"column {name!r} should hold numbers ({error}). Write them as in 1234.5, and leave gaps empty."
+        ) from error
+
+
+def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
+    """Null wherever a column is masked."""
+
+    def converted(name: str, column: Any) -> pa.Array:
+        if isinstance(column, np.ndarray) and column.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(to_arrow(column.ravel()), column.shape[1])
+        values = to_numpy(column, name)
+        return to_arrow(np.ma.array(values, mask=np.ma.getmask(column)) if np.ma.is_masked(column) else values)
+
+    return pa.RecordBatch.from_arrays(list(starmap(converted, columns.items())), list(columns))
+
+
+def described(schema: pa.Schema, descriptions: Descriptions, units: Mapping[str, str]) -> pa.Schema:
+    """With the notes that `notes` gives back."""
+    kinds = {"description": descriptions, "unit": units}
+    return pa.schema(f.with_metadata({k: own[f.name] for k, own in kinds.items() if own.get(f.name)}) for f in schema)
+
+
+def notes(field: pa.Field) -> dict[str, str]:
+    """A column's description and unit, where it has them."""
+    return {key.decode(): text.decode() for key, text in (field.metadata or {}).items()}
+
+
+def join(pieces: Sequence[Array]) -> Array:
+    return np.ma.concatenate(pieces) if any(map(np.ma.isMaskedArray, pieces)) else np.concatenate(pieces)
+
+
+def astropy_units(header: Iterable[str]) -> dict[str, str]:
+    """The units in the YAML that Astropy adds to Parquet and HDF5 files."""
+    from astropy.table.meta import get_header_from_yaml
+
+    return {column["name"]: column["unit"] for column in get_header_from_yaml(header)["datatype"] if "unit" in column}

@@ -1,0 +1,171 @@
+"""Tables in and out. A path's ending names the format, or for text the first lines do."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from pzazz.core.errors import InputError, require
+from pzazz.io.atomic import PathLike, replacing
+from pzazz.io.tables.base import (
+    CHUNK_ROWS,
+    Columns,
+    Descriptions,
+    TableSource,
+    described,
+    join,
+    open_bytes,
+    reading_errors,
+    spans,
+    to_batch,
+)
+from pzazz.io.tables.multifile import SeveralTables
+from pzazz.io.tables.paths import PARQUET_ENDINGS, Place, locate, named_paths, parquet_files
+
+# Each ending's module in pzazz.io.formats, imported when it is needed.
+_WRITTEN = {".parquet": "parquet", ".fits": "fits", ".csv": "csv", ".ecsv": "ecsv", ".hdf5": "hdf5", ".vot": "votable"}
+_WRITTEN |= dict.fromkeys(PARQUET_ENDINGS, "parquet") | {".fit": "fits", ".h5": "hdf5", ".xml": "votable"}
+# How each format starts, for files whose ending does not tell.
+_SIGNATURES = {
+    "fits": rb"SIMPLE  =",
+    "parquet": rb"PAR1\x15",
+    "hdf5": rb"\x89HDF",
+    "votable": rb"\s*<(\?xml|VOTABLE)",
+    "ecsv": rb"# %ECSV",
+    "cds": rb"(?s).*\nByte-by-byte Description of file",
+    "ipac": rb"(\\.*\n|\s*\n)*\|.*\|\s*\n[| \w]",
+    "sextractor": rb"#\s+1\s+[A-Z].*\n#\s+\d+\s+[A-Z]",
+}
+
+
+def _module(name: str) -> Any:
+    return import_module(f"pzazz.io.tables.{name}")
+
+
+def check_table_ending(path: PathLike) -> None:
+    """Refuse, before any work, an output whose ending names no format."""
+    known = Path(path).suffix.lower() in _WRITTEN
+    require(known, f"{path}: the ending names no known table format. Use one of {', '.join(_WRITTEN)}.")
+
+
+def holds_vectors(path: PathLike) -> bool:
+    return _WRITTEN[Path(path).suffix.lower()] in ("parquet", "fits", "hdf5")
+
+
+def open_table(source: Any) -> TableSource:
+    """A file, `file[table]`, a glob, a Parquet folder or a list of these; or a table in memory.
+
+    That is an Astropy or Arrow table, a pandas frame or a dict of arrays.
+    """
+    names = named_paths(source)
+    if not names or (isinstance(source, list | tuple) and len(names) < len(source)):
+        with reading_errors("the table"):
+            return _module("memory").MemoryTable(source, "the table")
+    places = []
+    for name in names:
+        require(found := locate(name), f"{name}: no such file. Check the path.")
+        places += found
+    name = names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
+    distinct = {(place.path.resolve(), place.table) for place in places}
+    require(len(distinct) == len(places), f"{name}: a file is named twice. List each once.")
+    parts = [part for place in places for part in (_open_folder(place) if place.path.is_dir() else [_open(place)])]
+    return parts[0] if len(parts) == 1 else SeveralTables(parts, name)
+
+
+def _open(place: Place, *partition: Mapping[str, str]) -> TableSource:
+    with reading_errors(place.name):
+        kind = _format(place.path)
+        if kind in ("fits", "hdf5", "votable"):
+            table = _module(kind).read(place.path, place.table)
+        elif place.table is not None:
+            raise InputError(f"this format holds one table. Leave out [{place.table}].")
+        elif kind in ("csv", "parquet"):
+            table = _module(kind).read(place.path, *partition)
+        else:
+            table = _module("astropy_text").read(place.path, kind)
+    table.name = place.name
+    return table
+
+
+def _open_folder(place: Place) -> Iterator[TableSource]:
+    if catalog := _module("hats").read(place):
+        yield catalog
+        return
+    files = parquet_files(place.path)
+    require(files, f"{place.name}: this is a folder without Parquet files. Name a file in it, or several as 'x*.fits'.")
+    for file in files:
+        inner = file.relative_to(place.path)
+        keys = [unquote(folder).split("=", 1) for folder in inner.parts[:-1] if "=" in folder]
+        yield _open(Place(file, str(place.name / inner), place.table), dict(keys))
+
+
+def _format(path: Path) -> str:
+    kind = _WRITTEN.get(Path(path.name.lower().removesuffix(".gz")).suffix, "csv")
+    if kind != "csv":
+        return kind
+    with open_bytes(path) as file:
+        head = file.read(2**16).removeprefix(BOM_UTF8)
+    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head)), "csv")
+
+
+def existing_file(source: PathLike) -> Path:
+    path = Path(source).expanduser().absolute()
+    with reading_errors(str(source)):
+        require(not path.is_dir(), "this is a folder. Name a file in it.")
+        require(path.exists(), "no such file. Check the path.")
+    return path
+
+
+def read_columns(source: Any, names: Iterable[str] | None = None) -> Columns:
+    """Whole columns: all of them, or those named."""
+    table = open_table(source)
+    names = list(table.names if names is None else names)
+    chunks = list(table.chunks(names, CHUNK_ROWS, id="id" if "id" in table.names else None))
+    return {name: join([chunk[name] for chunk in chunks]) for name in names}
+
+
+class TableWriter:
+    """Takes a table a chunk at a time. The first chunk fixes the columns and their types."""
+
+    def __init__(self, path: Path, descriptions: Descriptions, units: Mapping[str, str], stack: ExitStack) -> None:
+        self._path, self._notes, self._stack = path, (descriptions, units), stack
+        self._schema: pa.Schema | None = None
+
+    def write(self, columns: Mapping[str, Any]) -> None:
+        self.write_batch(to_batch(columns))
+
+    def write_batch(self, batch: pa.RecordBatch) -> None:
+        if self._schema is None:
+            self._schema = batch.schema
+            opened = _module(_WRITTEN[self._path.suffix.lower()]).writer(
+                self._path, described(batch.schema, *self._notes)
+            )
+            self._write = self._stack.enter_context(opened)
+        for rows in spans(len(batch), CHUNK_ROWS):
+            self._write(batch[rows] if batch.schema == self._schema else batch[rows].cast(self._schema))
+
+
+@contextmanager
+def table_writer(
+    path: PathLike, descriptions: Descriptions | None = None, units: Mapping[str, str] | None = None
+) -> Iterator[TableWriter]:
+    """The file appears when the block ends well. Call `write` at least once, if only with no rows."""
+    check_table_ending(path)
+    with replacing(path) as temporary, ExitStack() as stack:
+        yield TableWriter(temporary, descriptions or {}, units or {}, stack)
+
+
+def write_table(
+    path: PathLike,
+    columns: Mapping[str, Any],
+    descriptions: Descriptions | None = None,
+    units: Mapping[str, str] | None = None,
+) -> None:
+    with table_writer(path, descriptions, units) as writer:
+        writer.write(columns)

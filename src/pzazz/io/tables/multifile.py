@@ -1,0 +1,70 @@
+"""Several files as one table, with their columns matched by name."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from pzazz.core.errors import require
+from pzazz.core.stored import Array
+from pzazz.io.tables.base import Columns, TableSource, join, to_floats, to_numpy
+
+
+class SeveralTables(TableSource):
+    def __init__(self, parts: Sequence[TableSource], name: str) -> None:
+        self._parts, self.name = parts, name
+        # A column that only some files have is listed, so that it is refused when needed and not silently left out.
+        self.names = list(dict.fromkeys(column for part in parts for column in part.names))
+        self.units = {column: unit for part in parts for column, unit in part.units.items() if unit}
+        counts = [part.rows for part in parts if part.rows is not None]
+        self.rows = sum(counts) if len(counts) == len(parts) else None
+
+    def _check(self, names: Sequence[str]) -> None:
+        for part in self._parts:
+            for name in names:
+                require(name in part.names, f"{part.name} has no column {name!r}. Give every file the same columns.")
+                own, common = part.units.get(name, ""), self.units.get(name, "")
+                require(
+                    _same_unit(own, common),
+                    f"column {name!r} has the unit {own or 'none'} in {part.name}, and {common} in another file. "
+                    "Save all files in the same units.",
+                )
+
+    def _chunks(self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None) -> Iterator[Columns]:
+        self._check(names)
+        others = [name for name in names if name not in numbers]
+        firsts = [next(part.chunks(others, 1, id=id)) for part in self._parts] if others else []
+        kinds = {name: _common_type([first[name] for first in firsts], name == id) for name in others}
+        held: list[Columns] = []
+        rows = 0
+        for part in self._parts:
+            for chunk in part.chunks(names, size, numbers, id):
+                held.append(chunk | {name: _as(chunk[name], kind, name) for name, kind in kinds.items()})
+                rows += len(next(iter(chunk.values()), ()))
+                if rows > size:
+                    whole = _joined(held)
+                    yield {name: column[:size] for name, column in whole.items()}
+                    held, rows = [{name: column[size:] for name, column in whole.items()}], rows - size
+        yield _joined(held)
+
+
+def _joined(chunks: list[Columns]) -> Columns:
+    return {name: join([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+def _same_unit(one: str, other: str) -> bool:
+    if one == other:
+        return True
+    from astropy.units import Unit
+
+    return bool(Unit(one, parse_strict="silent") == Unit(other, parse_strict="silent"))
+
+
+def _common_type(columns: list[Array], is_id: bool) -> np.dtype:
+    """Ids become text where floats would cost them digits."""
+    kinds = {column.dtype for column in columns if len(column)} or {columns[0].dtype}
+    common = np.result_type(*kinds)
+    return np.dtype(str) if common.kind == "U" or (is_id and common.kind == "f" and len(kinds) > 1) else common
+
+
+def _as(column: Array, kind: np.dtype, name: str) -> Array:
+    return to_floats(column, name).astype(kind) if kind.kind == "f" else to_numpy(column.astype(kind), name)

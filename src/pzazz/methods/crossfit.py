@@ -1,0 +1,162 @@
+"""Fits that also give each training source a PDF from a model that never saw it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from threading import Lock
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.duplicates import assign_folds, families, is_marked
+from pzazz.core.errors import require
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.methods.base import Estimator, Model
+
+T = TypeVar("T")
+
+FOLDS = 5
+CHOOSING = 0  # the fold on which settings are chosen; it takes no part in validation
+_MOST_JUDGED = 20_000
+_LEAST_IN_FOLD = 2
+
+
+class _PerFold(Generic[T]):
+    """Calls `make` once for each fold, however many threads ask at the same time.
+
+    A second call would draw on a random stream that the first had already used.
+    """
+
+    def __init__(self, make: Callable[[Any], T], made: dict[int | None, T] | None = None) -> None:
+        self._make = make
+        self._made = made or {}
+        self._locks: dict[int | None, Lock] = {}
+
+    def __call__(self, fold: int | None) -> T:
+        with self._locks.setdefault(fold, Lock()):
+            if fold not in self._made:
+                self._made[fold] = self._make(fold)
+            return self._made[fold]
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Without the locks, so that a worker can send its fit back."""
+        return _PerFold, (self._make, self._made)
+
+
+@dataclass(frozen=True)
+class Folds:
+    fold: Array  # of each training row
+    weight: Array  # what each row counts for in a choice
+    judged: Array  # the rows on which choices are made, in order
+
+    @classmethod
+    def of(cls, train: Catalog, rng: np.random.Generator) -> "Folds":
+        """If `train` marks rows as held out, the fold for choices is drawn from those."""
+        fold = _drawn_folds(train, rng)
+        require(fold.max() > 0, "all training sources are copies, or of one group, so none can be held out.")
+        return cls(fold, train.weight, _judged_rows(len(train), rng))
+
+    def within(
+        self,
+        group: Catalog,
+        rows: Array,
+        share: Array,
+        rng: np.random.Generator,
+    ) -> "Folds":
+        """The folds of part of the training set.
+
+        Parameters
+        ----------
+        group
+            The part's sources.
+        rows
+            Their places in the training set.
+        share
+            What each one's weight is multiplied by.
+        rng
+            Draws the judged rows, and new folds if the part nearly lacks one of these.
+        """
+        weight = self.weight[rows] * share
+        weight = weight / weight.mean()
+        fold = self.fold[rows]
+        if np.bincount(fold, minlength=self.count).min() < _LEAST_IN_FOLD:
+            return replace(Folds.of(group, rng), weight=weight)
+        return Folds(fold, weight, _judged_rows(len(rows), rng))
+
+    @property
+    def count(self) -> int:
+        return int(self.fold.max()) + 1
+
+    @property
+    def choosing(self) -> Array:
+        return self.judged[self.fold[self.judged] == CHOOSING]
+
+    def each(self, rows: Array, predict: Callable[[int, Array], PDFs]) -> PDFs:
+        """`predict(fold, its rows)` for the folds of `rows`, put back in their order."""
+        fold = self.fold[rows]
+        parts = [predict(k, rows[fold == k]) for k in np.unique(fold).tolist()]
+        return PDFs.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]
+
+    def crossed(self, learn: Callable[[Array], T]) -> Callable[[int | None], T]:
+        """What `learn` makes of a mask of the judged rows: all but one fold's, or with None, all."""
+        return _PerFold(lambda k: learn(self.fold[self.judged] != k))
+
+
+def _drawn_folds(train: Catalog, rng: np.random.Generator) -> Array:
+    if not is_marked(train):
+        return assign_folds(train, FOLDS, rng)
+    # Only a fold's worth of marked rows is taken, so that the folds stay alike in size.
+    family = families(train)
+    marked = np.bincount(family, train.held_out) > np.bincount(family) / 2
+    chance = len(train) / FOLDS / train.held_out.sum()
+    chosen = marked & (rng.random(len(marked)) < chance)
+    fold = np.where(chosen[family], CHOOSING, 1 + assign_folds(train, FOLDS - 1, rng))
+    return np.unique(fold, return_inverse=True)[1]  # with few families, a fold may be empty
+
+
+def _judged_rows(sources: int, rng: np.random.Generator) -> Array:
+    return np.sort(rng.permutation(sources)[:_MOST_JUDGED])
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """Both parts may be lazy, so that a caller pays only for what it asks."""
+
+    model: Callable[[], Model]
+    unseen: Callable[[Array], PDFs]  # of one or more training rows
+
+
+class CrossFitted(Estimator):
+    """An estimator whose out-of-fold PDFs come with its fit, and cost no further fits."""
+
+    @property
+    def cross_fits(self) -> bool:
+        return True
+
+    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+        raise NotImplementedError
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        return self.cross_fit(train, target, Folds.of(train, rng), rng).model()
+
+
+class Wrapper(CrossFitted):
+    """A strategy that is cross-fitted if its estimator is, and that otherwise makes one fit."""
+
+    estimator: Estimator
+
+    @property
+    def cross_fits(self) -> bool:
+        return self.estimator.cross_fits
+
+
+def cross_fit(
+    estimator: Estimator, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator
+) -> CrossFit:
+    """For any estimator. One that has no way of its own is fitted without each fold, and then on all."""
+    if isinstance(estimator, CrossFitted) and estimator.cross_fits:
+        return estimator.cross_fit(train, target, folds, rng)
+    streams = rng.spawn(folds.count + 1)
+    without = _PerFold(lambda k: estimator.fit(train[folds.fold != k], target, streams[k]))
+    return CrossFit(lambda: without(-1), lambda rows: folds.each(rows, lambda k, own: without(k).predict(train[own])))

@@ -1,0 +1,236 @@
+"""Where the training set's colours lie, and how well a catalogue matches them.
+
+The locus is a Gaussian mixture of magnitudes, with components of its own for each slice of
+redshift. A catalogue is scored by its colours at fixed magnitude m,
+
+    L = mean ln [ p(x - shift) / p(m) + floor ],
+
+so that its depth does not matter. A selection is then whatever free weights of the components,
+and a free distribution of any one colour, can add to L.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.stored import Array, Stored
+from pzazz.methods.photometry.brightness import Brightness
+from pzazz.methods.photometry.excess_noise import ExcessNoise
+from pzazz.methods.photometry.mixture import GaussianMixture
+
+_MAX_TRAINING, _MAX_SOURCES = 6000, 1000
+_SLICES = (0.0, 0.05, 0.2, 0.5, 0.8, 0.95, 1.0)  # quantiles of redshift
+_MAX_COMPONENTS = 30
+_OFF_LOCUS = 0.01  # the share of the training set that lies below the floor
+_PRIOR_SOURCES = 10  # imaginary sources that hold the weights to the training set's
+_LEVELS = np.array([0, 0.1, 0.3, 0.7, 0.9, 1])  # quantiles that bin a colour
+
+
+class Locus(Stored):
+    """The density of a training set's asinh magnitudes and, last, ln(1+z). It holds no source."""
+
+    excess: ExcessNoise
+    mixture: GaussianMixture
+    band: int  # in which the training set was selected
+    sources: int
+    # For each band, in case a catalogue lacks that one:
+    ranges: Array  # the magnitudes that the training set spans
+    floors: Array  # ln density, less its entropy; without and with the redshift
+
+    @classmethod
+    def fit(cls, train: Catalog) -> "Locus":
+        """With a seed of its own, so that every method makes the same test."""
+        rng = np.random.default_rng(0)
+        train = train.sample(_MAX_TRAINING, rng)
+        brightness = Brightness.fit(train, rng)
+        excess = ExcessNoise.fit(brightness.features, train, quantile=0.9)
+        x, noise = _coordinates(excess, train)
+        mixture, bands = _sliced_mixture(x, rng), x.shape[1] - 1
+        floors = np.empty((bands, 2))
+        for column, kept in enumerate((np.arange(bands), np.arange(bands + 1))):
+            part = mixture.marginal(kept)
+            joint = part.log_density(x[:, kept], noise[:, kept]) + part.entropy(x[:, kept], noise[:, kept])
+            for band in range(bands):
+                at_magnitude = _magnitude_densities(part, band, x, noise) @ part.weights
+                floors[band, column] = np.nanquantile(joint - np.log(at_magnitude), _OFF_LOCUS)
+        ranges = np.nanquantile(x[:, :bands], [0.002, 0.99], axis=0).T + np.array([-0.3, 0])
+        return cls(excess, mixture, brightness.band, len(train), ranges, floors)
+
+    def overlap(self, catalog: Catalog, with_redshifts: bool = False) -> "Overlap":
+        """The sources of `catalog` at the training set's magnitudes, in the bands that they have."""
+        x, noise = _coordinates(self.excess, catalog.sample(20_000, np.random.default_rng(0)))
+        counts = np.isfinite(x[:, :-1]).sum(0)
+        band = self.band if counts[self.band] >= counts.max() / 2 else int(counts.argmax())
+        bright, faint = self.ranges[band]
+        rows = np.flatnonzero((x[:, band] >= bright) & (x[:, band] <= faint))
+        rows = rows[:: 1 + (len(rows) - 1) // _MAX_SOURCES] if len(rows) else rows
+        seen = np.flatnonzero(np.isfinite(x[rows, :-1]).any(0))
+        kept = np.append(seen, x.shape[1] - 1) if with_redshifts else seen
+        return Overlap(
+            bands=tuple(self.excess.features.bands[i] for i in seen),
+            band=int(np.searchsorted(seen, band)),
+            x=x[np.ix_(rows, kept)],
+            noise=noise[np.ix_(rows, kept)],
+            mixture=self.mixture.marginal(kept),
+            floor=self.floors[band, int(with_redshifts)],
+        )
+
+
+@dataclass(frozen=True)
+class Match:
+    """The locus laid over a catalogue."""
+
+    shift: Array  # of the catalogue from the locus, in magnitudes
+    free: list[int]  # the bands whose shifts were fitted
+    mixture: GaussianMixture  # with the catalogue's weights
+    score: float  # L
+    on_locus: Array  # each source's probability of being above the floor
+
+    @property
+    def off_locus(self) -> float:
+        """The share of the sources that lie below the floor."""
+        return float(np.mean(self.on_locus < 0.5))
+
+    @property
+    def precision(self) -> Array:
+        """Of one source's position within its component, on average."""
+        return np.tensordot(self.mixture.weights, self.mixture.precisions, 1)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Sources that can be compared with a locus."""
+
+    bands: tuple[str, ...]
+    band: int  # whose magnitude is held fixed
+    x: Array
+    noise: Array
+    mixture: GaussianMixture
+    floor: float
+
+    def match(self, shift: Array, free: list[int], *, reweight: bool, steps: int = 12) -> Match:
+        """Maximise L over the shifts of the `free` bands and, if `reweight`, over the weights."""
+        mixture, floor = self.mixture, self.floor - self.mixture.entropy(self.x, self.noise)
+        shift, colors = shift.copy(), self.color_changes(free)
+        for step in range(steps + 1):
+            x = self.x - shift
+            log_density, member, pull = mixture.slopes(x, self.noise)
+            densities = _magnitude_densities(mixture, self.band, x, self.noise)
+            at_magnitude = densities @ mixture.weights
+            log_density -= np.log(at_magnitude)
+            on_locus = expit(log_density - floor)
+            if step == steps:
+                break
+            counts = on_locus @ member
+            if free:  # Newton's step, over-relaxed since its curvature is an upper bound
+                curvature = colors.T @ np.tensordot(counts + 1e-9, mixture.precisions, 1) @ colors
+                shift[free] += 1.5 * np.linalg.solve(curvature, colors.T @ (on_locus @ pull))
+            if reweight:  # each weight is its sources over those expected at a weight of 1
+                expected = (on_locus / at_magnitude) @ densities
+                weights = (counts + _PRIOR_SOURCES * self.mixture.weights) / (expected + _PRIOR_SOURCES)
+                mixture = replace(mixture, weights=weights / weights.sum())
+        return Match(shift, free, mixture, float(np.logaddexp(log_density, floor).mean()), on_locus)
+
+    def color_changes(self, bands: list[int]) -> Array:
+        """Coordinates by `bands`: what a shift of each does to the others, at fixed magnitude."""
+        changes = np.eye(self.x.shape[1])[:, bands]
+        changes[: len(self.bands)] -= changes[self.band]
+        return changes
+
+    def median_shift(self) -> Array:
+        """How far each band lies from the locus's mean at the same magnitudes."""
+        weights, means, _ = self._at_magnitudes(self.mixture, self.x, np.eye(self.x.shape[1]))
+        shift = np.nanmedian(self.x - np.einsum("nk,nka->na", weights, means), axis=0)
+        shift[len(self.bands) :] = 0
+        return shift
+
+    def reddening_gain(self, match: Match) -> float:
+        """The most that L can owe to the part of a shift that lies along the locus's main colour axis."""
+        bands, mixture = list(range(len(self.bands))), self.mixture
+        covariance = np.tensordot(mixture.weights, mixture.covariances, 1)
+        covariance += np.cov(mixture.means.T, aweights=mixture.weights, bias=True)
+        centering = np.eye(len(bands)) - 1 / len(bands)
+        main_axis = np.linalg.eigh(centering @ covariance[np.ix_(bands, bands)] @ centering)[1][:, -1]
+        axis, shift = (self.color_changes(bands) @ vector for vector in (main_axis, match.shift[bands]))
+        return (axis @ match.precision @ shift) ** 2 / (axis @ match.precision @ axis) / 2
+
+    def cut_gain(self, match: Match) -> float:
+        """What the best selection in one colour or magnitude would add to the match's L.
+
+        The colour is cut into bins j that hold shares q_j of the sources, and none lies past them.
+        With the chances P_j(m) that the locus gives them, and ratios r_j = q_j / mean P_j,
+
+            gain = sum_j q_j ln r_j - mean ln sum_j r_j P_j(m).
+
+        Sources off the locus do not count, since no selection could have put them there.
+        """
+        rows = np.flatnonzero(match.on_locus > 0.5)
+        x, noise, axes = self.x[rows] - match.shift, self.noise[rows], self._cut_axes()
+        probes = slice(None, None, 1 + len(rows) // 100)
+        weights, means, variances = self._at_magnitudes(match.mixture, x[probes], axes)
+        best, shares = 0.0, np.diff(_LEVELS)
+        for a, axis in enumerate(axes):
+            used = axis != 0
+            values = x[:, used] @ axis[used]
+            known = np.isfinite(values)
+            if known[probes].sum() < 10:
+                continue
+            sigma = np.sqrt(variances[:, a] + (noise[probes] ** 2 @ axis**2)[:, None])
+            edges = np.quantile(values[known], _LEVELS)[:, None, None]
+            below = (ndtr((edges - means[:, :, a]) / sigma) * weights).sum(2)[:, known[probes]]
+            chances = np.diff(below, axis=0)
+            ratios = shares / np.maximum(chances.mean(1), 1e-4)
+            gain = shares @ np.log(ratios) - np.log(np.maximum(ratios @ chances, 0.01)).mean()
+            best = max(best, gain * known.sum() / len(self.x))
+        return best
+
+    def _cut_axes(self) -> Array:
+        """Magnitudes, colours and differences of adjacent colours, of at most twelve bands."""
+        chosen = np.unique(np.linspace(0, len(self.bands) - 1, 12).round().astype(int))
+        unit = np.eye(self.x.shape[1])[chosen]
+        colors = [blue - red for blue, red in combinations(unit, 2)]
+        return np.vstack([unit[chosen != self.band], *colors, np.diff(unit, 2, axis=0)])
+
+    def _at_magnitudes(self, mixture: GaussianMixture, x: Array, axes: Array) -> tuple[Array, Array, Array]:
+        """Each component's weight (n, k), and mean (n, k, a) and variance (k, a) along the axes."""
+        weights = mixture.weights * _magnitude_densities(mixture, self.band, x, np.zeros_like(x))
+        variance = mixture.covariances[:, self.band, [self.band]]
+        slopes = mixture.covariances[:, self.band] @ axes.T / variance
+        fainter = x[:, [self.band]] - mixture.means[:, self.band]
+        means = mixture.means @ axes.T + slopes * fainter[:, :, None]
+        variances = np.einsum("ai,kij,aj->ka", axes, mixture.covariances, axes) - slopes**2 * variance
+        return weights / weights.sum(1, keepdims=True), means, variances
+
+
+def _coordinates(excess: ExcessNoise, catalog: Catalog) -> tuple[Array, Array]:
+    """Magnitudes and ln(1+z), and their excess noise."""
+    log_z = np.log1p(np.where(catalog.has_redshift, catalog.z, np.nan))
+    x = np.column_stack([excess.features(catalog), log_z])
+    return x, np.pad(excess(catalog), ((0, 0), (0, 1)))
+
+
+def _sliced_mixture(x: Array, rng: np.random.Generator) -> GaussianMixture:
+    """One mixture for each slice of redshift, so that weights can stand for a cut in redshift."""
+    per_component = max(30 + 5 * x.shape[1], len(x) // _MAX_COMPONENTS)
+    ends = [0]
+    for end in (np.array(_SLICES[1:-1]) * len(x)).astype(int):
+        if min(end - ends[-1], len(x) - end) >= 20 + 3 * x.shape[1]:
+            ends.append(end)
+    weights, means, covariances = [], [], []
+    for part in np.split(x[np.argsort(x[:, -1], kind="stable")], ends[1:]):
+        components = max(1, round(len(part) / per_component))
+        found = GaussianMixture.fit(part, components, rng, iterations=25, view=np.diff(part[:, :-1]))
+        weights.append(found.weights * len(part) / len(x))
+        means.append(found.means)
+        covariances.append(found.covariances)
+    return GaussianMixture(*map(np.concatenate, (weights, means, covariances)))
+
+
+def _magnitude_densities(mixture: GaussianMixture, band: int, x: Array, noise: Array) -> Array:
+    """Sources by components: the density of the magnitude in one band."""
+    variance = mixture.covariances[:, band, band] + noise[:, [band]] ** 2
+    exponent = -((x[:, [band]] - mixture.means[:, band]) ** 2) / (2 * variance)
+    return np.exp(np.maximum(exponent, -300)) / np.sqrt(2 * np.pi * variance)

@@ -1,0 +1,78 @@
+"""Whether a catalogue is plainly in other units than the training set, or hides its depth."""
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog, State
+from pzazz.core.stored import Array, Stored
+from pzazz.methods.photometry.features import FeatureMap, depths
+
+LEAST_ROWS = 50
+# A deeper survey is up to 3 magnitudes fainter, with colours up to half a magnitude off. A factor of 1000 in flux is
+# 7.5 magnitudes, and Vega for AB moves u-g, z-J and K-W1 by about 0.9.
+_BRIGHTNESS, _COLOR, _COLOR_WIDTHS = 4.0, 0.7, 2.0
+_BARE_SHARE, _SHALLOWER = 0.02, 1.0  # of the sources, and in magnitudes
+
+
+class TypicalPhotometry(Stored):
+    """The median of each band and adjacent colour, and the colours' widths. NaN where too few were measured."""
+
+    bands: tuple[str, ...]
+    magnitudes: Array
+    colors: Array
+    widths: Array
+    limits: Array | None = None  # the least and greatest of each magnitude, then of each colour
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "TypicalPhotometry":
+        magnitudes = catalog.magnitude
+        colors = -np.diff(magnitudes, axis=1)
+        median = _quantiles(colors)
+        widths = 1.4826 * _quantiles(np.abs(colors - median))
+        both = np.hstack([magnitudes, colors])
+        limits = np.array([_quantiles(both, 0.001), _quantiles(both, 0.999)])
+        return cls(catalog.bands, _quantiles(magnitudes), median, widths, limits)
+
+    def mismatch(self, catalog: Catalog) -> str | None:
+        """The offset that says so, in words, or None."""
+        if len(catalog) < LEAST_ROWS:
+            return None
+        other = self.of(catalog.with_bands(self.bands))
+        medians = np.append(other.magnitudes, other.colors)
+        # A selection can move a median far, but not past the training set's own extremes.
+        beyond = np.isfinite(medians)
+        if self.limits is not None:
+            beyond &= (medians < self.limits[0]) | (medians > self.limits[1])
+        magnitudes_beyond, colors_beyond = np.split(beyond, [len(self.bands)])
+
+        offsets = other.magnitudes - self.magnitudes
+        known = np.isfinite(offsets)
+        offset = np.median(offsets[known]) if known.any() else 0.0
+        if abs(offset) > _BRIGHTNESS and magnitudes_beyond[known].mean() > 0.5:
+            way, factor = "fainter" if offset > 0 else "brighter", 10 ** (0.4 * abs(offset))
+            return f"its sources are offset {abs(offset):.1f} magnitudes {way} than in training ({factor:.4g} in flux)"
+        shifts = other.colors - self.colors
+        moved = np.flatnonzero(colors_beyond & (np.abs(shifts) > np.maximum(_COLOR, _COLOR_WIDTHS * self.widths)))
+        listed = ", ".join(f"{self.bands[i]}-{self.bands[i + 1]} by {shifts[i]:+.2f}" for i in moved)
+        return f"its colours are offset from the training set's ({listed} magnitudes)" if listed else None
+
+
+def unstated_limits(catalog: Catalog, features: FeatureMap) -> str | None:
+    """In words, a band whose non-detections would wrongly be given the training set's depth; or None."""
+    catalog = catalog.with_bands(features.bands)
+    if len(catalog) < LEAST_ROWS:
+        return None
+    bare = np.mean((catalog.state == State.UNDETECTED) & np.isnan(catalog.error), axis=0)
+    has_errors = (catalog.measured & np.isfinite(catalog.error)).any(0)
+    shallower = 2.5 * np.log10(depths(catalog) / features.depth)
+    for band in np.flatnonzero((bare > _BARE_SHARE) & has_errors & (shallower > _SHALLOWER)):
+        return (
+            f"{bare[band]:.0%} of its sources are undetected in {features.bands[band]} with no limit, and "
+            f"that band is {shallower[band]:.1f} magnitudes shallower than in training. Put the one-sigma "
+            "limiting magnitude in their error column, or leave those magnitudes blank."
+        )
+    return None
+
+
+def _quantiles(values: Array, level: float = 0.5) -> Array:
+    columns = (column[np.isfinite(column)] for column in values.T)
+    return np.array([np.quantile(column, level) if len(column) >= 20 else np.nan for column in columns])

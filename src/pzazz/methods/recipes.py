@@ -1,0 +1,108 @@
+"""The named methods."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pzazz.core.errors import require, unknown
+from pzazz.core.stored import walk
+from pzazz.methods.base import Estimator
+from pzazz.methods.gpz import GPz
+from pzazz.methods.network import Network
+from pzazz.methods.photometry.features import Colors
+from pzazz.methods.strategies.adapt import Adapt
+from pzazz.methods.strategies.calibrate import Calibrate
+from pzazz.methods.strategies.contours import ColorContours
+from pzazz.methods.strategies.debias import Debias
+from pzazz.methods.strategies.extrapolate import Extrapolate
+from pzazz.methods.strategies.hybrid import Combine, Hierarchical
+from pzazz.methods.strategies.logz import LogZ
+from pzazz.methods.strategies.regions import MixtureRegions
+from pzazz.methods.strategies.resample import Resample
+from pzazz.methods.strategies.rules import AvailableBands, Column, Rule
+from pzazz.methods.strategies.shift import Reweight, WeightedValidation
+from pzazz.methods.strategies.split import Split, split_by
+from pzazz.methods.strategies.stack import Stack
+from pzazz.methods.templates import Templates
+from pzazz.methods.tpz import TPZ
+
+Method = str | Estimator | type[Estimator] | Mapping[str, Any]
+Splits = str | Rule | Sequence[str | Rule] | None
+
+
+def _auto() -> Estimator:
+    # The stack is calibrated as a whole, so its forest needs no sharpening.
+    forest = TPZ(realizations=1, trees=48, importance=False, sharpen=False)
+    # Out-of-fold PDFs are of one network, and understate the ensemble that is shipped.
+    stack = Stack((Network(), forest, GPz(max_sources=20_000)), reserved=0.5)
+    # Weighting the spectra toward the target loses more often than it gains.
+    return Adapt(Extrapolate(Calibrate(stack)), choosing=0, learning=0)
+
+
+def _divided(estimator: Estimator) -> Split:
+    return Split(estimator, (MixtureRegions(),), shared=("basis",))
+
+
+RECIPES: dict[str, Callable[[], Estimator]] = {
+    "auto": _auto,
+    "network": Network,
+    "templates": Templates,
+    "gpz": GPz,
+    "tpz": TPZ,
+    # Hatfield et al. 2020.
+    "gpz-gcsl": lambda: Reweight(GPz()),
+    "gpz-weighted-validation": lambda: WeightedValidation(GPz()),
+    "gpz-resample": lambda: Resample(GPz(), point="mean"),
+    "gpz-divide": lambda: _divided(GPz(basis=500)),
+    "gpz-logz": lambda: LogZ(GPz()),
+    "gpz-all": lambda: WeightedValidation(_divided(Resample(GPz(basis=500), point="mean"))),
+    "gpz-gomes": lambda: Debias(GPz()),
+    "combined": lambda: Combine(RECIPES["gpz-all"](), Templates()),
+    "hierarchical": lambda: Hierarchical((Templates(), GPz())),  # Duncan et al. 2018
+    # Mountrichas et al. 2017. --split-by adds the morphology.
+    "xray-tpz": lambda: Split(ColorContours(TPZ(split_on="z", features=Colors(colors="all"))), (AvailableBands(),)),
+}
+
+
+EFFORTS: dict[str, dict[str, Any]] = {
+    "quick": {"members": (Network(),), "search": False, "length": 0.6},
+    "normal": {},
+    "thorough": {"repeats": 3, "trees": 128},
+}
+
+
+def estimator_for(
+    method: Method,
+    settings: Mapping[str, Any],
+    split: Splits = (),
+    contours: bool = False,
+    effort: str | None = None,
+) -> Estimator:
+    """From a recipe's name, a config table or an estimator."""
+    if isinstance(method, str):
+        if method.lower() not in RECIPES:
+            raise unknown("method", method, RECIPES)
+        method = RECIPES[method.lower()]()
+    elif isinstance(method, type) and issubclass(method, Estimator):
+        method = method.from_table({})
+    elif not isinstance(method, Estimator):
+        kind = type(method).__name__
+        require(isinstance(method, Mapping), f"a {kind} is no method. Give a name such as 'gpz', or an estimator.")
+        method = Estimator.from_table(method)
+    if effort is not None:
+        if effort not in EFFORTS:
+            raise unknown("effort", effort, EFFORTS)
+        require(any(walk(method, Network)), "--effort is for the methods auto and network. Use --set for this one.")
+        method = method.changed({key: value for key, value in EFFORTS[effort].items() if method.has(key)})
+    if contours and not any(walk(method, ColorContours)):
+        method = ColorContours(method)
+    for rule in reversed(split_rules(split)):
+        method = split_by(method, rule)
+    return method.changed(settings)
+
+
+def split_rules(split: Splits) -> list[Rule]:
+    """From rules, and texts of the form COLUMN[:THRESHOLD]."""
+    listed: list[Any] = [] if split is None else list(split) if isinstance(split, list | tuple) else [split]
+    for rule in listed:
+        require(isinstance(rule, str | Rule), f"cannot split by {rule!r}. Give a column's name, or a rule.")
+    return [Column.parse(rule) if isinstance(rule, str) else rule for rule in listed]

@@ -1,0 +1,95 @@
+"""Joining a learnt method with a template fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.errors import require
+from pzazz.core.pdfs import PDFs, Summary
+from pzazz.core.stored import Array
+from pzazz.methods.base import Estimator, Model, grid_of
+from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.methods.hierarchy import Hierarchy
+from pzazz.methods.photometry.coverage import Coverage
+
+
+class CombinedModel(Model):
+    learnt: Model
+    templates: Model
+    coverage: Coverage | None
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        learnt, fitted = self.learnt.predict(catalog), self.templates.predict(catalog)
+        handed = learnt.estimates.get("extrapolative", np.zeros(len(catalog), bool))
+        if self.coverage is not None:
+            handed = handed | self.coverage.outside(catalog)
+        parts = {"z_learnt": learnt.estimates["z_phot"], "z_templates": fitted.estimates["z_phot"]}
+        parts["z_phot"] = np.where(handed, parts["z_templates"], parts["z_learnt"])  # each by its own rule
+        return PDFs(
+            learnt.grid,
+            np.where(handed[:, None], fitted.mass, learnt.mass),
+            np.where(handed, fitted.flags, learnt.flags),
+            {"from_templates": handed} | parts | learnt.diagnostics | fitted.diagnostics,
+        )
+
+
+class Combine(Estimator):
+    """`learnt` where it interpolates, and `templates` where it extrapolates (Hatfield et al. 2020, section 5.1)."""
+
+    learnt: Estimator
+    templates: Estimator
+    coverage: bool = True  # also hand over the sources outside the training set's coverage; the paper does not
+
+    def check(self) -> None:
+        require(
+            self.coverage or self.learnt.has("gpz.basis"), "without coverage, only GPz can say when it extrapolates."
+        )
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        streams = rng.spawn(2)
+        templates = self.templates.fit(train, target, streams[0])  # first, since it fails at once without filters
+        coverage = Coverage.fit(train) if self.coverage else None
+        return CombinedModel(self.learnt.fit(train, target, streams[1]), templates, coverage)
+
+
+class HierarchicalModel(Model):
+    models: tuple[Model, ...]
+    hierarchy: Hierarchy
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        return _joined(self.hierarchy, [model.predict(catalog) for model in self.models])
+
+    def notes(self) -> list[str]:
+        return [f"The PDFs were combined with beta = {self.hierarchy.beta:.2f} and f = {self.hierarchy.useless:g}."]
+
+
+class Hierarchical(CrossFitted):
+    """The hierarchical Bayesian combination of its members, tuned on their out-of-fold PDFs."""
+
+    members: tuple[Estimator, ...]
+
+    def check(self) -> None:
+        require(len(self.members) > 1, "Hierarchical needs at least two members.")
+
+    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+        streams, grid = rng.spawn(len(self.members)), grid_of(train)
+        fits = [cross_fit(m, train, target, folds, s) for m, s in zip(self.members, streams, strict=True)]
+        masses, bins = [fit.unseen(folds.judged).mass for fit in fits], grid.index(train.z[folds.judged])
+        fallback = 0.9 * np.mean([mass.mean(0) for mass in masses], 0) + 0.1 / grid.bins
+
+        def tuned(rows: Array) -> Hierarchy:
+            held = [mass[rows] for mass in masses]
+            return Hierarchy.tuned(held, np.diff(grid.edges), bins[rows], folds.weight[folds.judged][rows], fallback)
+
+        fitted = folds.crossed(tuned)
+        return CrossFit(
+            lambda: HierarchicalModel(tuple(fit.model() for fit in fits), fitted(None)),
+            lambda rows: folds.each(rows, lambda k, own: _joined(fitted(k), [fit.unseen(own) for fit in fits])),
+        )
+
+
+def _joined(hierarchy: Hierarchy, parts: list[PDFs]) -> PDFs:
+    mass = hierarchy([part.mass for part in parts], np.diff(parts[0].grid.edges))
+    flags = np.bitwise_or.reduce([part.flags for part in parts])
+    return replace(parts[0], mass=mass, flags=flags, diagnostics={}, summary=Summary())

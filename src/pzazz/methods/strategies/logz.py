@@ -1,0 +1,36 @@
+"""Learning ln z in place of z (Hatfield et al. 2020, section 3.5)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.errors import require
+from pzazz.methods.base import Estimator, Model
+from pzazz.methods.crossfit import CrossFit, Folds, Wrapper, cross_fit
+
+
+class LogZ(Wrapper):
+    """The PDFs stay on the grid in z, so none reaches below 0 or into the hundreds."""
+
+    estimator: Estimator
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        return self.estimator.fit(self._labelled(train), target, rng)
+
+    def cross_fit(
+        self,
+        train: Catalog,
+        target: Catalog | None,
+        folds: Folds,
+        rng: np.random.Generator,
+    ) -> CrossFit:
+        return cross_fit(self.estimator, self._labelled(train), target, folds, rng)
+
+    def _labelled(self, train: Catalog) -> Catalog:
+        require(
+            self.estimator.heeds("label"),
+            f"LogZ would change nothing, since {self.estimator} learns no function of z. "
+            "Leave it out, or wrap GPz, Network or TPZ.",
+        )
+        return replace(train, label="log z")

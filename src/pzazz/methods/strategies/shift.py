@@ -1,0 +1,93 @@
+"""Making the training set count like the target (Hatfield et al. 2020, sections 3.1 and 3.2)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.duplicates import families
+from pzazz.core.errors import InputError, require
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.methods.base import Estimator, Model, prepared
+from pzazz.methods.crossfit import CrossFit, Folds, Wrapper, cross_fit
+from pzazz.methods.photometry.density_ratio import LEAST_TARGET, DensityRatio
+
+_PERCENTILES = (0, 5, 16, 50, 84, 95, 100)
+
+
+class ShiftedModel(Model):
+    """A model fitted with weights toward a target, and what those were."""
+
+    model: Model
+    sources: int
+    effective_size: float
+    percentiles: Array  # of the weights: 0, 5, 16, 50, 84, 95 and 100
+
+    @classmethod
+    def of(cls, model: Model, weights: Array) -> "ShiftedModel":
+        return cls(model, len(weights), weights.sum() ** 2 / (weights @ weights), np.percentile(weights, _PERCENTILES))
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        return self.model.predict(catalog)
+
+    def notes(self) -> list[str]:
+        if np.ptp(self.percentiles) == 0:
+            return [f"All weights are equal: the target is like the training set, or has under {LEAST_TARGET} sources."]
+        low, high = self.percentiles[[1, -2]]
+        return [
+            f"Weights toward the target run from {low:.2g} to {high:.2g} (5 to 95%). The effective sample size is "
+            f"{self.effective_size:,.0f} of {self.sources:,}."
+        ]
+
+
+class Reweight(Wrapper):
+    """Generalised cost-sensitive learning: each training source counts by p_target / p_train."""
+
+    estimator: Estimator
+    ratio: DensityRatio = DensityRatio()
+    normalized: bool = False  # also weight each residual by 1 / (1+z), and so its likelihood by the square
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        weights = self._factors(train, target, rng)
+        return ShiftedModel.of(self.estimator.fit(train.weighted(weights), target, rng), weights)
+
+    def cross_fit(
+        self,
+        train: Catalog,
+        target: Catalog | None,
+        folds: Folds,
+        rng: np.random.Generator,
+    ) -> CrossFit:
+        weights = self._factors(train, target, rng)
+        weighted = prepared(train.weighted(weights), rng)
+        folds = replace(folds, weight=folds.weight * weights)
+        inner = cross_fit(self.estimator, weighted, target, folds, rng)
+        return CrossFit(lambda: ShiftedModel.of(inner.model(), weights), inner.unseen)
+
+    def _factors(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Array:
+        return _weights(self.ratio, train, target, rng) / (1 + train.z) ** (2 * self.normalized)
+
+
+class WeightedValidation(Estimator):
+    """Each training source is held out, to make the fit's choices, with probability w / (1 + w)."""
+
+    estimator: Estimator
+    ratio: DensityRatio = DensityRatio()
+
+    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+        require(
+            self.estimator.heeds("held_out"),
+            f"WeightedValidation would change nothing, since {self.estimator} makes no choice on "
+            "held-out sources. Leave it out, or use Reweight.",
+        )
+        weights, family = _weights(self.ratio, train, target, rng), families(train)
+        chance = np.bincount(family, weights / (1 + weights)) / np.bincount(family)
+        marked = replace(train, held_out=(rng.random(len(chance)) < chance)[family])
+        return ShiftedModel.of(self.estimator.fit(marked, target, rng), weights)
+
+
+def _weights(ratio: DensityRatio, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Array:
+    if target is None:
+        raise InputError("this method adapts to the catalogue that is to be predicted. Name it with --target.")
+    return ratio.measure(train, target, rng.spawn(1)[0]).ratio

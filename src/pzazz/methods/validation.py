@@ -1,0 +1,114 @@
+"""PDFs of training sources from fits that never saw them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.compute.parallel import blocks, parallel_map, spread
+from pzazz.core.compute.progress import track
+from pzazz.core.duplicates import assign_folds
+from pzazz.core.errors import require
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.methods.base import LEAST_TRAINING, Estimator, Model
+from pzazz.methods.crossfit import CHOOSING, FOLDS, CrossFit, Folds, cross_fit
+
+ENOUGH_ROWS = 1500  # NMAD is then known to 3%
+_MOST_ROWS = 50_000
+_BLOCK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    rows: Array  # of the training set
+    pdfs: PDFs
+    how: str
+    seed: int  # gives the same folds again
+    folds: list[tuple[Array, Model]]  # the rows of each, and the model that never saw them
+    crossed: CrossFit | None = None  # in place of those, if the PDFs came with the fit
+
+
+def cross_fitted(
+    estimator: Estimator,
+    train: Catalog,
+    target: Catalog | None,
+    seed: int,
+) -> tuple[CrossFit, Folds]:
+    """A cross-fit and its folds, which depend on the training set and the seed alone."""
+    rng = np.random.default_rng([seed, *b"fit"])
+    folds = Folds.of(train, rng)
+    return cross_fit(estimator, train, target, folds, rng), folds
+
+
+def unseen_redshifts(crossed: CrossFit, folds: Folds, rows: Array) -> Array:
+    """z_phot of these training rows, each from parts of the fit that never saw it."""
+    # Fits that were put off are made now, on every core, while no other thread waits for them.
+    crossed.unseen(np.unique(folds.fold, return_index=True)[1])
+
+    def z_phot(block: slice) -> Array:
+        return crossed.unseen(rows[block]).estimates["z_phot"]
+
+    return np.concatenate(list(parallel_map(z_phot, blocks(len(rows), _BLOCK_ROWS))))
+
+
+def out_of_fold(crossed: CrossFit, folds: Folds, seed: int) -> HeldOut:
+    """From the fit itself, less the fold on which it chose its settings."""
+    rows = folds.judged[folds.fold[folds.judged] != CHOOSING]
+    how = (
+        f"{len(rows):,} training sources, each predicted by parts of the fit that never saw it. "
+        "The fold on which settings were chosen is left out."
+    )
+    return HeldOut(rows, crossed.unseen(rows), how, seed, [], crossed)
+
+
+def validated_alike(
+    estimator: Estimator,
+    train: Catalog,
+    target: Catalog | None,
+    held: HeldOut,
+) -> PDFs:
+    """Another method's held-out PDFs, of the rows of `held` and on its folds."""
+    if held.crossed is None:
+        return cross_validate(estimator, train, target, held.seed).pdfs
+    crossed, _ = cross_fitted(_without_importance(estimator), train, target, held.seed)
+    return crossed.unseen(held.rows)
+
+
+def _without_importance(estimator: Estimator) -> Estimator:
+    """Nobody reads the importances of a fit that only validates."""
+    if estimator.has("importance"):
+        return estimator.changed({"importance": False})
+    return estimator
+
+
+def cross_validate(
+    estimator: Estimator, train: Catalog, target: Catalog | None, seed: int, enough: int = ENOUGH_ROWS
+) -> HeldOut:
+    """Repeat the whole fit without each fold in turn, until `enough` rows have been predicted."""
+    rng = np.random.default_rng([seed, *b"validation"])
+    estimator = _without_importance(estimator)
+    fold = assign_folds(train, FOLDS, rng)
+    sizes = np.bincount(fold)
+    usable = np.flatnonzero(len(train) - sizes >= LEAST_TRAINING)
+    require(
+        len(usable),
+        f"{len(train)} training sources in {len(sizes)} groups are too few to validate. Use `pzazz fit`, or add more.",
+    )
+    used = usable[: np.searchsorted(np.cumsum(sizes[usable]), enough) + 1]
+
+    def without(job: tuple[int, np.random.Generator]) -> tuple[Array, Model, PDFs]:
+        rows = np.flatnonzero(fold == job[0])
+        rows = np.sort(job[1].permutation(rows)[:_MOST_ROWS])
+        model = estimator.fit(train[fold != job[0]], target, job[1])
+        return rows, model, model.predict(train[rows].without_redshifts())
+
+    jobs = list(zip(used, rng.spawn(len(used)), strict=True))
+    rows, models, pdfs = zip(
+        *track(spread(without, jobs, nested=estimator.nests), "Validating", len(jobs)), strict=True
+    )
+    how = (
+        f"{sum(map(len, rows)):,} training sources, in {len(used)} of {len(sizes)} folds, each predicted by the same "
+        "method fitted without its fold. The saved model is fitted to all folds."
+    )
+    return HeldOut(np.concatenate(rows), PDFs.concatenate(pdfs), how, seed, list(zip(rows, models, strict=True)))

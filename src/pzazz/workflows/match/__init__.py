@@ -1,0 +1,1 @@
+"""Cross-matching catalogues by position."""

@@ -1,0 +1,1 @@
+"""Tomographic redshift distributions."""

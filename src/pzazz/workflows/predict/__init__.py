@@ -1,0 +1,1 @@
+"""Predicting catalogues of any size."""

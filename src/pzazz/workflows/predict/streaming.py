@@ -1,0 +1,67 @@
+"""Predictions written as they come, a chunk at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.compute.parallel import parallel_map
+from pzazz.core.flags import Flag
+from pzazz.core.grid import Grid
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.io.predictions import Outputs, Rows
+
+Observer = Callable[[Catalog, PDFs], None]
+
+
+@dataclass
+class Tally:
+    """What a prediction came to."""
+
+    stacked: Array  # the sum of the PDFs
+    rows: int = 0
+    flagged: int = 0
+    flags: Counter[Flag] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, pdfs: PDFs) -> "Tally":
+        empty = np.isnan(pdfs.mass[:, 0])
+        flags = Counter({flag: int(np.count_nonzero(pdfs.flags & flag.value)) for flag in Flag})
+        stacked = (pdfs.mass[~empty] if empty.any() else pdfs.mass).sum(0).astype(float)
+        return cls(stacked, len(pdfs), int(np.count_nonzero(pdfs.flags)), flags)
+
+    def add(self, other: "Tally") -> None:
+        self.stacked += other.stacked
+        self.rows += other.rows
+        self.flagged += other.flagged
+        self.flags.update(other.flags)
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"stacked": self.stacked.tolist(), "flags": list(self.flags.items())}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Tally":
+        flags = Counter({Flag(flag): count for flag, count in saved["flags"]})
+        return cls(np.array(saved["stacked"]), saved["rows"], saved["flagged"], flags)
+
+
+def write_predictions(
+    predictions: Iterable[tuple[Catalog, PDFs]], grid: Grid, outputs: Outputs, observers: Iterable[Observer] = ()
+) -> Tally:
+    """Each chunk is encoded on a thread of the pool, while this one writes those before it."""
+
+    def encode(pair: tuple[Catalog, PDFs]) -> tuple[tuple[Catalog, PDFs], Rows, Tally]:
+        return pair, outputs.encode(pair[1]), Tally.of(pair[1])
+
+    tally = Tally(np.zeros(grid.bins))
+    with outputs.writer(grid) as write:
+        for pair, rows, counted in parallel_map(encode, predictions):
+            write(rows)
+            tally.add(counted)
+            for observer in observers:
+                observer(*pair)
+    return tally
