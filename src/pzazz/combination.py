@@ -18,7 +18,7 @@ from pzazz.io.catalogs.reading import Reading
 from pzazz.io.other_codes import Results, read_results
 from pzazz.io.predictions import Outputs
 from pzazz.io.tables.base import spans
-from pzazz.methods.hierarchy import Hierarchy
+from pzazz.methods.pooling import Hierarchy
 from pzazz.metrics import Outcomes, score
 from pzazz.workflows.evaluate import check_exact, counted_alike, equal_ids, matching_rows, read_truth
 

@@ -17,8 +17,8 @@ from pzazz import GPz, InputError, Network, Resample, Templates
 from pzazz.core.binning import binned, binned_mixtures
 from pzazz.core.compute import kernels as loops
 from pzazz.core.compute.arrays import by_rows, inverted
-from pzazz.core.compute.aside import aside
 from pzazz.core.compute.device import CPU, Device, find_gpu, using_device
+from pzazz.core.compute.subprocesses import aside
 from pzazz.core.errors import require
 from pzazz.core.grid import Grid
 from pzazz.core.summaries import summarise

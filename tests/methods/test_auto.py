@@ -34,7 +34,7 @@ from pzazz.io.tables.dispatch import write_table
 from pzazz.methods.base import prepared
 from pzazz.methods.crossfit import Folds
 from pzazz.methods.photometry.noise import NoiseModel
-from pzazz.methods.stacking import best_shares
+from pzazz.methods.pooling import best_shares
 from pzazz.methods.strategies.calibrate import _warped
 from pzazz.methods.strategies.stack import StackModel
 from pzazz.simulation import as_columns

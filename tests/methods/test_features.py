@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import kstest, truncnorm
 
 from pzazz import Catalog, Colors, Features, InputError, LogFluxes, Magnitudes, State
-from pzazz.core.duplicates import KnownSpectra, assign_folds, held_out_rows
+from pzazz.core.duplicates import KnownSpectra
+from pzazz.methods.folds import assign_folds, held_out_rows
 
 TRAIN = relation(300, error=0.02)
 

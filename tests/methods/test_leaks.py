@@ -17,7 +17,7 @@ from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator, Model, prepared
 from pzazz.methods.crossfit import CrossFitted, Folds, cross_fit
 from pzazz.methods.strategies.contours import ColorContours
-from pzazz.methods.strategies.regions import MixtureRegions
+from pzazz.methods.strategies.rules import MixtureRegions
 from pzazz.methods.strategies.split import SplitFit
 
 FOREST = TPZ(realizations=1, trees=20, min_leaf=1, importance=False)

@@ -13,8 +13,8 @@ import pzazz
 from pzazz import TPZ, Catalog, Combine, Extrapolate, Flag, GPz, Hierarchical, InputError, State, Templates
 from pzazz.core.compute.device import Device, using_device
 from pzazz.io.tables.dispatch import read_columns, write_table
-from pzazz.methods.hierarchy import Hierarchy
 from pzazz.methods.photometry.zero_points import corrected
+from pzazz.methods.pooling import Hierarchy
 from pzazz.methods.templates.prior import Prior
 from pzazz.simulation import HATFIELD_BANDS, as_columns
 

@@ -1,5 +1,7 @@
-"""Splitting training rows so that copies of one source, and rows of one group, stay together."""
+"""One source in several rows: recognising it, grouping its rows, and merging its spectra."""
 
+import logging
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,6 +9,11 @@ import numpy as np
 from pzazz.core.catalog import Catalog
 from pzazz.core.near_duplicates import LEAST_SHARED_BANDS, SAME_MAGNITUDE, Copies, linked_sets
 from pzazz.core.stored import Array, Stored
+
+log = logging.getLogger("pzazz")
+
+AGREEMENT = 0.01  # of 1 + z: 3000 km/s, which the lines of a quasar can span
+_TELLING_BANDS = 4  # with fewer, two sources can have equal rounded magnitudes by chance
 
 
 def fingerprints(catalog: Catalog) -> Array:
@@ -128,28 +135,25 @@ def _first_equal(key: Array) -> Array:
     return first[inverse]
 
 
-def assign_folds(catalog: Catalog, count: int, rng: np.random.Generator) -> Array:
-    """A fold from 0 for each row, as equal in size as whole families allow; fewer folds if there are few families."""
-    family = families(catalog)
-    sizes = np.bincount(family)
-    order = rng.permutation(len(sizes))
-    order = order[np.argsort(-sizes[order], kind="stable")]
-    fold = np.empty(len(sizes), int)
-    fold[order] = np.arange(len(sizes)) % count
-    return fold[family]
-
-
-def is_marked(catalog: Catalog) -> bool:
-    """Whether the catalogue marks a few rows as held out, and leaves a few unmarked."""
-    return bool(5 <= catalog.held_out.sum() <= len(catalog) - 5)
-
-
-def held_out_rows(catalog: Catalog, fraction: float, rng: np.random.Generator) -> Array:
-    """The catalogue's own marks if it has a few rows of both kinds, or else about `fraction` of its rows."""
-    if is_marked(catalog):
-        return catalog.held_out
-    family = families(catalog)
-    if family.max() == 0:
-        family = np.arange(len(catalog))
-    count = family.max() + 1
-    return rng.permutation(count)[family] < np.clip(round(fraction * count), 1, count - 1)
+def merged_repeats(catalog: Catalog, name: str) -> Catalog:
+    """One row for rows with the same photometry, at their mean redshift; none if their redshifts disagree."""
+    key = scramble(fingerprints(catalog)) + fingerprints(replace(catalog, flux=catalog.error))
+    ids = np.unique(np.asarray(catalog.id), return_inverse=True)[1].astype(np.uint64) + np.uint64(1)
+    key = scramble(key) + ids * (catalog.measured.sum(1) < _TELLING_BANDS)
+    _, first, source, count = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    if len(first) == len(catalog):
+        return catalog
+    weight = np.bincount(source, catalog.weight)
+    z = np.where(count > 1, np.bincount(source, catalog.weight * catalog.z) / weight, catalog.z[first])
+    disputed = np.bincount(source, np.abs(catalog.z - z[source]) > AGREEMENT / 2 * (1 + z[source])) > 0
+    if averaged := np.count_nonzero((count > 1) & ~disputed):
+        log.info("%s: averaged the repeated spectra of %s sources.", name, f"{averaged:,}")
+    if disputed.any():
+        examples = "; ".join(
+            f"id {catalog.id[first[k]]}: z = {', '.join(f'{value:.4g}' for value in catalog.z[source == k][:4])}"
+            for k in np.flatnonzero(disputed)[:3]
+        )
+        log.warning("%s: left out %s sources whose spectra disagree (%s).", name, f"{disputed.sum():,}", examples)
+    kept = np.flatnonzero(~disputed)
+    kept = kept[np.argsort(first[kept])]
+    return replace(catalog[first[kept]], z=z[kept], weight=(weight / count)[kept])

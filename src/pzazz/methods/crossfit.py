@@ -8,11 +8,12 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.duplicates import assign_folds, families, is_marked
+from pzazz.core.duplicates import families
 from pzazz.core.errors import require
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator, Model
+from pzazz.methods.folds import assign_folds, is_marked
 
 T = TypeVar("T")
 

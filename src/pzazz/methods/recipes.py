@@ -9,17 +9,15 @@ from pzazz.methods.base import Estimator
 from pzazz.methods.gpz import GPz
 from pzazz.methods.network import Network
 from pzazz.methods.photometry.features import Colors
-from pzazz.methods.strategies.adapt import Adapt
 from pzazz.methods.strategies.calibrate import Calibrate
 from pzazz.methods.strategies.contours import ColorContours
 from pzazz.methods.strategies.debias import Debias
 from pzazz.methods.strategies.extrapolate import Extrapolate
 from pzazz.methods.strategies.hybrid import Combine, Hierarchical
 from pzazz.methods.strategies.logz import LogZ
-from pzazz.methods.strategies.regions import MixtureRegions
 from pzazz.methods.strategies.resample import Resample
-from pzazz.methods.strategies.rules import AvailableBands, Column, Rule
-from pzazz.methods.strategies.shift import Reweight, WeightedValidation
+from pzazz.methods.strategies.rules import AvailableBands, Column, MixtureRegions, Rule
+from pzazz.methods.strategies.shift import Adapt, Reweight, WeightedValidation
 from pzazz.methods.strategies.split import Split, split_by
 from pzazz.methods.strategies.stack import Stack
 from pzazz.methods.templates import Templates

@@ -7,12 +7,12 @@ import numpy as np
 from pzazz.core.catalog import Catalog
 from pzazz.core.compute.parallel import blocks, parallel_map, spread
 from pzazz.core.compute.progress import track
-from pzazz.core.duplicates import assign_folds
 from pzazz.core.errors import require
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import LEAST_TRAINING, Estimator, Model
 from pzazz.methods.crossfit import CHOOSING, FOLDS, CrossFit, Folds, cross_fit
+from pzazz.methods.folds import assign_folds
 
 ENOUGH_ROWS = 1500  # NMAD is then known to 3%
 _MOST_ROWS = 50_000

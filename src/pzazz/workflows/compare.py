@@ -15,7 +15,6 @@ from pzazz.core.catalog import Catalog
 from pzazz.core.compute.cluster import running
 from pzazz.core.compute.parallel import blocks, parallel_map
 from pzazz.core.compute.progress import track
-from pzazz.core.duplicates import assign_folds
 from pzazz.core.errors import InputError, require
 from pzazz.core.labels import UnseenLabels, labels_of
 from pzazz.core.pdfs import PDFs
@@ -24,6 +23,7 @@ from pzazz.io.atomic import PathLike, check_folder, check_outputs, replacing
 from pzazz.io.tables.dispatch import write_table
 from pzazz.methods.base import grid_of
 from pzazz.methods.crossfit import FOLDS
+from pzazz.methods.folds import assign_folds
 from pzazz.methods.recipes import Splits
 from pzazz.metrics import Outcomes, Quantity, intervals, score, score_by, without_nan
 from pzazz.report import provenance_section

@@ -19,7 +19,7 @@ from pzazz.io.tables.base import Columns, reading_errors, to_floats
 from pzazz.io.tables.dispatch import open_table, read_columns
 from pzazz.metrics import Outcomes
 from pzazz.metrics.outcomes import is_estimate
-from pzazz.workflows.training_set import star_condition
+from pzazz.workflows.training_file import star_condition
 
 log = logging.getLogger("pzazz")
 

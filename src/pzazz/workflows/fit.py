@@ -31,7 +31,7 @@ from pzazz.methods.strategies.rules import Column
 from pzazz.methods.validation import HeldOut, cross_fitted, cross_validate, out_of_fold, unseen_redshifts
 from pzazz.workflows.layout import Layout
 from pzazz.workflows.model import PhotoZ
-from pzazz.workflows.training_set import filter_curves, star_condition, training_rows
+from pzazz.workflows.training_file import filter_curves, star_condition, training_rows
 
 log = logging.getLogger("pzazz")
 

@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.compute.aside import aside
 from pzazz.core.compute.device import CPU, current_device
 from pzazz.core.compute.parallel import blocks, current_workers, parallel_map, using_threads
-from pzazz.core.duplicates import held_out_rows
+from pzazz.core.compute.subprocesses import aside
 from pzazz.core.errors import require
 from pzazz.core.grid import Grid
 from pzazz.core.stored import Array
 from pzazz.methods.base import Draw, Estimator, Model, grid_of, prepared
+from pzazz.methods.folds import held_out_rows
 from pzazz.methods.gpz.basis import Basis, Covariance
 from pzazz.methods.gpz.blocks import Sample
 from pzazz.methods.gpz.evidence import Evidence, Parameters, Posterior

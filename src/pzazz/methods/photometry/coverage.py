@@ -3,8 +3,8 @@
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.duplicates import held_out_rows
 from pzazz.core.stored import Array, Stored
+from pzazz.methods.folds import held_out_rows
 from pzazz.methods.photometry.excess_noise import ExcessNoise
 from pzazz.methods.photometry.features import FeatureMap, Features
 from pzazz.methods.photometry.mixture import GaussianMixture

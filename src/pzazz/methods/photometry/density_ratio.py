@@ -7,10 +7,10 @@ from scipy.special import expit
 
 from pzazz.core.catalog import Catalog
 from pzazz.core.compute.parallel import parallel_map
-from pzazz.core.duplicates import held_out_rows
 from pzazz.core.errors import require
 from pzazz.core.settings import Settings
 from pzazz.core.stored import Array, Stored
+from pzazz.methods.folds import held_out_rows
 from pzazz.methods.photometry.features import FeatureMap, Features
 from pzazz.methods.photometry.mixture import GaussianMixture
 

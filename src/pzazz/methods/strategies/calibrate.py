@@ -20,7 +20,7 @@ from pzazz.core.stored import Array, Stored
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.methods.photometry.brightness import Brightness
-from pzazz.methods.stacking import best_shares
+from pzazz.methods.pooling import best_shares
 
 _MEANS, _SIGMAS = np.array(list(product([0, -0.3, 0.3], [1, 0.6, 0.8, 1.25, 1.7]))).T  # the first changes nothing
 _UNCHANGED = 40  # imaginary calibrated sources, which keep a small sample from fitting its noise

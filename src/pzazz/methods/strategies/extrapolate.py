@@ -21,7 +21,7 @@ from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.methods.photometry.brightness import Brightness
 from pzazz.methods.photometry.coverage import Coverage
-from pzazz.methods.stacking import best_shares, earners
+from pzazz.methods.pooling import best_shares, earners
 from pzazz.methods.strategies.calibrate import Calibrate
 from pzazz.methods.templates import Templates
 

@@ -10,8 +10,8 @@ from pzazz.core.pdfs import PDFs, Summary
 from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator, Model, grid_of
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
-from pzazz.methods.hierarchy import Hierarchy
 from pzazz.methods.photometry.coverage import Coverage
+from pzazz.methods.pooling import Hierarchy
 
 
 class CombinedModel(Model):

@@ -1,4 +1,4 @@
-"""Ways to divide sources into groups, each of which gets a model of its own."""
+"""The rules by which `Split` divides sources: a column, the bands that they have, or regions of colour."""
 
 from collections import Counter
 from itertools import product
@@ -11,10 +11,13 @@ from pzazz.core.errors import InputError, require, unknown
 from pzazz.core.labels import indicators, labels_of
 from pzazz.core.settings import Settings
 from pzazz.core.stored import Array, Stored
+from pzazz.methods.photometry.density_ratio import LEAST_TARGET, MAX_COMPONENTS, Space
+from pzazz.methods.photometry.mixture import GaussianMixture
 
 MAX_GROUPS = 30
 _MOST_BAND_SETS = 12
 _MOST_CODES = 12  # a numeric column with more values than this needs a threshold
+_LEAST_MEMBERSHIP = 0.01
 
 
 class Partition(Stored):
@@ -159,3 +162,37 @@ def _going_missing_together(bands: tuple[str, ...], observed: Array) -> dict[str
     label = np.where(basic, -1, label)
     groups = [tuple(band for band, own in zip(bands, label, strict=True) if own == k) for k in np.unique(label)]
     return {"".join(group) if len("".join(group)) <= 10 else f"{group[0]}..{group[-1]}": group for group in groups}
+
+
+class MixturePartition(Partition):
+    space: Space
+    mixture: GaussianMixture
+    soft: bool
+
+    def memberships(self, catalog: Catalog) -> Array:
+        shares = self.mixture.memberships(self.space(catalog))
+        likeliest = np.arange(shares.shape[1]) == shares.argmax(1)[:, None]
+        shares = np.where(likeliest | (self.soft & (shares > _LEAST_MEMBERSHIP)), shares, 0)
+        return shares / shares.sum(1, keepdims=True)
+
+    @property
+    def complete(self) -> bool:
+        return True
+
+
+class MixtureRegions(Rule):
+    """One group for each component of a Gaussian mixture of the target or, without one, of the training set."""
+
+    components: int = 20
+    soft: bool = False  # a source belongs to every population by its probability, and not just to the likeliest
+    space: tuple[str, ...] | None = None
+
+    def check(self) -> None:
+        require(1 <= self.components <= MAX_COMPONENTS, f"components must be from 1 to {MAX_COMPONENTS}.")
+
+    def fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Partition:
+        space = Space.fit(self.space, train)
+        modelled = train if target is None or np.count_nonzero(target.measured.any(1)) < LEAST_TARGET else target
+        mixture = space.mixture(modelled, self.components, rng)
+        names = tuple(f"region {k + 1}" for k in range(len(mixture.weights)))
+        return MixturePartition(names, space, mixture, self.soft)

@@ -11,8 +11,7 @@ from pzazz.core.pdfs import PDFs, Summary
 from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
-from pzazz.methods.pooling import pooled
-from pzazz.methods.stacking import best_shares, earners
+from pzazz.methods.pooling import best_shares, earners, pooled
 
 
 class StackModel(Model):

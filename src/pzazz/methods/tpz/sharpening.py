@@ -13,7 +13,7 @@ import numpy as np
 from pzazz.core.compute.parallel import blocks
 from pzazz.core.grid import Grid
 from pzazz.core.stored import Array, Stored
-from pzazz.methods.stacking import best_shares
+from pzazz.methods.pooling import best_shares
 from pzazz.methods.tpz.smoothing import Smoothing
 
 # In ln(1+z). A power of the PDF itself would raise the spikes of single sources, and of the

@@ -8,7 +8,7 @@ import numpy as np
 from pzazz.core.binning import binned
 from pzazz.core.grid import Grid, rebin
 from pzazz.core.stored import Array, Stored
-from pzazz.methods.stacking import best_shares
+from pzazz.methods.pooling import best_shares
 
 
 class Smoothing(Stored):

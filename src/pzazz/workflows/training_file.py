@@ -8,8 +8,8 @@ import numpy as np
 
 from pzazz.core.catalog import Catalog
 from pzazz.core.conditions import Condition
+from pzazz.core.duplicates import merged_repeats
 from pzazz.core.errors import InputError, require, unknown
-from pzazz.core.repeats import merged_repeats
 from pzazz.core.stellar import STELLAR, class_condition, classed_as_star
 from pzazz.io.catalogs.recognition import find
 from pzazz.io.catalogs.source import CatalogSource, column_names
