@@ -15,8 +15,16 @@ def speed():
             run = timed(*PZAZZ, "run", train, test, "-o", folder, "--quiet").seconds
             rate = rows_per_second(f"{folder}/model.pzazz", repeated(test, 10**6, folder), 10**6)
         peer = rail("FlexZBoost", train, test, 5000)
-        fits = {"whole run (s)": run, "its fit (s)": peer["fit_seconds"], "fit ratio": peer["fit_seconds"] / run}
-        rates = {"rows/s": round(rate), "its rows/s": peer["rows_per_second"], "ratio": rate / peer["rows_per_second"]}
+        fits = {
+            "whole run (s)": run,
+            "its fit (s)": peer["fit_seconds"],
+            "fit ratio": peer["fit_seconds"] / run,
+        }
+        rates = {
+            "rows/s": round(rate),
+            "its rows/s": peer["rows_per_second"],
+            "ratio": rate / peer["rows_per_second"],
+        }
         rows.append({"set": name} | fits | rates)
     show(rows)
 
@@ -24,7 +32,17 @@ def speed():
 def large():
     """With short training, to show the memory and the model's size."""
     with tempfile.TemporaryDirectory() as folder:
-        timed(*PZAZZ, "simulate", "-o", folder, "--train-size", 10**6, "--target-size", 20_000, "--no-shift")
+        timed(
+            *PZAZZ,
+            "simulate",
+            "-o",
+            folder,
+            "--train-size",
+            10**6,
+            "--target-size",
+            20_000,
+            "--no-shift",
+        )
         run = timed(
             *PZAZZ,
             "run",
@@ -37,7 +55,9 @@ def large():
             cores=2,
         )
         size = (Path(folder) / "model.pzazz").stat().st_size / 1e6
-    print(f"10^6 simulated spectra: {run.seconds:.0f} s on two cores, {run.peak_gb:.1f} GB, a model of {size:.0f} MB")
+    print(
+        f"10^6 simulated spectra: {run.seconds:.0f} s on two cores, {run.peak_gb:.1f} GB, a model of {size:.0f} MB"
+    )
     print(run.output)
 
 

@@ -48,21 +48,31 @@ def summarise(title, rows, badness, shown):
 def fits(surveys, options):
     """A method beside the plain network, each fitted to every pair."""
     rows = []
-    for shift in [shift for survey in surveys for shift in fitted_shifts(survey)][:: options.stride]:
+    for shift in [shift for survey in surveys for shift in fitted_shifts(survey)][
+        :: options.stride
+    ]:
         ours, plain = (
-            scores(fitted(shift, method, options.filters), shift.target) for method in (options.method, "network")
+            scores(fitted(shift, method, options.filters), shift.target)
+            for method in (options.method, "network")
         )
         row = {"shift": str(shift), "NLL": ours["nll"], "bias": ours["tomo"]}
-        rows.append(row | {"NLL lost": ours["nll"] - plain["nll"], "bias added": ours["tomo"] - plain["tomo"]})
+        rows.append(
+            row
+            | {"NLL lost": ours["nll"] - plain["nll"], "bias added": ours["tomo"] - plain["tomo"]}
+        )
 
     def badness(row):
         return max(row["NLL lost"] / 0.03, row["bias added"] / 0.01)
 
     summarise(f"{options.method} against network", rows, badness, options.shown)
-    print(f"{sum(badness(row) > 1 for row in rows)} of {len(rows)} lose over 0.03 in NLL or 0.01 in bias.")
+    print(
+        f"{sum(badness(row) > 1 for row in rows)} of {len(rows)} lose over 0.03 in NLL or 0.01 in bias."
+    )
     for key in ("NLL lost", "bias added", "bias"):
         values = [row[key] for row in rows]
-        print(f"{key}: worst {max(values):.3f}, mean {np.mean(values):.3f}, median {np.median(values):.3f}")
+        print(
+            f"{key}: worst {max(values):.3f}, mean {np.mean(values):.3f}, median {np.median(values):.3f}"
+        )
 
 
 def noise(surveys, options):
@@ -71,7 +81,12 @@ def noise(surveys, options):
     for shift in [shift for survey in surveys for shift in noise_shifts(survey)][:: options.stride]:
         model, target = saved_model(shift.survey, options.method), shift.target
         noisy = scores(model, target)
-        row = {"shift": str(shift), "coverage": noisy["coverage"], "NLL": noisy["nll"], "NLL lost": np.nan}
+        row = {
+            "shift": str(shift),
+            "coverage": noisy["coverage"],
+            "NLL": noisy["nll"],
+            "NLL lost": np.nan,
+        }
         if len(shift.change) == 1:
             hidden = np.tile([band in shift.change for band in target.bands], (len(target), 1))
             row["NLL lost"] = noisy["nll"] - scores(model, target.hiding(hidden))["nll"]
@@ -79,8 +94,13 @@ def noise(surveys, options):
     summarise("Stated noise: coverage", rows, lambda row: abs(row["coverage"] - 69), options.shown)
     single = [row for row in rows if np.isfinite(row["NLL lost"])]
     summarise("Stated noise against no band", single, lambda row: row["NLL lost"], options.shown)
-    coverage, lost = np.array([row["coverage"] for row in rows]), np.array([row["NLL lost"] for row in single])
-    print(f"Coverage is 63 to 75% in {np.sum((coverage >= 63) & (coverage <= 75))} of {len(rows)} targets.")
+    coverage, lost = (
+        np.array([row["coverage"] for row in rows]),
+        np.array([row["NLL lost"] for row in single]),
+    )
+    print(
+        f"Coverage is 63 to 75% in {np.sum((coverage >= 63) & (coverage <= 75))} of {len(rows)} targets."
+    )
     print(f"The NLL is worse than with no band in {np.sum(lost > 0)} of {len(lost)}.")
     print(f"It is worse by over 0.01 in {np.sum(lost > 0.01)}, and by {lost.max():.3f} at most.")
 
@@ -102,7 +122,8 @@ def cuts(surveys, options):
             for shift in [*fitted_shifts(survey), *disjoint_cuts(survey)][:: options.stride]
         ]
         shared = [
-            (shift, saved_model(survey, options.method)) for shift in list(target_cuts(survey))[:: options.stride]
+            (shift, saved_model(survey, options.method))
+            for shift in list(target_cuts(survey))[:: options.stride]
         ]
         for shift, model in own + shared:
             for size in sorted({min(size, len(shift.target)) for size in SIZES}):
@@ -118,7 +139,9 @@ def cuts(surveys, options):
 def offsets(surveys, options):
     """What an offset costs in NLL, and what is left of that once it is measured and corrected."""
     rows = []
-    for shift in [shift for survey in surveys for shift in offset_shifts(survey)][:: options.stride]:
+    for shift in [shift for survey in surveys for shift in offset_shifts(survey)][
+        :: options.stride
+    ]:
         model = saved_model(shift.survey, options.method)
         clean = scores(model, unshifted(shift.survey).target)["nll"]
         cost = scores(model, shift.target)["nll"] - clean
@@ -127,7 +150,15 @@ def offsets(surveys, options):
             left = cost
             if found:
                 left = scores(model, with_offsets(shift.target, found))["nll"] - clean
-            rows.append({"shift": str(shift), "rows": size, "cost": cost, "found": bool(found), "left": left})
+            rows.append(
+                {
+                    "shift": str(shift),
+                    "rows": size,
+                    "cost": cost,
+                    "found": bool(found),
+                    "left": left,
+                }
+            )
     summarise("Offsets", rows, lambda row: row["left"], options.shown)
     for size in SIZES:
         costly = [row for row in rows if row["rows"] == size and row["cost"] > 0.1]
@@ -136,7 +167,9 @@ def offsets(surveys, options):
             f"Up to {size} rows: {sum(row['found'] for row in costly)} of {len(costly)} offsets that cost over 0.1 "
             f"are found; their mean cost falls from {cost:.3f} to {left:.3f}."
         )
-    print(f"A correction adds at most {max(row['left'] - row['cost'] for row in rows):.3f} to the NLL.")
+    print(
+        f"A correction adds at most {max(row['left'] - row['cost'] for row in rows):.3f} to the NLL."
+    )
 
 
 PARTS = {"cuts": cuts, "offsets": offsets, "noise": noise, "fits": fits}
@@ -147,11 +180,20 @@ if __name__ == "__main__":
     parser.add_argument("--half", choices=list(HALVES), default="design")
     parser.add_argument("--surveys", help="only these, with commas")
     parser.add_argument("--method", default="auto")
-    parser.add_argument("--quick", dest="stride", action="store_const", const=7, default=1, help="every seventh pair")
+    parser.add_argument(
+        "--quick",
+        dest="stride",
+        action="store_const",
+        const=7,
+        default=1,
+        help="every seventh pair",
+    )
     parser.add_argument("--filters", action="store_true", help="give the fits their filter curves")
     parser.add_argument("--shown", type=int, default=8, help="rows of each table")
     options = parser.parse_args()
     logging.getLogger("pzazz").setLevel(logging.ERROR)
     for part in options.parts:
-        PARTS[part](options.surveys.split(",") if options.surveys else HALVES[options.half], options)
+        PARTS[part](
+            options.surveys.split(",") if options.surveys else HALVES[options.half], options
+        )
         print(flush=True)

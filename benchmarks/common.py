@@ -14,7 +14,14 @@ import numpy as np
 import pandas as pd
 
 DATA = Path(os.environ["PZAZZ_DATA"])
-MATCHED = ("sdss_mgs", "dc2", "deep2", "sdss_qso", "s82x", "spiders")  # the test rows are drawn like the training rows
+MATCHED = (
+    "sdss_mgs",
+    "dc2",
+    "deep2",
+    "sdss_qso",
+    "s82x",
+    "spiders",
+)  # the test rows are drawn like the training rows
 SHIFTED = ("deep2_shift", "cosmos_xmm", "jwst")
 PZAZZ = (sys.executable, "-m", "pzazz")
 
@@ -57,7 +64,9 @@ def timed(*command, cores=1):
 
 def rail(*arguments):
     """What rail_peer.py measures inside its process, so without RAIL's imports."""
-    return timed(os.environ["RAIL_PYTHON"], Path(__file__).resolve().with_name("rail_peer.py"), *arguments).json
+    return timed(
+        os.environ["RAIL_PYTHON"], Path(__file__).resolve().with_name("rail_peer.py"), *arguments
+    ).json
 
 
 def files(name):
@@ -67,7 +76,9 @@ def files(name):
 def repeated(path, rows, folder):
     """A file of this many rows, drawn from another's, with the magnitudes jittered so that no two are equal."""
     rng = np.random.default_rng(0)
-    table = pd.read_parquet(path).sample(rows, replace=True, random_state=0).assign(id=np.arange(rows))
+    table = (
+        pd.read_parquet(path).sample(rows, replace=True, random_state=0).assign(id=np.arange(rows))
+    )
     for name in table.filter(regex="^mag_"):
         table[name] += rng.normal(0, 0.01, rows)
     table.to_parquet(Path(folder) / "large.parquet", index=False)
@@ -76,7 +87,12 @@ def repeated(path, rows, folder):
 
 def rows_per_second(model, catalog, rows):
     """File to file, with the PDFs, in a new process on one core."""
-    return rows / timed(*PZAZZ, "predict", model, catalog, "-o", "z.parquet", "--pdfs", "pdfs.hdf5", "--quiet").seconds
+    return (
+        rows
+        / timed(
+            *PZAZZ, "predict", model, catalog, "-o", "z.parquet", "--pdfs", "pdfs.hdf5", "--quiet"
+        ).seconds
+    )
 
 
 def best_peer(name, peers=None):
@@ -91,7 +107,10 @@ def scored(pdfs, z):
 
 def show(rows):
     """Print a Markdown table."""
-    cells = [[f"{value:.4g}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows]
+    cells = [
+        [f"{value:.4g}" if isinstance(value, float) else str(value) for value in row.values()]
+        for row in rows
+    ]
     for line in [list(rows[0]), ["---"] * len(rows[0]), *cells]:
         print("| " + " | ".join(line) + " |", flush=True)
     print()

@@ -1,10 +1,16 @@
 """The sedpy filter curve of each band of each suite set."""
 
 _SDSS = {band: f"sdss_{band}0" for band in "ugriz"}
-_CFHT = {name[0]: f"cfht_megacam_{name}" for name in ("us_9301", "gs_9401", "rs_9601", "is_9701", "zs_9801")}
+_CFHT = {
+    name[0]: f"cfht_megacam_{name}"
+    for name in ("us_9301", "gs_9401", "rs_9601", "is_9701", "zs_9801")
+}
 _WISE = {"W1": "wise_w1", "W2": "wise_w2"}
 _ACS = {band: f"acs_wfc_{band}" for band in ("f435w", "f606w", "f814w")}
-_NIRCAM = {band: f"jwst_{band}" for band in ("f090w", "f115w", "f150w", "f200w", "f277w", "f356w", "f410m", "f444w")}
+_NIRCAM = {
+    band: f"jwst_{band}"
+    for band in ("f090w", "f115w", "f150w", "f200w", "f277w", "f356w", "f410m", "f444w")
+}
 
 FILTERS = {
     "sdss_mgs": _SDSS,

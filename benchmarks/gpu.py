@@ -21,14 +21,21 @@ from pzazz.io.tables.dispatch import write_table
 from pzazz.simulation import HATFIELD_BANDS, as_columns
 
 METHODS = {
-    "gpz": {"basis": 500, "iterations": 500, "patience": 500},  # the paper's fit, never stopped early
+    "gpz": {
+        "basis": 500,
+        "iterations": 500,
+        "patience": 500,
+    },  # the paper's fit, never stopped early
     "gpz-resample": {},
     "gpz-all": {},
     "network": {},
     "templates": {"filters": {name: band.curve for name, band in HATFIELD_BANDS.items()}},
     "auto": {},
 }
-RESAMPLED = ("gpz-resample", "gpz-all")  # on a CPU, workers suit their many fits better than threads do
+RESAMPLED = (
+    "gpz-resample",
+    "gpz-all",
+)  # on a CPU, workers suit their many fits better than threads do
 STREAMED = {"cpu": 2**19, "gpu": 2**22}  # rows
 CORES = len(os.sched_getaffinity(0))
 
@@ -42,7 +49,10 @@ def fits(name, device, folder, count):
     """The seconds of each fit in this process. JAX's import and the GPU's start fall in the first."""
     (train, target), fit = pzazz.simulate(), pzazz.fit
     options = METHODS[name] | ({"workers": CORES} if device == "cpu" and name in RESAMPLED else {})
-    runs = [timed(lambda: fit(train, target, method=name, device=device, **options)) for _ in range(int(count))]
+    runs = [
+        timed(lambda: fit(train, target, method=name, device=device, **options))
+        for _ in range(int(count))
+    ]
     runs[0][0].save(f"{folder}/{name}-{device}")
     return [seconds for _, seconds in runs]
 
@@ -57,10 +67,15 @@ def predictions(name, folder):
             pdfs = model.predict(target)
             return pdfs, pdfs.estimates
 
-    ((gpu, found), first), ((cpu, expected), seconds) = (timed(lambda d=d: predicted(model, d)) for d in ("gpu", "cpu"))
-    scores = [pzazz.score(pzazz.Outcomes.of(pdfs, target)) for pdfs in (predicted(on_cpu, "gpu")[0], gpu)]
+    ((gpu, found), first), ((cpu, expected), seconds) = (
+        timed(lambda d=d: predicted(model, d)) for d in ("gpu", "cpu")
+    )
+    scores = [
+        pzazz.score(pzazz.Outcomes.of(pdfs, target)) for pdfs in (predicted(on_cpu, "gpu")[0], gpu)
+    ]
     rows["Scores, fitted on the CPU / GPU"] = {
-        key: " / ".join(f"{score[key]:.4g}" for score in scores) for key in ("nmad", "outliers", "nll", "cde")
+        key: " / ".join(f"{score[key]:.4g}" for score in scores)
+        for key in ("nmad", "outliers", "nll", "cde")
     }
     apart = np.abs(found["z_phot"] - expected["z_phot"])
     rows["One model, predicted on both"] = {
@@ -80,7 +95,9 @@ def predictions(name, folder):
     if name not in RESAMPLED:
         sizes = STREAMED | ({"cpu": 2**16} if name == "templates" else {})
         runs = 3 if name == "auto" else 1
-        rows["Sources a second"] = {device: rate(model, target, device, size, runs) for device, size in sizes.items()}
+        rows["Sources a second"] = {
+            device: rate(model, target, device, size, runs) for device, size in sizes.items()
+        }
     if name == "auto":
         rows["Sources a second, file to file"] = {
             device: file_rate(model, target, device, folder) for device in STREAMED
@@ -107,8 +124,12 @@ def rate(model, target, device, size, runs):
 
 def file_rate(model, target, device, folder):
     """Parquet to Parquet, without the PDFs."""
-    write_table(path := Path(folder, "large.parquet"), as_columns(repeated(target, STREAMED[device])))
-    _, seconds = timed(lambda: pzazz.predict(model, path, Path(folder, f"{device}.parquet"), device=device))
+    write_table(
+        path := Path(folder, "large.parquet"), as_columns(repeated(target, STREAMED[device]))
+    )
+    _, seconds = timed(
+        lambda: pzazz.predict(model, path, Path(folder, f"{device}.parquet"), device=device)
+    )
     return f"{round(STREAMED[device] / seconds, -3):,.0f}"
 
 
@@ -131,7 +152,9 @@ def main(names):
         def run(*arguments, cache):
             command = [sys.executable, __file__, "--job", *map(str, arguments)]
             environment = os.environ | {"XDG_CACHE_HOME": f"{folder}/{cache}"} if cache else None
-            output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, text=True).stdout
+            output = subprocess.run(
+                command, env=environment, stdout=subprocess.PIPE, check=True, text=True
+            ).stdout
             return json.loads(output.splitlines()[-1])
 
         subprocess.run(["nvidia-smi", "--list-gpus"], check=True)
@@ -140,8 +163,19 @@ def main(names):
         for name in names:
             (cpu,) = run("fits", name, "cpu", folder, 1, cache=None)
             cold, warm = run("fits", name, "gpu", folder, 2, cache=f"cache-{name}")
-            (cached,) = run("fits", name, "gpu", folder, 1, cache=f"cache-{name}") if name in ("gpz", "auto") else [""]
-            rows = {"Seconds to fit": {"CPU": cpu, "GPU, cold": cold, "GPU, cached": cached, "GPU, warm": warm}}
+            (cached,) = (
+                run("fits", name, "gpu", folder, 1, cache=f"cache-{name}")
+                if name in ("gpz", "auto")
+                else [""]
+            )
+            rows = {
+                "Seconds to fit": {
+                    "CPU": cpu,
+                    "GPU, cold": cold,
+                    "GPU, cached": cached,
+                    "GPU, warm": warm,
+                }
+            }
             rows |= run("predictions", name, folder, cache=f"cache-{name}")
             print(name, json.dumps(rows), file=sys.stderr, flush=True)
             for title, row in rows.items():
@@ -149,7 +183,13 @@ def main(names):
     for title, rows in tables.items():
         print(f"\n{title}")
         for line in [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]:
-            print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in line) + " |")
+            print(
+                "| "
+                + " | ".join(
+                    f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in line
+                )
+                + " |"
+            )
 
 
 if __name__ == "__main__":

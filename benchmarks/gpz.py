@@ -44,16 +44,28 @@ def whole_fit(name):
 
 def noisy_prediction():
     train, target = pzazz.simulate(8000, 20_000)
-    model = pzazz.fit(train, method="gpz", basis=100, covariance="VC", input_noise=True, iterations=10)
+    model = pzazz.fit(
+        train, method="gpz", basis=100, covariance="VC", input_noise=True, iterations=10
+    )
     target = target.hiding(np.arange(10) == 0)
     return len(target) / seconds(lambda: model.predict(target))
 
 
 def candels():
     folder = DATA / "raw/candels_cosmos_gpzpype"
-    train, test = (Table.read(folder / f"candels_cosmos_{part}.txt", format="ascii") for part in ("train", "test"))
+    train, test = (
+        Table.read(folder / f"candels_cosmos_{part}.txt", format="ascii")
+        for part in ("train", "test")
+    )
     bands = [f"{band}=lupt_{band},lupterr_{band}" for band in ("F606W", "F814W", "F125W", "F160W")]
-    same = {"basis": 100, "covariance": "VD", "input_noise": True, "joint": False, "iterations": 500, "patience": 50}
+    same = {
+        "basis": 100,
+        "covariance": "VD",
+        "input_noise": True,
+        "joint": False,
+        "iterations": 500,
+        "patience": 50,
+    }
     model = pzazz.fit(train, bands=bands, unit="ab", method="gpz", validation=0.5, **same)
     _, mean, sigma, *_ = np.loadtxt(folder / "candels_cosmos_output.txt").T
     z, edges = np.array(test["z_spec"]), model.grid.edges
@@ -75,7 +87,11 @@ def main():
         for basis in (100, 500):
             theirs = rail("iteration", f"{folder}/xy.npz", basis)
             print(f"RAIL with {basis} basis functions: {theirs}")
-            compare(f"iteration, {basis} basis functions", timed(*SELF, "iteration", basis).json, theirs["seconds"])
+            compare(
+                f"iteration, {basis} basis functions",
+                timed(*SELF, "iteration", basis).json,
+                theirs["seconds"],
+            )
         for name in ("dc2", "deep2"):
             compare(
                 f"default fit, {name}",
@@ -87,7 +103,9 @@ def main():
         timed(*PZAZZ, "simulate", "-o", folder, "--train-size", 10**6, "--target-size", 0)
         settings = ("--method", "gpz", "--set", "basis=500", "--set", "iterations=3")
         large = timed(*PZAZZ, "fit", f"{folder}/train.parquet", "-o", "model", *settings)
-        print(f"10^6 sources, 500 basis functions, 3 iterations: {large.peak_gb:.2f} GB, {large.seconds:.0f} s\n")
+        print(
+            f"10^6 sources, 500 basis functions, 3 iterations: {large.peak_gb:.2f} GB, {large.seconds:.0f} s\n"
+        )
     show(candels())
 
 

@@ -21,8 +21,14 @@ def experiment(sets):
         rows = []
         for row in found["table"]:
             if "best" not in row["method"] or "all" in row["method"]:
-                far = [part for part in found["curves"][row["method"]]["by_z_spec"] if part["low"] > 1.4]
-                bias = np.average([part["bias"] for part in far], weights=[part["n"] for part in far])
+                far = [
+                    part
+                    for part in found["curves"][row["method"]]["by_z_spec"]
+                    if part["low"] > 1.4
+                ]
+                bias = np.average(
+                    [part["bias"] for part in far], weights=[part["n"] for part in far]
+                )
                 kept = (
                     "method",
                     "nmad",
@@ -44,7 +50,15 @@ def divide():
     """Whole commands on one core, with the paper's iterations and patience."""
     with tempfile.TemporaryDirectory() as folder:
         timed(*PZAZZ, "simulate", "-o", folder)
-        fit = (*PZAZZ, "fit", f"{folder}/train.parquet", "--target", f"{folder}/target.parquet", "-o", "model")
+        fit = (
+            *PZAZZ,
+            "fit",
+            f"{folder}/train.parquet",
+            "--target",
+            f"{folder}/target.parquet",
+            "-o",
+            "model",
+        )
         fit += ("--set", "basis=500", "--set", "iterations=500", "--set", "patience=50")
         one = timed(*fit, "--method", "gpz").seconds
         ten = timed(*fit, "--method", "gpz-divide", "--set", "components=10").seconds
@@ -59,7 +73,13 @@ def no_shift():
         plain, weighted = pzazz.compare(train, test, methods="gpz,gpz-gcsl")["table"]
         low, high = np.percentile(weights, [5, 95])
         rows.append(
-            {"set": name, "weights, 5%": low, "95%": high, "nll, gpz": plain["nll"], "nll, gpz-gcsl": weighted["nll"]}
+            {
+                "set": name,
+                "weights, 5%": low,
+                "95%": high,
+                "nll, gpz": plain["nll"],
+                "nll, gpz-gcsl": weighted["nll"],
+            }
         )
     show(rows)
 
@@ -79,19 +99,34 @@ last = []
 def warm_start():
     """20 draws of one region's size. Without whitening, so that the draws share their axes."""
     train, target = pzazz.simulate(1500, 2000)
+    train = pzazz.GPz().prepare(train, np.random.default_rng(0))
     train, rows = replace(train, held_out=np.arange(1500) % 2 == 0), []
     for kind in (GPz, WarmGPz):
         start = time.perf_counter()
-        model = pzazz.fit(train, method=pzazz.Resample(kind(basis=25, whiten=False), draws=20), threads=1)
-        seconds, means = time.perf_counter() - start, [draw.moments(target)[0] for draw in model.core.models]
+        model = pzazz.fit(
+            train, method=pzazz.Resample(kind(basis=25, whiten=False), draws=20), threads=1
+        )
+        seconds, means = (
+            time.perf_counter() - start,
+            [draw.moments(target)[0] for draw in model.core.models],
+        )
         nll = pzazz.score(pzazz.Outcomes.of(model.predict(target), target))["nll"]
         rows.append(
-            {"start": kind.__name__, "seconds": seconds, "spread of means": np.median(np.std(means, 0)), "nll": nll}
+            {
+                "start": kind.__name__,
+                "seconds": seconds,
+                "spread of means": np.median(np.std(means, 0)),
+                "nll": nll,
+            }
         )
     show(rows)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", default=[*SHIFTED, "simulated", "divide", "no_shift", "warm_start"])
+parser.add_argument(
+    "parts", nargs="*", default=[*SHIFTED, "simulated", "divide", "no_shift", "warm_start"]
+)
 for part in parser.parse_args().parts:
-    {"divide": divide, "no_shift": no_shift, "warm_start": warm_start}.get(part, lambda part=part: experiment([part]))()
+    {"divide": divide, "no_shift": no_shift, "warm_start": warm_start}.get(
+        part, lambda part=part: experiment([part])
+    )()

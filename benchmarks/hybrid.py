@@ -19,16 +19,24 @@ def combined():
         options = {"filters": FILTERS[name], "zero_points": "auto"}
         pdfs = pzazz.fit(train, test, method="combined", draws=10, **options).predict(test)
         found = pdfs.estimates
-        for rule, handed in (("with coverage", found["from_templates"]), ("the paper's", found["extrapolative"])):
+        for rule, handed in (
+            ("with coverage", found["from_templates"]),
+            ("the paper's", found["extrapolative"]),
+        ):
             bias = {
                 part: np.mean(((found[f"z_{part}"] - test.z) / (1 + test.z))[handed])
                 for part in ("learnt", "templates")
             }
-            overall = {part: np.mean((found[f"z_{part}"] - test.z) / (1 + test.z)) for part in ("learnt", "templates")}
+            overall = {
+                part: np.mean((found[f"z_{part}"] - test.z) / (1 + test.z))
+                for part in ("learnt", "templates")
+            }
             overall["combined"] = np.mean(
                 (np.where(handed, found["z_templates"], found["z_learnt"]) - test.z) / (1 + test.z)
             )
-            cells = {f"handed, {k}": v for k, v in bias.items()} | {f"all, {k}": v for k, v in overall.items()}
+            cells = {f"handed, {k}": v for k, v in bias.items()} | {
+                f"all, {k}": v for k, v in overall.items()
+            }
             rows.append({"set": name, "rule": rule, "handed (%)": 100 * handed.mean(), **cells})
     show(rows)
 
@@ -47,13 +55,24 @@ def stripe():
     """On the sources with spectra where both answers are below z = 1, since the file stops there."""
     (path,) = (DATA / "raw/stripe82x_lowz").glob("*.fits")
     bands = {band: (band.upper(), f"{band.upper()}ERR") for band in FILTERS["s82x"]}
-    options = {"z": "REDSHIFT", "bands": bands, "keep": "PHOTOZ", "method": "templates", "filters": FILTERS["s82x"]}
+    options = {
+        "z": "REDSHIFT",
+        "bands": bands,
+        "keep": "PHOTOZ",
+        "method": "templates",
+        "filters": FILTERS["s82x"],
+    }
     training = Training.of(path, **options)
     held = training.fit().held_out()
     spectra, rows = training.train[held.rows], []
-    for sample, pdfs in (("no training", pzazz.fit(None, path, **options).predict(spectra)), ("five folds", held.pdfs)):
+    for sample, pdfs in (
+        ("no training", pzazz.fit(None, path, **options).predict(spectra)),
+        ("five folds", held.pdfs),
+    ):
         ours, theirs = pdfs.estimates["z_phot"], spectra.column("PHOTOZ")
-        rows += against_spectra(sample, "LePhare", ours, np.where((ours < 1) & (theirs < 1), theirs, np.nan), spectra.z)
+        rows += against_spectra(
+            sample, "LePhare", ours, np.where((ours < 1) & (theirs < 1), theirs, np.nan), spectra.z
+        )
     show(rows)
 
 

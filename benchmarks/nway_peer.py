@@ -17,7 +17,15 @@ for at, (path, own) in enumerate(zip(paths, area.split(","), strict=True)):
     tables.append({"name": f"c{at}", "ra": ra, "dec": dec, "error": error, "area": float(own)})
     tables[-1] |= {"mags": [], "magnames": [], "maghists": []}
 fractions = np.array([1, *map(float, fraction.split(","))])
-found = nwaylib.nway_match(tables, float(radius), fractions, logger=nwaylib.NullOutputLogger()).reset_index()
+found = nwaylib.nway_match(
+    tables, float(radius), fractions, logger=nwaylib.NullOutputLogger()
+).reset_index()
 rows = found[[table["name"] for table in tables]].to_numpy(int)
-np.savez(output, rows=rows, p_any=found["prob_has_match"], p_i=found["prob_this_match"], flag=found["match_flag"])
+np.savez(
+    output,
+    rows=rows,
+    p_any=found["prob_has_match"],
+    p_i=found["prob_this_match"],
+    flag=found["match_flag"],
+)
 print(json.dumps({"seconds": time.perf_counter() - start}))

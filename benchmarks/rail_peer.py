@@ -35,10 +35,15 @@ def iteration(path, basis):
         return found
 
     model.callbackF, model.GPz = noted, clocked
-    with contextlib.suppress(np.linalg.LinAlgError):  # with 500 basis functions it often fails to factorise
+    with contextlib.suppress(
+        np.linalg.LinAlgError
+    ):  # with 500 basis functions it often fails to factorise
         model.train(x, y[:, None], training=learning, validation=~learning, maxIter=21)
     # If it finishes no iteration, one evaluation is the least that an iteration could cost.
-    return {"seconds": np.diff(ends).mean() if ends[1:] else min(evaluations), "iterations": len(ends)}
+    return {
+        "seconds": np.diff(ends).mean() if ends[1:] else min(evaluations),
+        "iterations": len(ends),
+    }
 
 
 def fit_and_predict(stage, train, test, rows, options="{}"):
@@ -61,20 +66,30 @@ def fit_and_predict(stage, train, test, rows, options="{}"):
 
     def made(kind, **others):
         return kind.make_stage(
-            name=kind.name, **{k: v for k, v in shared.items() if k in kind.config_options}, **others
+            name=kind.name,
+            **{k: v for k, v in shared.items() if k in kind.config_options},
+            **others,
         )
 
     def arrays(table):
-        return {name: table[name].fillna(99).to_numpy(float, copy=True) for name in ("z_spec", *bands, *errors)}
+        return {
+            name: table[name].fillna(99).to_numpy(float, copy=True)
+            for name in ("z_spec", *bands, *errors)
+        }
 
     np.random.seed(0)  # noqa: NPY002  (RAIL draws from the global generator)
     start = time.perf_counter()
     model = made(informer).inform(arrays(train))
     fitted = time.perf_counter()
     made(estimator, model=model).estimate(arrays(test))
-    return {"fit_seconds": fitted - start, "rows_per_second": len(test) / (time.perf_counter() - fitted)}
+    return {
+        "fit_seconds": fitted - start,
+        "rows_per_second": len(test) / (time.perf_counter() - fitted),
+    }
 
 
 if __name__ == "__main__":
-    found = iteration(*sys.argv[2:]) if sys.argv[1] == "iteration" else fit_and_predict(*sys.argv[1:])
+    found = (
+        iteration(*sys.argv[2:]) if sys.argv[1] == "iteration" else fit_and_predict(*sys.argv[1:])
+    )
     print("\n" + json.dumps(found))

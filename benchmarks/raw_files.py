@@ -28,17 +28,26 @@ NO_CATALOGUES = ("SOURCE.tsv", "LICENSE", "LICENSE.txt", "zphot.translate", "SDS
 
 
 def outcome(path: Path, options: str) -> str:
-    result = CliRunner().invoke(cli, ["inspect", str(path), "--json", *shlex.split(options)], catch_exceptions=False)
+    result = CliRunner().invoke(
+        cli, ["inspect", str(path), "--json", *shlex.split(options)], catch_exceptions=False
+    )
     if result.exit_code:
         cause = result.stderr.strip().removeprefix(f"Error: {path}: ")
         return "Opens; no bands" if cause.startswith("found no bands") else f"Refused: {cause}"
     found = json.loads(result.stdout)
     bands = found["bands"]
-    units = ", ".join(dict.fromkeys(f"{band['unit'].partition(':')[0]} ({band['unit_from']})" for band in bands))
-    gaps = {state: sum(band["states"][state] for band in bands) for state in ("undetected", "unobserved")}
+    units = ", ".join(
+        dict.fromkeys(f"{band['unit'].partition(':')[0]} ({band['unit_from']})" for band in bands)
+    )
+    gaps = {
+        state: sum(band["states"][state] for band in bands)
+        for state in ("undetected", "unobserved")
+    }
     parts = [
         f"{found['rows']:,} rows",
-        f"{found['redshifts']['usable']:,} redshifts in `{found['z']}`" if found["z"] else "no redshift",
+        f"{found['redshifts']['usable']:,} redshifts in `{found['z']}`"
+        if found["z"]
+        else "no redshift",
         f"{' '.join(band['name'] for band in bands) if len(bands) < 20 else f'{len(bands)} bands'} in {units}",
         *(f"{count:,} {state}" for state, count in gaps.items() if count),
         *(["extinction corrected"] if any(band["extinction"] for band in bands) else []),

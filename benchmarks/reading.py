@@ -13,7 +13,7 @@ from astropy.table import Table
 from common import show
 
 import pzazz
-from pzazz.io.tables.base import CHUNK_ROWS
+from pzazz.core.compute.chunks import READ_ROWS
 from pzazz.io.tables.dispatch import open_table, write_table
 
 
@@ -25,7 +25,9 @@ def from_hdf5(path):
 def from_fits(path):
     """In the machine's byte order, as any arithmetic needs."""
     table = Table.read(path, mask_invalid=False)
-    return {name: np.asarray(column, column.dtype.newbyteorder("=")) for name, column in table.items()}
+    return {
+        name: np.asarray(column, column.dtype.newbyteorder("=")) for name, column in table.items()
+    }
 
 
 LIBRARIES = {
@@ -55,7 +57,7 @@ def write(path, columns):
 
 def chunks(path):
     table = open_table(path)
-    return table.chunks(table.names, CHUNK_ROWS, table.names[1:], "id")
+    return table.chunks(table.names, READ_ROWS, table.names[1:], "id")
 
 
 READERS = {
@@ -81,7 +83,10 @@ def main(rows=10**6, *formats):
         for name in formats or LIBRARIES:
             write(path := Path(folder) / f"catalogue.{name}", columns)
             alone = cpu_seconds(LIBRARIES[name], path)
-            ratios = {f"{what} / library": cpu_seconds(read, path) / alone for what, read in READERS.items()}
+            ratios = {
+                f"{what} / library": cpu_seconds(read, path) / alone
+                for what, read in READERS.items()
+            }
             results.append({"format": name, "library (s)": alone, **ratios})
     show(results)
 

@@ -202,7 +202,9 @@ def offset_shifts(survey: str) -> Iterator[Shift]:
     for change in changes:
         band, size = max(change.items(), key=lambda item: abs(item[1]))
         label = f"{band} {size:+.2f}" + (" among others" if len(change) > 1 else "")
-        yield Shift(survey, "offset", label, plain.train, with_offsets(plain.target, change), change)
+        yield Shift(
+            survey, "offset", label, plain.train, with_offsets(plain.target, change), change
+        )
 
 
 def with_noise(catalog: Catalog, noise: dict[str, float], rng: np.random.Generator) -> Catalog:
@@ -211,7 +213,9 @@ def with_noise(catalog: Catalog, noise: dict[str, float], rng: np.random.Generat
     factor = np.exp(sigma * rng.standard_normal(catalog.flux.shape))
     stated = np.hypot(np.nan_to_num(catalog.error), sigma * catalog.flux) * factor
     error = np.where(catalog.measured & (sigma > 0), stated, catalog.error)
-    return replace(catalog, flux=np.where(catalog.measured, catalog.flux * factor, catalog.flux), error=error)
+    return replace(
+        catalog, flux=np.where(catalog.measured, catalog.flux * factor, catalog.flux), error=error
+    )
 
 
 def noise_shifts(survey: str) -> Iterator[Shift]:
@@ -222,4 +226,6 @@ def noise_shifts(survey: str) -> Iterator[Shift]:
         for label, noisy in [*((band, [band]) for band in bands), ("every band", bands)]:
             change = dict.fromkeys(noisy, size)
             target = with_noise(plain.target, change, rng)
-            yield Shift(survey, "noise", f"{size} mag of noise in {label}", plain.train, target, change)
+            yield Shift(
+                survey, "noise", f"{size} mag of noise in {label}", plain.train, target, change
+            )

@@ -13,7 +13,11 @@ import time
 from pathlib import Path
 
 USUAL = 3000  # training sources
-DRAWS = {"gpz-resample": 10, "gpz-all": 10, "combined": 10}  # of their usual 100; the time is proportional
+DRAWS = {
+    "gpz-resample": 10,
+    "gpz-all": 10,
+    "combined": 10,
+}  # of their usual 100; the time is proportional
 FILTERED = ("templates", "combined", "hierarchical")
 FORMATS = ("parquet", "fits", "hdf5", "csv")
 
@@ -21,7 +25,9 @@ FORMATS = ("parquet", "fits", "hdf5", "csv")
 def elsewhere(function, *arguments, cores=2):
     """Call one of this file's functions in a new process, so that this one stays small."""
     code = f"import sys; sys.path[:0] = [{str(Path(__file__).parent)!r}]; import sweep; sweep.{function.__name__}"
-    return timed(sys.executable, "-c", code + f"(*{[str(argument) for argument in arguments]})", cores=cores)
+    return timed(
+        sys.executable, "-c", code + f"(*{[str(argument) for argument in arguments]})", cores=cores
+    )
 
 
 def simulate(path, kind, rows):
@@ -33,11 +39,17 @@ def simulate(path, kind, rows):
     from pzazz.simulation import as_columns
 
     rows, rng = int(rows), np.random.default_rng(0)
-    catalog = pzazz.simulate(rows, 0)[0] if kind == "train" else pzazz.simulate(0, min(rows, 10**5))[1]
+    catalog = (
+        pzazz.simulate(rows, 0)[0] if kind == "train" else pzazz.simulate(0, min(rows, 10**5))[1]
+    )
     columns = as_columns(catalog, False)
     with table_writer(path) as writer:
         for start in range(0, rows, len(catalog)):
-            jitter = {name: own + rng.normal(0, 0.01, len(own)) for name, own in columns.items() if "mag_" in name}
+            jitter = {
+                name: own + rng.normal(0, 0.01, len(own))
+                for name, own in columns.items()
+                if "mag_" in name
+            }
             writer.write(columns | (jitter | {"id": columns["id"] + start} if start else {}))
 
 
@@ -50,7 +62,11 @@ def catalog(kind, rows, ending="parquet"):
 def options_of(method):
     from pzazz.simulation.galaxies import HATFIELD_BANDS
 
-    filters = {band: str(curve) for band, (curve, _) in HATFIELD_BANDS.items()} if method in FILTERED else {}
+    filters = (
+        {band: str(curve) for band, (curve, _) in HATFIELD_BANDS.items()}
+        if method in FILTERED
+        else {}
+    )
     return filters, {"draws": DRAWS[method]} if method in DRAWS else {}
 
 
@@ -60,10 +76,23 @@ def cli(*arguments, cores=2):
 
 def fitted(method, rows=USUAL, cores=2):
     filters, settings = options_of(method)
-    flags = [f"--{flag}={k}={v}" for flag, own in (("filter", filters), ("set", settings)) for k, v in own.items()]
+    flags = [
+        f"--{flag}={k}={v}"
+        for flag, own in (("filter", filters), ("set", settings))
+        for k, v in own.items()
+    ]
     model, target = FOLDER / f"{method}-{rows}.pzazz", catalog("target", 10**4)
     return model, cli(
-        "fit", catalog("train", rows), "--target", target, "--method", method, *flags, "-o", model, cores=cores
+        "fit",
+        catalog("train", rows),
+        "--target",
+        target,
+        "--method",
+        method,
+        *flags,
+        "-o",
+        model,
+        cores=cores,
     )
 
 
@@ -85,7 +114,9 @@ def method_in_python(method, train, target, *catalogs):
     filters, settings = options_of(method)
     model = pzazz.fit(train, target, method=method, filters=filters, **settings)
     seconds = [time.perf_counter() - start]
-    seconds.append(clocked(lambda: pzazz.fit(train, target, method=method, filters=filters, **settings))[1])
+    seconds.append(
+        clocked(lambda: pzazz.fit(train, target, method=method, filters=filters, **settings))[1]
+    )
     seconds += [clocked(lambda: model.predict(path).table())[1] for path in catalogs]  # noqa: B023
     print(json.dumps(seconds))
 
@@ -98,7 +129,9 @@ def methods():
         model, fit = fitted(method)
         small, large = (predicted(model, size) for size in (1000, 10**5))
         targets = [catalog("target", size) for size in (10**4, 1000, 1000, 10**5)]
-        cold, warm, *predictions = elsewhere(method_in_python, method, catalog("train", USUAL), *targets).json
+        cold, warm, *predictions = elsewhere(
+            method_in_python, method, catalog("train", USUAL), *targets
+        ).json
         bigger, tenfold = fitted(method, 10 * USUAL)
         rows.append(
             {
@@ -140,7 +173,12 @@ def commands():
     """With GPz as the method, so that a command's own work shows."""
     train, (model, _), gpz = catalog("train", USUAL), fitted("gpz"), {"method": "gpz"}
     alone = {"--help": ["--help"], "filters": ["filters", "sdss"], "demo": ["demo", "-q"]}
-    show([{"Command": name, "Seconds": timed(*PZAZZ, *words, cores=2).seconds} for name, words in alone.items()])
+    show(
+        [
+            {"Command": name, "Seconds": timed(*PZAZZ, *words, cores=2).seconds}
+            for name, words in alone.items()
+        ]
+    )
     rows = {}
     for size in 1000, 10**5:
         target, z, pdfs = catalog("target", size), FOLDER / "z.parquet", FOLDER / "pdfs.hdf5"
@@ -148,8 +186,18 @@ def commands():
         both = f"{z}:{pdfs}", f"{z}:z_mean,z_std"
         cases = {  # the command's words; the function, with its arguments and options
             "inspect": ([target], "read_catalog", [target], {}),
-            "simulate": (["-o", "out", "--train-size", USUAL, "--target-size", size], "simulate", [USUAL, size], {}),
-            "run": ([train, target, "-o", "out", "--method", "gpz"], "run", [train, target, "out"], gpz),
+            "simulate": (
+                ["-o", "out", "--train-size", USUAL, "--target-size", size],
+                "simulate",
+                [USUAL, size],
+                {},
+            ),
+            "run": (
+                [train, target, "-o", "out", "--method", "gpz"],
+                "run",
+                [train, target, "out"],
+                gpz,
+            ),
             "evaluate": ([z, "--truth", target, "--pdfs", pdfs], "evaluate", [z, target, pdfs], {}),
             "compare": (
                 [train, target, "--methods", "gpz,tpz", "-o", "out"],
@@ -157,10 +205,24 @@ def commands():
                 [train, target],
                 {"methods": "gpz,tpz", "output": "out"},
             ),
-            "nz": ([train, target, "-o", "out", "--method", "gpz"], "nz", [train, target, "out"], gpz),
+            "nz": (
+                [train, target, "-o", "out", "--method", "gpz"],
+                "nz",
+                [train, target, "out"],
+                gpz,
+            ),
             "combine": ([*both, "-o", "z.parquet"], "combine", both, {}),
             "match": (
-                [target, catalog("target", 10**5, "fits"), "--names", "a,b", "--error", 0.1, "-o", "m.parquet"],
+                [
+                    target,
+                    catalog("target", 10**5, "fits"),
+                    "--names",
+                    "a,b",
+                    "--error",
+                    0.1,
+                    "-o",
+                    "m.parquet",
+                ],
                 "match",
                 [target, catalog("target", 10**5, "fits")],
                 {"names": ["a", "b"], "error": 0.1},
@@ -172,7 +234,9 @@ def commands():
                 command_in_python, function, json.dumps(arguments, default=str), json.dumps(options)
             ).json
             found = {"command": run.seconds, "API, cold": cold, "warm": warm, "GB": run.peak_gb}
-            rows.setdefault(name, {"Command": name}).update({f"{size}: {key}": value for key, value in found.items()})
+            rows.setdefault(name, {"Command": name}).update(
+                {f"{size}: {key}": value for key, value in found.items()}
+            )
     show(list(rows.values()))
 
 
@@ -180,10 +244,22 @@ def peers():
     """On one core, each with its defaults. The peers' times are of calls, without their imports."""
     rows, train, target = [], catalog("train", USUAL), catalog("target", 10**4)
     for method, stage in ("auto", "FlexZBoost"), ("gpz", "GPz"), ("tpz", "TPZlite"):
-        cold, warm, first, again = elsewhere(method_in_python, method, train, target, target, target, cores=1).json
-        ours = {"Method": method, "fit, cold": cold, "warm": warm, "predict, first": first, "again": again}
+        cold, warm, first, again = elsewhere(
+            method_in_python, method, train, target, target, target, cores=1
+        ).json
+        ours = {
+            "Method": method,
+            "fit, cold": cold,
+            "warm": warm,
+            "predict, first": first,
+            "again": again,
+        }
         peer = rail(stage, train, target, 10**4)
-        theirs = {"Peer": stage, "its fit": peer["fit_seconds"], "its predict": 10**4 / peer["rows_per_second"]}
+        theirs = {
+            "Peer": stage,
+            "its fit": peer["fit_seconds"],
+            "its predict": 10**4 / peer["rows_per_second"],
+        }
         rows.append(ours | theirs)
     show(rows)
 
@@ -197,10 +273,18 @@ def scale():
             rows.append(("predict", method, ending, *runs))
             print(rows[-1], file=sys.stderr)
     run = "run", catalog("train", USUAL), "-o", "out", "--method", "gpz", "--pdf-form", "quant"
-    rows.append(("run", "gpz", "parquet", *(cli(*run, catalog("target", size)) for size in (10**6, 10**7))))
+    rows.append(
+        ("run", "gpz", "parquet", *(cli(*run, catalog("target", size)) for size in (10**6, 10**7)))
+    )
     show(
         [
-            {"Command": name, "Method": method, "Format": ending, "10^6": small.seconds, "10^7": large.seconds}
+            {
+                "Command": name,
+                "Method": method,
+                "Format": ending,
+                "10^6": small.seconds,
+                "10^7": large.seconds,
+            }
             | {"GB at 10^6": small.peak_gb, "GB at 10^7": large.peak_gb}
             for name, method, ending, small, large in rows
         ]
@@ -217,7 +301,13 @@ def cores():
         one, two = (predicted(model, 10**6, cores=count).seconds for count in (1, 2))
         workers = predicted(model, 10**6, "--workers", 2).seconds
         rows.append(
-            {"Method": method, "Ten sources": ten, "10^6, one core": one, "two cores": two, "ratio": one / two}
+            {
+                "Method": method,
+                "Ten sources": ten,
+                "10^6, one core": one,
+                "two cores": two,
+                "ratio": one / two,
+            }
             | {"two workers": workers, "fit, 10x": fits[0], "fit's ratio": fits[0] / fits[1]}
             | {"Core-hours for 10^9": (one - ten) * 1000 / 3600}
         )
@@ -251,7 +341,9 @@ if __name__ == "__main__":
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="a folder that keeps the simulated catalogues between runs")
-    parser.add_argument("parts", nargs="*", default=["methods", "commands", "peers", "scale", "cores", "compact"])
+    parser.add_argument(
+        "parts", nargs="*", default=["methods", "commands", "peers", "scale", "cores", "compact"]
+    )
     chosen = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         FOLDER = Path(chosen.data or scratch).resolve()

@@ -34,7 +34,9 @@ LIBRARIES = {
 
 def catalogs(name):
     reading = Reading.from_options(unit=["ujy"] if name == "jwst" else [])
-    train, test = (replace(open_catalog(path, reading).read(), filters=FILTERS[name]) for path in files(name))
+    train, test = (
+        replace(open_catalog(path, reading).read(), filters=FILTERS[name]) for path in files(name)
+    )
     return train, test[:ROWS]
 
 
@@ -44,7 +46,9 @@ def thinned(curve, points=80):
         return curve.wavelength, curve.response
     area = cumulative_trapezoid(curve.response, curve.wavelength, initial=0)
     edges = np.linspace(*np.interp([1e-4, 1 - 1e-4], area / area[-1], curve.wavelength), points + 1)
-    return (edges[1:] + edges[:-1]) / 2, np.diff(np.interp(edges, curve.wavelength, area)) / np.diff(edges)
+    return (edges[1:] + edges[:-1]) / 2, np.diff(
+        np.interp(edges, curve.wavelength, area)
+    ) / np.diff(edges)
 
 
 def prepare(folder, train, test):
@@ -61,21 +65,34 @@ def prepare(folder, train, test):
     for band, curve in zip(test.bands, curves, strict=True):
         write(f"filt/{band}.pb", *thinned(curve), header=band)
     wavelength = np.geomspace(100, 1e7, 2000)
-    for name in ("SB_calzetti", "MW_seaton"):  # the second is only for Galactic extinction, which is not applied
+    for name in (
+        "SB_calzetti",
+        "MW_seaton",
+    ):  # the second is only for Galactic extinction, which is not applied
         write(f"ext/{name}.dat", wavelength, calzetti(np.maximum(wavelength, 900)))
     for name in ("VegaLCB", "BD+17o4708", "SunLCB"):  # only for magnitudes other than AB
         write(f"vega/{name}.sed", wavelength, wavelength**-2.0)
     ultraviolet = np.arange(18.0, 1216)
     for k in range(81):
-        write(f"opa/tau{k:02d}.out", ultraviolet, np.minimum(igm_transmission(ultraviolet, k / 10), 1))
-    (folder / "opa" / "OPACITY.dat").write_text("".join(f"{k / 10} tau{k:02d}.out\n" for k in range(81)))
+        write(
+            f"opa/tau{k:02d}.out", ultraviolet, np.minimum(igm_transmission(ultraviolet, k / 10), 1)
+        )
+    (folder / "opa" / "OPACITY.dat").write_text(
+        "".join(f"{k / 10} tau{k:02d}.out\n" for k in range(81))
+    )
     # eazy ships no prior, so it gets that of our untrained fit.
     z, magnitudes = np.arange(0.005, 7.1, 0.01), np.arange(12, 30, 0.5)
-    write("prior.txt", z, Prior(z)(magnitudes).sum(1).T, header=" ".join(map(str, ["z", *magnitudes])))
+    write(
+        "prior.txt", z, Prior(z)(magnitudes).sum(1).T, header=" ".join(map(str, ["z", *magnitudes]))
+    )
 
 
 def row(name, code, library, trained, found):
-    scores = {"NMAD": found["nmad"], "Outliers (%)": found["outliers"], "Rows/s": round(found["rate"])}
+    scores = {
+        "NMAD": found["nmad"],
+        "Outliers (%)": found["outliers"],
+        "Rows/s": round(found["rate"]),
+    }
     return {"Set": name, "Code": code, "Templates": library, "Trained": trained} | scores
 
 
@@ -91,7 +108,9 @@ def peers(name, train, test):
 
 
 def ours(name, train, test):
-    methods = {path.stem: pzazz.Templates(galaxies=str(path), agn="none") for path in LIBRARIES.values()}
+    methods = {
+        path.stem: pzazz.Templates(galaxies=str(path), agn="none") for path in LIBRARIES.values()
+    }
     for library, method in (methods | {"built-in": pzazz.Templates()}).items():
         for trained, rows in (("no", train.without_redshifts()), ("yes", train)):
             with using_threads(1):

@@ -18,15 +18,39 @@ import numpy as np
 from astropy.table import Table
 
 FLOOR = 0.05  # magnitudes
-COLUMNS = ("IDENT", "Z_BEST", "Z_BEST68_LOW", "Z_BEST68_HIGH", "Z_MED", "Z_MED68_LOW", "Z_MED68_HIGH", "CHI_BEST")
+COLUMNS = (
+    "IDENT",
+    "Z_BEST",
+    "Z_BEST68_LOW",
+    "Z_BEST68_HIGH",
+    "Z_MED",
+    "Z_MED68_LOW",
+    "Z_MED68_HIGH",
+    "CHI_BEST",
+)
 # Where lephare keeps each of them.
-FIELDS = ("spec", "zgmin[0]", "zgmin[1]", "zgmin[2]", "zgmed[0]", "zgmed[1]", "zgmed[2]", "chimin[0]")
+FIELDS = (
+    "spec",
+    "zgmin[0]",
+    "zgmin[1]",
+    "zgmin[2]",
+    "zgmed[0]",
+    "zgmed[1]",
+    "zgmed[2]",
+    "chimin[0]",
+)
 
 
 def scored(z_phot, z, seconds):
     miss = np.where(z_phot >= 0, np.abs(z_phot - z) / (1 + z), np.inf)
-    found = {"nmad": 1.4826 * np.median(miss), "outliers": 100 * np.mean(miss > 0.15), "rate": len(z) / seconds}
-    return {name: float(value) for name, value in found.items()} | {"z_phot": np.asarray(z_phot).tolist()}
+    found = {
+        "nmad": 1.4826 * np.median(miss),
+        "outliers": 100 * np.mean(miss > 0.15),
+        "rate": len(z) / seconds,
+    }
+    return {name: float(value) for name, value in found.items()} | {
+        "z_phot": np.asarray(z_phot).tolist()
+    }
 
 
 def nearest(pivots, wavelength):
@@ -37,16 +61,27 @@ def nearest(pivots, wavelength):
 def lephare(folder, templates, test):
     """The COSMOS recipe with Calzetti's law alone, lines from the ultraviolet light, and its own N(z) prior."""
     os.environ.update(LEPHAREDIR=str(folder), LEPHAREWORK=str(folder / "work"))
-    shutil.copytree(templates.parent, folder / "sed" / "GAL" / templates.parent.name, dirs_exist_ok=True)
-    unused = Path("sed/GAL/BETHERMIN12/BETHERMIN12_MOD.list")  # dust emission is not added, but its list must exist
+    shutil.copytree(
+        templates.parent, folder / "sed" / "GAL" / templates.parent.name, dirs_exist_ok=True
+    )
+    unused = Path(
+        "sed/GAL/BETHERMIN12/BETHERMIN12_MOD.list"
+    )  # dust emission is not added, but its list must exist
     unused.parent.mkdir(exist_ok=True)
     unused.write_text(f"{templates.read_text().split()[0]} LW 1.0\n")
-    keys = [f"{c} {'str' if c == 'IDENT' else 'float'} {f}\n" for c, f in zip(COLUMNS, FIELDS, strict=True)]
+    keys = [
+        f"{c} {'str' if c == 'IDENT' else 'float'} {f}\n"
+        for c, f in zip(COLUMNS, FIELDS, strict=True)
+    ]
     Path("alloutputkeys.txt").write_text("".join(keys))
     Path("output.para").write_text("\n".join([*COLUMNS, ""]))
     import lephare as lp
 
-    count, blue, red = len(test["bands"]), nearest(test["pivots"], 4500), nearest(test["pivots"], 7700)
+    count, blue, red = (
+        len(test["bands"]),
+        nearest(test["pivots"], 4500),
+        nearest(test["pivots"], 7700),
+    )
     config = lp.default_cosmos_config | {
         "FILTER_REP": str(folder / "filt"),
         "FILTER_LIST": ",".join(f"{band}.pb" for band in test["bands"]),
@@ -72,17 +107,25 @@ def lephare(folder, templates, test):
         columns = {"id": rows["id"]}
         for band, flux, error in zip(rows["bands"], rows["flux"].T, rows["error"].T, strict=True):
             columns |= {f"f_{band}": flux * 1e-29, f"e_{band}": error * 1e-29}
-        return Table(columns | {"context": np.zeros(len(z), int), "zspec": z, "text": np.full(len(z), "-")})
+        return Table(
+            columns | {"context": np.zeros(len(z), int), "zspec": z, "text": np.full(len(z), "-")}
+        )
 
     def fit(**more):
         start = time.process_time()
-        output, _ = lp.process(config | more, table(test, np.full(len(test["z"]), -99.0)), write_outputs=True)
+        output, _ = lp.process(
+            config | more, table(test, np.full(len(test["z"]), -99.0)), write_outputs=True
+        )
         seconds = time.process_time() - start
-        return {name: scored(output[name].value, test["z"], seconds) for name in ("Z_BEST", "Z_MED")}
+        return {
+            name: scored(output[name].value, test["z"], seconds) for name in ("Z_BEST", "Z_MED")
+        }
 
     lp.prepare(config, star_config=None, qso_config=None)
     train = np.load("train.npz")
-    offsets = lp.calculate_offsets_from_input(config | {"AUTO_ADAPT": "YES"}, table(train, train["z"]))
+    offsets = lp.calculate_offsets_from_input(
+        config | {"AUTO_ADAPT": "YES"}, table(train, train["z"])
+    )
     return {"no": fit(), "zero points": fit(APPLY_SYSSHIFT=",".join(map(str, offsets)))}
 
 
@@ -96,7 +139,10 @@ def eazy(folder, templates, test):
             np.savetxt(file, np.c_[1 : len(curve) + 1, curve])
     columns = {"id": test["id"], "z_spec": np.full(len(test["z"]), -1.0)}
     for number, (flux, error) in enumerate(zip(test["flux"].T, test["error"].T, strict=True), 1):
-        columns |= {f"F{number}": np.nan_to_num(flux, nan=-99), f"E{number}": np.nan_to_num(error, nan=-99)}
+        columns |= {
+            f"F{number}": np.nan_to_num(flux, nan=-99),
+            f"E{number}": np.nan_to_num(error, nan=-99),
+        }
     Table(columns).write("catalog.fits", overwrite=True)
     Path("zphot.translate").write_text("id id\n")
     # Its own template error, about 1%, is not shipped. Beside the floor, a constant serves.
@@ -120,10 +166,20 @@ def eazy(folder, templates, test):
     fit.fit_catalog(n_proc=0, prior=True, get_best_fit=False)
     fit.fit_at_zbest(prior=True, n_proc=0)
     median, seconds = fit.pz_percentiles([50])[:, 0], time.process_time() - start
-    return {"no": {"z_phot": scored(fit.zbest, test["z"], seconds), "z500": scored(median, test["z"], seconds)}}
+    return {
+        "no": {
+            "z_phot": scored(fit.zbest, test["z"], seconds),
+            "z500": scored(median, test["z"], seconds),
+        }
+    }
 
 
 if __name__ == "__main__":
     peer, folder, templates = sys.argv[1], Path(sys.argv[2]).resolve(), Path(sys.argv[3]).resolve()
     os.chdir(folder)
-    print("\n" + json.dumps({"lephare": lephare, "eazy": eazy}[peer](folder, templates, np.load("test.npz"))))
+    print(
+        "\n"
+        + json.dumps(
+            {"lephare": lephare, "eazy": eazy}[peer](folder, templates, np.load("test.npz"))
+        )
+    )

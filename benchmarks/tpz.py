@@ -25,7 +25,10 @@ with tempfile.TemporaryDirectory() as folder:
     timed(*fit)  # Numba compiles once after installing
     show(
         [
-            {"cores": cores, "fit of 8 x 10 trees, whole command (s)": timed(*fit, cores=cores).seconds}
+            {
+                "cores": cores,
+                "fit of 8 x 10 trees, whole command (s)": timed(*fit, cores=cores).seconds,
+            }
             for cores in (1, 2)
         ]
     )
@@ -38,7 +41,12 @@ peers = {
     ),
 }
 print(f"pzazz, 80 trees: {ours:,.0f} rows/s")
-show([{"peer": name, **found, "ratio": ours / found["rows_per_second"]} for name, found in peers.items()])
+show(
+    [
+        {"peer": name, **found, "ratio": ours / found["rows_per_second"]}
+        for name, found in peers.items()
+    ]
+)
 
 rows = []
 for name in ("s82x", "spiders"):

@@ -21,7 +21,13 @@ def tables(train, target, *names, **options):
 
 (stripe,) = (DATA / "raw/stripe82x_lowz").glob("*.fits")
 bands = {band: (band.upper(), f"{band.upper()}ERR") for band in (*"ugrizJHK", "W1", "W2")}
-options = {"z": "REDSHIFT", "id": "REC_NO", "bands": bands, "method": "xray-tpz", "split_by": "CLASSIFICATION"}
+options = {
+    "z": "REDSHIFT",
+    "id": "REC_NO",
+    "bands": bands,
+    "method": "xray-tpz",
+    "split_by": "CLASSIFICATION",
+}
 names = ("by_band_set", "split_or_feature", "comparison", "agreement", "luminosity")
 tables(stripe, stripe, *names, xray_flux="FULL_FLUX", compare_with="PHOTOZ", **options)
 

@@ -9,7 +9,17 @@ ERRORS = (2.0, 0.15, 0.6, 0.25, 0.8)
 DEPTHS = (None, 24.0, 22.5, 23.0, 21.5)
 
 
-def field(catalogs=2, sources=4000, *, ra=150.0, dec=2.0, radius=1.0, density=30_000, ellipses=False, seed=0):
+def field(
+    catalogs=2,
+    sources=4000,
+    *,
+    ra=150.0,
+    dec=2.0,
+    radius=1.0,
+    density=30_000,
+    ellipses=False,
+    seed=0,
+):
     """A disc of objects, which each catalogue sees down to its own depth; 85% of X-ray sources are among them.
 
     Those are brighter than the rest. `object` is the truth: rows that share it are one object.
@@ -18,20 +28,31 @@ def field(catalogs=2, sources=4000, *, ra=150.0, dec=2.0, radius=1.0, density=30
     count = int(density * np.pi * radius**2)
     total = count + sources
     centre = SkyCoord(ra * u.deg, dec * u.deg)
-    true = centre.directional_offset_by(rng.uniform(0, 360, total) * u.deg, radius * rng.random(total) ** 0.5 * u.deg)
+    true = centre.directional_offset_by(
+        rng.uniform(0, 360, total) * u.deg, radius * rng.random(total) ** 0.5 * u.deg
+    )
     magnitude = 24.5 - rng.exponential(1.3, total)
     magnitude[count:] = np.where(rng.random(sources) < 0.85, rng.normal(21.5, 1.5, sources), 99)
     tables = {}
     for name, error, depth in list(zip(NAMES, ERRORS, DEPTHS, strict=True))[:catalogs]:
         own = magnitude + rng.normal(0, 0.7, total)
-        rows = rng.permutation(np.arange(count, total) if depth is None else np.flatnonzero(own < depth))
+        rows = rng.permutation(
+            np.arange(count, total) if depth is None else np.flatnonzero(own < depth)
+        )
         sigma, angle = error * rng.lognormal(0, 0.3, len(rows)), rng.uniform(0, 180, len(rows))
         minor = sigma * (rng.uniform(0.3, 1, len(rows)) if ellipses else 1)
         along, across = rng.normal(0, sigma), rng.normal(0, minor)
         bearing = (angle + np.degrees(np.arctan2(across, along))) * u.deg
         seen = true[rows].directional_offset_by(bearing, np.hypot(along, across) * u.arcsec)
-        tables[name] = {"id": np.arange(len(rows)), "ra": seen.ra.deg, "dec": seen.dec.deg, "pos_err": sigma}
-        tables[name] |= {"object": rows, "m": own[rows]} | ({"minor": minor, "angle": angle} if ellipses else {})
+        tables[name] = {
+            "id": np.arange(len(rows)),
+            "ra": seen.ra.deg,
+            "dec": seen.dec.deg,
+            "pos_err": sigma,
+        }
+        tables[name] |= {"object": rows, "m": own[rows]} | (
+            {"minor": minor, "angle": angle} if ellipses else {}
+        )
     return tables
 
 
@@ -40,7 +61,9 @@ def correct(columns, tables):
     own = np.asarray(columns["xray_object"])
     right = np.ones(len(own), bool)
     for name in list(tables)[1:]:
-        right &= np.ma.filled(columns[f"{name}_object"], -1) == np.where(np.isin(own, tables[name]["object"]), own, -1)
+        right &= np.ma.filled(columns[f"{name}_object"], -1) == np.where(
+            np.isin(own, tables[name]["object"]), own, -1
+        )
     return right
 
 

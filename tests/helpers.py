@@ -20,7 +20,9 @@ def relation(n, seed=0, *, error=0.002, gaps=0.0, brightness=21.0, **others):
     rng = np.random.default_rng(seed)
     colors = rng.normal(0, 0.5, (n, 3))
     z = 0.9 + 0.25 * colors[:, 1] + 0.2 * np.tanh(colors[:, 0]) + rng.normal(0, SCATTER, n)
-    magnitude = rng.normal(brightness, 0.7, (n, 1)) + np.column_stack([colors[:, ::-1].cumsum(1)[:, ::-1], np.zeros(n)])
+    magnitude = rng.normal(brightness, 0.7, (n, 1)) + np.column_stack(
+        [colors[:, ::-1].cumsum(1)[:, ::-1], np.zeros(n)]
+    )
     magnitude += rng.normal(0, error, (n, 4))
     magnitude[rng.random(n) < gaps, 0] = np.nan
     return Catalog.from_magnitudes(BANDS, magnitude, np.full((n, 4), error), z=z, **others)
@@ -32,7 +34,9 @@ def covered(pdfs, z, level=68):
 
 
 def pzazz_cli(*arguments, status=0):
-    result = CliRunner().invoke(cli, [str(argument) for argument in arguments], catch_exceptions=False)
+    result = CliRunner().invoke(
+        cli, [str(argument) for argument in arguments], catch_exceptions=False
+    )
     assert result.exit_code == status, result.output
     return result
 

@@ -41,7 +41,9 @@ def cdf(source, z, row=0):
 
 @given(st.floats(1.5, 2), st.floats(0.03, 0.25), st.floats(0.03, 0.25))
 def test_an_interval_holds_68_per_cent_about_its_peak(z, below, above):
-    low, middle, high = cdf({"z500": [z], "z160": [z - below], "z840": [z + above]}, [z - below, z, z + above])
+    low, middle, high = cdf(
+        {"z500": [z], "z160": [z - below], "z840": [z + above]}, [z - below, z, z + above]
+    )
     assert_allclose([high - low, middle], [0.6827, below / (below + above)], atol=0.003)
 
 
@@ -51,7 +53,12 @@ def test_default_pooling_agrees_with_the_formula():
     u = result.hierarchy.fallback / widths
     for found, (a, b) in zip(result.pdfs.mass, [(1.0, 1.2), (0.5, 2.0)], strict=True):
         fs = np.linspace(0.05, 0.15, 50)
-        p = sum(np.sqrt((f * u + (1 - f) * norm.pdf(z, a, 0.1)) * (f * u + (1 - f) * norm.pdf(z, b, 0.2))) for f in fs)
+        p = sum(
+            np.sqrt(
+                (f * u + (1 - f) * norm.pdf(z, a, 0.1)) * (f * u + (1 - f) * norm.pdf(z, b, 0.2))
+            )
+            for f in fs
+        )
         assert_allclose(found.cumsum(), (p * widths).cumsum() / (p @ widths), atol=0.003)
 
 
@@ -63,7 +70,9 @@ def test_rows_are_joined_by_id_and_failures_are_missing():
     assert_allclose(found["z_phot"], [0.5, 1, 1.5, np.nan], atol=0.02)
     assert_array_equal(found["n_estimates"], [2, 1, 1, 0])
     assert_array_equal(found["flags"], [0, 0, 0, Flag.NO_PHOTOMETRY])
-    assert found["z_hi68"][1] - found["z_lo68"][1] < 0.125  # a lone estimate is not flattened by beta
+    assert (
+        found["z_hi68"][1] - found["z_lo68"][1] < 0.125
+    )  # a lone estimate is not flattened by beta
 
 
 @pytest.mark.parametrize(
@@ -108,7 +117,9 @@ def test_switch(paper, handed):
     z = np.array([0.5, 0.5, 0.5, np.nan, 0.5])
     learnt = {"id": 101 + np.arange(5), "z_median": z, "z_lo68": z - 0.05, "z_hi68": z + 0.05}
     learnt |= {"flags": [0, 0, 2, 1, 2], "extrapolative": [False, True, False, False, True]}
-    found = combine(learnt, table([2, 2, 2, 2, -99]), rule="switch", paper_rule=paper).pdfs.estimates
+    found = combine(
+        learnt, table([2, 2, 2, 2, -99]), rule="switch", paper_rule=paper
+    ).pdfs.estimates
     assert_array_equal(found["from_templates"], handed)
     assert_allclose(found["z_median"], np.where(handed, 2, 0.5), atol=1e-3)
     assert_array_equal(found["flags"], [0, 0, 2, 0, 2])
@@ -116,7 +127,9 @@ def test_switch(paper, handed):
 
 def test_switch_reads_gpz_plus_plus_and_not_other_codes_flags(tmp_path):
     header = "# GPz version: 1.0\n#\n# id value uncertainty var.density var.tr.noise var.in.noise\n"
-    (tmp_path / "gpz.cat").write_text(header + "101 0.5 0.1 0.0009 0.005 0.005\n102 -0.1 0.1 0.0011 0.005 0.005\n")
+    (tmp_path / "gpz.cat").write_text(
+        header + "101 0.5 0.1 0.0009 0.005 0.005\n102 -0.1 0.1 0.0011 0.005 0.005\n"
+    )
     found = combine(tmp_path / "gpz.cat", table([2, 2]), rule="switch").pdfs.estimates
     assert_array_equal(found["from_templates"], [False, True])
     with pytest.raises(InputError, match="where it extrapolates"):
@@ -136,7 +149,10 @@ QP = {
 @pytest.mark.parametrize("form", QP)
 def test_qp_forms(form, tmp_path):
     with h5py.File(path := tmp_path / "p.hdf5", "w") as file:
-        file.update(QP[form] | {"meta/pdf_name": np.array([form], "S"), "ancil/id": [7], "ancil/zmode": [[1.0]]})
+        file.update(
+            QP[form]
+            | {"meta/pdf_name": np.array([form], "S"), "ancil/id": [7], "ancil/zmode": [[1.0]]}
+        )
     assert_allclose(cdf(path, [0.9, 1, 1.2]), norm.cdf([-1, 0, 2]), atol=0.003)
     assert_array_equal(read_results(path).id, [7])
 
@@ -154,7 +170,13 @@ def test_lephare_output(words, tmp_path):
 
 
 def test_eazy_output(tmp_path):
-    columns = {"id": [5, 6], "z_phot": [1.0, -1], "z500": [1.0, 2], "z160": [0.9, 0.6], "z840": [1.1, 3.4]}
+    columns = {
+        "id": [5, 6],
+        "z_phot": [1.0, -1],
+        "z500": [1.0, 2],
+        "z160": [0.9, 0.6],
+        "z840": [1.1, 3.4],
+    }
     Table(columns).write(tmp_path / "p.zout.fits")
     parts = {"ZGRID": EDGES, "CHI2": np.array([500 + ((EDGES - 1) / 0.1) ** 2, 0 * EDGES])}
     hdus = [fits.ImageHDU(data, name=name) for name, data in parts.items()]
@@ -165,7 +187,9 @@ def test_eazy_output(tmp_path):
 
 def test_command_reads_named_columns_and_its_own_outputs(tmp_path):
     z = np.linspace(0.3, 1.5, 60)
-    frame = pd.DataFrame({"name": [f"s{k}" for k in range(60)], "Z": z, "lo": z - 0.05, "hi": z + 0.1, "s": 0.1})
+    frame = pd.DataFrame(
+        {"name": [f"s{k}" for k in range(60)], "Z": z, "lo": z - 0.05, "hi": z + 0.1, "s": 0.1}
+    )
     frame.assign(z_spec=z + 0.03).to_csv(path := tmp_path / "a:b.csv", index=False)
     estimates, pdfs = tmp_path / "out" / "redshifts.fits", tmp_path / "out" / "pdfs.hdf5"
     inputs = (f"{path}:Z,lo,hi", f"{path}:z,s", "--id", "name")

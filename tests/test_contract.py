@@ -18,10 +18,24 @@ from pzazz import Catalog, Flag, State
 from pzazz.methods.recipes import RECIPES
 
 QUICK = {
-    "auto": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3, "trees": 10, "use_errors": False},
+    "auto": {
+        "width": 32,
+        "steps": 300,
+        "dropout": 0.05,
+        "gaussians": 3,
+        "trees": 10,
+        "use_errors": False,
+    },
     "network": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3},
     "templates": {"agn": "none", "error_floor": 0.05, "learn_prior": False},
-    "combined": {"components": 3, "basis": 30, "draws": 2, "agn": "none", "error_floor": 0.05, "learn_prior": False},
+    "combined": {
+        "components": 3,
+        "basis": 30,
+        "draws": 2,
+        "agn": "none",
+        "error_floor": 0.05,
+        "learn_prior": False,
+    },
     "hierarchical": {"basis": 5, "agn": "none", "error_floor": 0.05, "learn_prior": False},
     "gpz-gomes": {"basis": 5},
     "gpz": {},
@@ -53,7 +67,12 @@ def learner(request):
 
 def fit(method, train=TRAIN, target=TARGET, **options):
     return pzazz.fit(
-        train, target, method=method, settings=QUICK[method], filters=FILTERS if method in PHYSICAL else None, **options
+        train,
+        target,
+        method=method,
+        settings=QUICK[method],
+        filters=FILTERS if method in PHYSICAL else None,
+        **options,
     )
 
 
@@ -69,8 +88,14 @@ def assert_same(first, second, tolerance=0.0):
     for name, column in first.estimates.items():
         if column.dtype.kind != "f":
             assert_array_equal(column, second.estimates[name], err_msg=name)
-        elif tolerance == 0 or name not in ("z_mode", "z_conf_mode", "z_err_mode"):  # a tie may break either way
-            assert_allclose(column, second.estimates[name], atol=10 * tolerance, rtol=0, err_msg=name)
+        elif tolerance == 0 or name not in (
+            "z_mode",
+            "z_conf_mode",
+            "z_err_mode",
+        ):  # a tie may break either way
+            assert_allclose(
+                column, second.estimates[name], atol=10 * tolerance, rtol=0, err_msg=name
+            )
 
 
 def one_source(magnitudes, errors=0.02):
@@ -90,7 +115,9 @@ def test_intervals_cover_what_they_claim(learner):
     _, pdfs = fitted(learner)
     assert 0.6 < covered(pdfs, TARGET.z) < 0.78
     assert 0.9 < covered(pdfs, TARGET.z, 95) < 0.99
-    assert np.std(pdfs.estimates["z_phot"] - TARGET.z) < 0.085  # the redshifts themselves spread by 0.16
+    assert (
+        np.std(pdfs.estimates["z_phot"] - TARGET.z) < 0.085
+    )  # the redshifts themselves spread by 0.16
 
 
 def test_sources_like_the_training_set_are_not_flagged(learner):
@@ -121,7 +148,10 @@ def test_save_then_load_is_exact(method, tmp_path):
 def test_a_seed_repeats_whatever_the_threads_and_the_targets_redshifts(method):
     train, target = copy.deepcopy(TRAIN), replace(copy.deepcopy(TARGET), z=TARGET.z[::-1])
     assert_same(fit(method, train, target, threads=1).predict(target, threads=1), fitted(method)[1])
-    for given_, original in ((train, TRAIN), (target, TARGET)):  # and the caller's arrays are untouched
+    for given_, original in (
+        (train, TRAIN),
+        (target, TARGET),
+    ):  # and the caller's arrays are untouched
         for name in ("flux", "error", "state", "weight", "held_out"):
             assert_array_equal(getattr(given_, name), getattr(original, name))
 
@@ -146,7 +176,9 @@ def test_no_photometry_is_flagged_and_has_no_estimates(method):
     assert all(np.isnan(column[0]) for column in found.values() if column.dtype.kind == "f")
 
 
-@pytest.mark.parametrize("magnitudes", [[29, 29, 21, 21], [29, 29, 29, 29], [12, 12, 12, 12], [1e-3, 45, 2, 45]])
+@pytest.mark.parametrize(
+    "magnitudes", [[29, 29, 21, 21], [29, 29, 29, 29], [12, 12, 12, 12], [1e-3, 45, 2, 45]]
+)
 def test_a_source_far_from_the_training_set_has_a_pdf_and_a_flag(method, magnitudes):
     pdfs = fitted(method)[0].predict(one_source(magnitudes, 0.001))
     assert pdfs.mass.sum() == pytest.approx(1, abs=1e-5)
@@ -184,9 +216,17 @@ def test_a_deep_upper_limit_says_faint_and_a_shallow_one_says_nothing(learner):
         source.flux[0, 0], source.error[0, 0], source.state[0, 0] = flux, flux / 5, state
         return fitted(learner)[0].predict(source)
 
-    deep, shallow, unobserved = pdf(State.UPPER_LIMIT, 8), pdf(State.UPPER_LIMIT, 1e4), pdf(State.UNOBSERVED, np.nan)
-    assert deep.estimates["z_mean"][0] > unobserved.estimates["z_mean"][0] + 0.05  # red in u - g is far
-    assert shallow.estimates["z_mean"][0] == pytest.approx(unobserved.estimates["z_mean"][0], abs=0.05)
+    deep, shallow, unobserved = (
+        pdf(State.UPPER_LIMIT, 8),
+        pdf(State.UPPER_LIMIT, 1e4),
+        pdf(State.UNOBSERVED, np.nan),
+    )
+    assert (
+        deep.estimates["z_mean"][0] > unobserved.estimates["z_mean"][0] + 0.05
+    )  # red in u - g is far
+    assert shallow.estimates["z_mean"][0] == pytest.approx(
+        unobserved.estimates["z_mean"][0], abs=0.05
+    )
 
 
 def table_of(catalog):
@@ -198,7 +238,9 @@ def table_of(catalog):
 
 def test_no_marker_is_ever_a_magnitude(method):
     table = table_of(TARGET[[1] * 9])
-    table["mag_u"] = np.ma.array([np.nan, -99, -9999, 0.0, np.inf, -np.inf, 21, 99, 99.99], mask=np.arange(9) == 6)
+    table["mag_u"] = np.ma.array(
+        [np.nan, -99, -9999, 0.0, np.inf, -np.inf, 21, 99, 99.99], mask=np.arange(9) == 6
+    )
     pdfs = fitted(method)[0].predict(table)
     assert_allclose(pdfs.mass[:7], pdfs.mass[[0] * 7], atol=1e-5)
     assert_allclose(pdfs.mass[7], pdfs.mass[8], atol=1e-5)
@@ -209,17 +251,28 @@ def test_column_order_a_photo_z_column_and_declared_units_change_nothing(method)
     model, table = fitted(method)[0], table_of(TARGET[:20])
     expected = model.predict(table)
     assert_same(
-        model.predict({"z_phot": TARGET.z[:20], "mag_abs_r": -TARGET.z[:20]} | dict(reversed(table.items()))), expected
+        model.predict(
+            {"z_phot": TARGET.z[:20], "mag_abs_r": -TARGET.z[:20]} | dict(reversed(table.items()))
+        ),
+        expected,
     )
     fluxes = Table({"id": TARGET.id[:20]})
     for b, band in enumerate(BANDS):
-        fluxes[f"flux_{band}"], fluxes[f"fluxerr_{band}"] = (1e3 * v[:20, b] * nJy for v in (TARGET.flux, TARGET.error))
+        fluxes[f"flux_{band}"], fluxes[f"fluxerr_{band}"] = (
+            1e3 * v[:20, b] * nJy for v in (TARGET.flux, TARGET.error)
+        )
     assert_allclose(model.predict(fluxes).mass, expected.mass, atol=1e-4)
 
 
 @pytest.mark.parametrize("ids", [[2**62 + 1] * 3, ["020086348", "Ω Cen", "020086348"]])
 def test_ids_come_back_as_they_went_in(method, ids):
-    assert fitted(method)[0].predict(table_of(TARGET[:3]) | {"id": np.array(ids)}).table()["id"].tolist() == ids
+    assert (
+        fitted(method)[0]
+        .predict(table_of(TARGET[:3]) | {"id": np.array(ids)})
+        .table()["id"]
+        .tolist()
+        == ids
+    )
 
 
 def test_another_grid_gives_the_same_estimates(learner):

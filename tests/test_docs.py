@@ -26,5 +26,7 @@ def test_the_tutorial_and_the_report_page():
 
 
 def test_the_hatfield_walk_through():
-    assert follow(page("docs/shift.md").split("## The paper's experiment")[1].split("\n## ")[0]) == 2
+    assert (
+        follow(page("docs/shift.md").split("## The paper's experiment")[1].split("\n## ")[0]) == 2
+    )
     assert "Improvement in bias" in Path("hatfield/report.html").read_text(encoding="utf-8")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pzazz.core.compute.chunks import spans
 from pzazz.core.compute.parallel import parallel_map, using_threads
 from pzazz.core.errors import InputError, require, unknown
 from pzazz.core.flags import Flag
@@ -17,15 +18,20 @@ from pzazz.io.atomic import PathLike
 from pzazz.io.catalogs.reading import Reading
 from pzazz.io.other_codes import Results, read_results
 from pzazz.io.predictions import Outputs
-from pzazz.io.tables.base import spans
 from pzazz.methods.pooling import Hierarchy
 from pzazz.metrics import Outcomes, score
-from pzazz.workflows.evaluate import check_exact, counted_alike, equal_ids, matching_rows, read_truth
+from pzazz.workflows.evaluate import (
+    check_exact,
+    counted_alike,
+    equal_ids,
+    matching_rows,
+    read_truth,
+)
 
 _log = logging.getLogger("pzazz")
 
 _RULES, _JOINS = ("hierarchical", "switch"), ("auto", "id", "position")
-_LEAST_SPECTRA = 50
+_MIN_SPECTRA = 50
 _BLOCK = 2048  # sources
 
 
@@ -33,7 +39,9 @@ _BLOCK = 2048  # sources
 class Combination:
     pdfs: PDFs
     hierarchy: Hierarchy | None  # None for the switch
-    scores: dict[str, dict[str, float]]  # of each input and of the result, if there were true redshifts
+    scores: dict[
+        str, dict[str, float]
+    ]  # of each input and of the result, if there were true redshifts
 
     def write(self, estimates: PathLike, pdfs: PathLike | None = None) -> None:
         """Neither file appears unless both are complete."""
@@ -59,13 +67,23 @@ def combine(
         if value not in known:
             raise unknown(kind, str(value), known)
     require(len(inputs) > 1, "a combination needs at least two inputs.")
-    require(rule != "switch" or len(inputs) == 2, "--rule switch takes two inputs: the learnt one, then the templates.")
-    require(rule == "switch" or not paper_rule, "--paper-rule belongs to the switch. Add --rule switch.")
-    require(truth is not None or z is None, "--z names a column of the true redshifts. Add --truth.")
+    require(
+        rule != "switch" or len(inputs) == 2,
+        "--rule switch takes two inputs: the learnt one, then the templates.",
+    )
+    require(
+        rule == "switch" or not paper_rule, "--paper-rule belongs to the switch. Add --rule switch."
+    )
+    require(
+        truth is not None or z is None, "--z names a column of the true redshifts. Add --truth."
+    )
     results = [read_results(source, id) for source in inputs]
     first, grid = results[0], _common_grid(results)
     ids = np.arange(first.rows) if first.id is None else first.id
-    parts = [_aligned(found, _rows(first, found.id, found.rows, found.name, join), grid) for found in results]
+    parts = [
+        _aligned(found, _rows(first, found.id, found.rows, found.name, join), grid)
+        for found in results
+    ]
 
     complete = np.all([_present(part) for part in parts], 0)
     z_spec = np.full(first.rows, np.nan)
@@ -74,7 +92,7 @@ def combine(
         rows = _rows(first, true.id if source.reading.id else None, len(true), source.name, join)
         z_spec = np.append(np.where(true.has_redshift, true.z, np.nan), np.nan)[rows]
     judged = _held_out(parts, np.flatnonzero(complete & ~np.isnan(z_spec)))
-    least = 0 if truth is None else _LEAST_SPECTRA if rule == "hierarchical" else 1
+    least = 0 if truth is None else _MIN_SPECTRA if rule == "hierarchical" else 1
     require(
         len(judged) >= least,
         f"{len(judged)} held-out sources have a true redshift and an estimate in every input; this needs {least}. "
@@ -85,13 +103,17 @@ def combine(
         hierarchy, combined = None, _switched(parts[0], parts[1], first, paper_rule)
         unseen = combined[judged]
     else:
-        hierarchy, unseen = _tuned([part[judged] for part in parts], z_spec[judged], _fallback(parts))
+        hierarchy, unseen = _tuned(
+            [part[judged] for part in parts], z_spec[judged], _fallback(parts)
+        )
         combined = _pooled(hierarchy, parts)
     scores = {}
     if len(judged):
         titles = [*(f"{k}: {found.name}" for k, found in enumerate(results, 1)), "Combined"]
         for title, pdfs in zip(titles, [*(part[judged] for part in parts), unseen], strict=True):
-            scores[title] = score(Outcomes.from_arrays(z_spec[judged], pdfs.estimates, grid.edges, pdfs.mass))
+            scores[title] = score(
+                Outcomes.from_arrays(z_spec[judged], pdfs.estimates, grid.edges, pdfs.mass)
+            )
     combined = combined.flagged(Flag.NO_PHOTOMETRY, ~_present(combined))
     if (trained := _in_training(parts)).any():
         combined = combined.with_diagnostics(in_training=trained)
@@ -108,7 +130,10 @@ def _common_grid(results: Sequence[Results]) -> Grid:
 def _rows(first: Results, ids: Array | None, count: int, name: str, join: str) -> Array:
     """For each source of the first input, its row among `ids`, or -1."""
     if join == "position":
-        require(count == first.rows, f"{name} has {count:,} rows and {first.name} has {first.rows:,}. Join them by id.")
+        require(
+            count == first.rows,
+            f"{name} has {count:,} rows and {first.name} has {first.rows:,}. Join them by id.",
+        )
         return np.arange(count)
     if ids is None or first.id is None:
         raise InputError(
@@ -119,15 +144,21 @@ def _rows(first: Results, ids: Array | None, count: int, name: str, join: str) -
     check_exact(ids, name)
     known, counts = np.unique(ids, return_counts=True)
     if (repeated := known[counts > 1]).size:
-        raise InputError(f"{name}: the id {repeated[0]} repeats, so rows cannot be matched. Keep one row an id.")
+        raise InputError(
+            f"{name}: the id {repeated[0]} repeats, so rows cannot be matched. Keep one row an id."
+        )
     for ours, theirs in ((first.id, ids), (ids, first.id)) if join == "auto" else ():
         require(
-            not (len(ours) and equal_ids(ours, np.arange(len(ours)))) or counted_alike(ours, theirs),
+            not (len(ours) and equal_ids(ours, np.arange(len(ours))))
+            or counted_alike(ours, theirs),
             f"the ids of {first.name} and {name} differ, and those from 0 to {len(ours) - 1} may be mere row numbers. "
             "Give --join position if the rows are in the same order, or --join id if the ids are real.",
         )
     rows = matching_rows(first.id, ids, name)
-    require((rows >= 0).any() or not first.rows, f"{name}: it has no id in common with {first.name}. Check --id.")
+    require(
+        (rows >= 0).any() or not first.rows,
+        f"{name}: it has no id in common with {first.name}. Check --id.",
+    )
     return rows
 
 
@@ -144,8 +175,16 @@ def _aligned(results: Results, rows: Array, grid: Grid) -> PDFs:
         list(parallel_map(fill, spans(len(matched), _BLOCK)))
     mass[np.isnan(mass).any(1)] = np.nan
     if missing := np.count_nonzero(np.isnan(mass[:, 0])):
-        _log.warning("%s has no estimate for %s of the %s sources.", results.name, f"{missing:,}", f"{len(rows):,}")
-    columns = {name: np.append(column, np.zeros(1, column.dtype))[rows] for name, column in results.columns.items()}
+        _log.warning(
+            "%s has no estimate for %s of the %s sources.",
+            results.name,
+            f"{missing:,}",
+            f"{len(rows):,}",
+        )
+    columns = {
+        name: np.append(column, np.zeros(1, column.dtype))[rows]
+        for name, column in results.columns.items()
+    }
     if "z_phot" in columns:
         columns["z_phot"][np.isnan(mass[:, 0])] = np.nan
     return PDFs(grid, mass, columns.pop("flags", np.zeros(len(rows), np.int32)), columns)
@@ -165,7 +204,10 @@ def _held_out(parts: Sequence[PDFs], rows: Array) -> Array:
     """Without the sources that an input marks as its training set."""
     kept = rows[~_in_training(parts)[rows]]
     if len(kept) < len(rows):
-        _log.info("%s true redshifts are left out, since an input was trained on them.", f"{len(rows) - len(kept):,}")
+        _log.info(
+            "%s true redshifts are left out, since an input was trained on them.",
+            f"{len(rows) - len(kept):,}",
+        )
     return kept
 
 
@@ -185,13 +227,19 @@ def _switched(learnt: PDFs, fitted: PDFs, first: Results, paper_rule: bool) -> P
         learnt.grid,
         np.where(handed[:, None], fitted.mass, learnt.mass),
         np.where(handed, fitted.flags | uncovered, learnt.flags),
-        {"from_templates": handed, "z_learnt": learnt.estimates["z_phot"], "z_templates": fitted.estimates["z_phot"]},
+        {
+            "from_templates": handed,
+            "z_learnt": learnt.estimates["z_phot"],
+            "z_templates": fitted.estimates["z_phot"],
+        },
     )
 
 
 def _fallback(parts: Sequence[PDFs]) -> Array:
     """The stack of all the PDFs, and a tenth spread evenly."""
-    stacked = sum(part.mass.sum(0, float, where=_present(part)[:, None]) for part in parts) + np.full(1, 1e-9)
+    stacked = sum(
+        part.mass.sum(0, float, where=_present(part)[:, None]) for part in parts
+    ) + np.full(1, 1e-9)
     return 0.9 * stacked / stacked.sum() + 0.1 / len(stacked)
 
 
@@ -203,7 +251,9 @@ def _tuned(parts: Sequence[PDFs], z: Array, fallback: Array) -> tuple[Hierarchy,
 
     def tuned(rows: Array) -> Hierarchy:
         masses = [part.mass[rows] for part in parts]
-        return Hierarchy.tuned(masses, np.diff(grid.edges), grid.index(z[rows]), np.ones(rows.sum()), fallback)
+        return Hierarchy.tuned(
+            masses, np.diff(grid.edges), grid.index(z[rows]), np.ones(rows.sum()), fallback
+        )
 
     mass = np.empty_like(parts[0].mass)
     for own in (halves == 0, halves == 1):
@@ -217,10 +267,19 @@ def _pooled(hierarchy: Hierarchy, parts: Sequence[PDFs]) -> PDFs:
 
     def fill(rows: Array) -> None:
         # Fewer estimates share less: beta falls in step with their number, to 1 for one alone.
-        fewer = replace(hierarchy, beta=1 + (hierarchy.beta - 1) * (counts[rows[0]].item() - 1) / (len(parts) - 1))
+        fewer = replace(
+            hierarchy,
+            beta=1 + (hierarchy.beta - 1) * (counts[rows[0]].item() - 1) / (len(parts) - 1),
+        )
         mass[rows] = fewer([part.mass[rows] for part in parts], np.diff(grid.edges))
 
     groups = filter(len, (np.flatnonzero(counts == count) for count in range(1, len(parts) + 1)))
     with using_threads():
-        list(parallel_map(fill, (rows[block] for rows in groups for block in spans(len(rows), _BLOCK))))
-    return PDFs(grid, mass, np.bitwise_or.reduce([part.flags for part in parts]), {"n_estimates": counts})
+        list(
+            parallel_map(
+                fill, (rows[block] for rows in groups for block in spans(len(rows), _BLOCK))
+            )
+        )
+    return PDFs(
+        grid, mass, np.bitwise_or.reduce([part.flags for part in parts]), {"n_estimates": counts}
+    )

@@ -30,8 +30,12 @@ def frame(catalog, **others):
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cli")
     frame(relation(500, 1, gaps=0.1)).to_parquet(folder / "train.parquet")
-    frame(relation(200, 2, gaps=0.1), ra=1.5, dec=2.5, note="x").to_parquet(folder / "target.parquet")
-    pzazz_cli("run", folder / "train.parquet", folder / "target.parquet", "-o", folder / "out", *GPZ)
+    frame(relation(200, 2, gaps=0.1), ra=1.5, dec=2.5, note="x").to_parquet(
+        folder / "target.parquet"
+    )
+    pzazz_cli(
+        "run", folder / "train.parquet", folder / "target.parquet", "-o", folder / "out", *GPZ
+    )
     return folder
 
 
@@ -47,7 +51,18 @@ def test_run_writes_everything_and_scores_the_target(files):
         json.loads((files / "out/validation.json").read_text()),
     )
     assert table.colnames[:15] == [
-        *("id", "z_phot", "z_mode", "z_mean", "z_median", "z_std", "z_lo68", "z_hi68", "z_lo95", "z_hi95"),
+        *(
+            "id",
+            "z_phot",
+            "z_mode",
+            "z_mean",
+            "z_median",
+            "z_std",
+            "z_lo68",
+            "z_hi68",
+            "z_lo95",
+            "z_hi95",
+        ),
         *("z_conf", "z_peak2", "p_peak2", "n_bands", "flags"),
     ]
     assert table.colnames[-2:] == ["ra", "dec"]
@@ -69,11 +84,31 @@ def test_validation_is_on_rows_that_the_fit_never_saw(tmp_path):
 @pytest.mark.parametrize("ending", ["parquet", "fits", "csv", "ecsv", "hdf5", "vot"])
 def test_fit_predict_and_evaluate_repeat_run(files, tmp_path, ending):
     estimates, pdfs = tmp_path / f"z.{ending}", tmp_path / "pdfs.h5"
-    pzazz_cli("fit", files / "train.parquet", "-o", tmp_path / "m", "--target", files / "target.parquet", *GPZ)
+    pzazz_cli(
+        "fit",
+        files / "train.parquet",
+        "-o",
+        tmp_path / "m",
+        "--target",
+        files / "target.parquet",
+        *GPZ,
+    )
     assert (tmp_path / "m").read_bytes() == (files / "out/model.pzazz").read_bytes()
-    pzazz_cli("predict", tmp_path / "m", files / "target.parquet", "-o", estimates, "--pdfs", pdfs, "--keep", "note")
+    pzazz_cli(
+        "predict",
+        tmp_path / "m",
+        files / "target.parquet",
+        "-o",
+        estimates,
+        "--pdfs",
+        pdfs,
+        "--keep",
+        "note",
+    )
     assert set(read_columns(estimates)["note"]) == {"x"}
-    printed = pzazz_cli("evaluate", estimates, "--truth", files / "target.parquet", "--pdfs", pdfs, "--json").stdout
+    printed = pzazz_cli(
+        "evaluate", estimates, "--truth", files / "target.parquet", "--pdfs", pdfs, "--json"
+    ).stdout
     expected = json.loads((files / "out/validation.json").read_text())["target"]
     for name in ("n", "nmad", "nll", "pit_ks", "tomo"):
         assert json.loads(printed)[name] == pytest.approx(expected[name], abs=1e-5)
@@ -94,19 +129,32 @@ def test_evaluate_joins_by_id(files, tmp_path):
 def test_tables_of_any_kind_and_column_order_give_one_answer(files):
     model, target = pzazz.load(files / "out/model.pzazz"), pd.read_parquet(files / "target.parquet")
     expected = model.predict(files / "target.parquet").mass
-    for table in (target[target.columns[::-1]], Table.from_pandas(target), pa.Table.from_pandas(target)):
+    for table in (
+        target[target.columns[::-1]],
+        Table.from_pandas(target),
+        pa.Table.from_pandas(target),
+    ):
         assert_array_equal(model.predict(table).mass, expected)
 
 
 def test_a_model_remembers_its_reading_and_a_config_file_gives_it(tmp_path):
-    table = frame(relation(300, 1), size=np.linspace(0, 1, 300)).rename(columns=lambda name: name.replace("mag", "M"))
+    table = frame(relation(300, 1), size=np.linspace(0, 1, 300)).rename(
+        columns=lambda name: name.replace("mag", "M")
+    )
     table.rename(columns={"z_spec": "zs"}).to_csv(tmp_path / "own.csv", index=False)
     bands = "\n".join(f'{band} = ["M_{band}", "Merr_{band}"]' for band in "ugri")
-    config = (
-        f'z = "zs"\nextra = "size"\nseed = 3\n[band]\n{bands}\n[set]\nbasis = 4\npatience = 9\n[method]\nname = "GPz"'
-    )
+    config = f'z = "zs"\nextra = "size"\nseed = 3\n[band]\n{bands}\n[set]\nbasis = 4\npatience = 9\n[method]\nname = "GPz"'
     (tmp_path / "c.toml").write_text(config)
-    pzazz_cli("fit", tmp_path / "own.csv", "-o", tmp_path / "m", "--config", tmp_path / "c.toml", "--set", "basis=5")
+    pzazz_cli(
+        "fit",
+        tmp_path / "own.csv",
+        "-o",
+        tmp_path / "m",
+        "--config",
+        tmp_path / "c.toml",
+        "--set",
+        "basis=5",
+    )
     facts = pzazz.load(tmp_path / "m").facts
     assert (facts["Method"], facts["Seed"]) == ("GPz(basis=5, patience=9)", "3")
     pzazz_cli("predict", tmp_path / "m", tmp_path / "own.csv", "-o", tmp_path / "z.csv")
@@ -116,13 +164,22 @@ def test_a_model_remembers_its_reading_and_a_config_file_gives_it(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t: t.assign(**{f"mag_{b}": t[f"mag_{b}"] - 7.5 for b in "ugri"}), "magnitudes brighter"),
+        (
+            lambda t: t.assign(**{f"mag_{b}": t[f"mag_{b}"] - 7.5 for b in "ugri"}),
+            "magnitudes brighter",
+        ),
         (lambda t: t.assign(mag_i=t["mag_i"] - 1.8), "--zero-points i=+1.8"),
     ],
 )
 def test_a_file_in_other_units_is_refused_unless_allowed(files, tmp_path, change, message):
     change(pd.read_parquet(files / "target.parquet")).to_parquet(tmp_path / "other.parquet")
-    arguments = ("predict", files / "out/model.pzazz", tmp_path / "other.parquet", "-o", tmp_path / "z.csv")
+    arguments = (
+        "predict",
+        files / "out/model.pzazz",
+        tmp_path / "other.parquet",
+        "-o",
+        tmp_path / "z.csv",
+    )
     assert message in pzazz_cli(*arguments, status=2).stderr
     pzazz_cli(*arguments, "--no-unit-check")
     assert np.mean(read_columns(tmp_path / "z.csv")["flags"] > 0) > 0.3
@@ -136,11 +193,17 @@ def test_a_file_in_other_units_is_refused_unless_allowed(files, tmp_path, change
         ("fit train.parquet -o m --set basis", "KEY=VALUE"),
         ("fit train.parquet -o m --z zspec", "zspec"),
         ("fit train.parquet -o m --zmax -1", "zmax"),
-        ("fit train.parquet -o m --config typo.toml", "typo.toml: unknown key 'metod'. Did you mean 'method'"),
+        (
+            "fit train.parquet -o m --config typo.toml",
+            "typo.toml: unknown key 'metod'. Did you mean 'method'",
+        ),
         ("fit train.parquet -o train.parquet", "overwrite"),
         ("predict out/model.pzazz target.parquet -o z.xlsx", ".parquet"),
         ("fit train.parquet -o m --target-unit njy", "none is given"),
-        ("predict out/model.pzazz target.parquet -o z.csv --band uu=mag_u", "band of the model 'uu'. Did you mean 'u'"),
+        (
+            "predict out/model.pzazz target.parquet -o z.csv --band uu=mag_u",
+            "band of the model 'uu'. Did you mean 'u'",
+        ),
         ("predict out/model.pzazz target.parquet -o z.csv --photon-index 2", "need --xray-flux"),
         ("run train.parquet target.parquet -o m --xray-unit W/m2", "need --xray-flux"),
         ("predict train.parquet target.parquet -o z.csv", "not a pzazz model"),
@@ -161,13 +224,18 @@ def test_a_failed_run_leaves_the_earlier_one_whole(files, monkeypatch):
 
     monkeypatch.setattr(pipeline, "write_report", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        pzazz.run(files / "train.parquet", files / "target.parquet", files / "out", method="gpz", seed=5)
+        pzazz.run(
+            files / "train.parquet", files / "target.parquet", files / "out", method="gpz", seed=5
+        )
     assert {path: path.read_bytes() for path in (files / "out").iterdir()} == before
 
 
 def test_pdfs_piled_against_zmax_are_flagged():
     target = relation(200, 2)
-    flags = pzazz.fit(relation(400, 1), method="gpz", zmax=1.0).predict(target).flags & pzazz.Flag.AT_GRID_EDGE
+    flags = (
+        pzazz.fit(relation(400, 1), method="gpz", zmax=1.0).predict(target).flags
+        & pzazz.Flag.AT_GRID_EDGE
+    )
     assert flags[target.z > 1.05].all()
     assert not flags[target.z < 0.62].any()
 
@@ -194,7 +262,9 @@ def test_row_numbers_are_not_joined_to_other_ids(files, tmp_path):
     assert json.loads(pzazz_cli(*arguments, "--join", "id").stdout)["n"] == 199
     with pytest.raises(pzazz.InputError, match="row numbers"):
         pzazz.evaluate(pdfs, truth[:50])
-    assert pzazz.score(pzazz.evaluate(pdfs, truth.assign(id=np.arange(200))[::2][::-1]))["nmad"] < 0.04
+    assert (
+        pzazz.score(pzazz.evaluate(pdfs, truth.assign(id=np.arange(200))[::2][::-1]))["nmad"] < 0.04
+    )
 
 
 def test_evaluate_takes_pdfs_in_memory(files):
@@ -220,14 +290,18 @@ def test_the_redshift_is_no_input_but_may_choose_a_subset(files):
     for methods in "gpz:extra=z_spec", "gpz:split-by=z_spec:0.9":
         with pytest.raises(pzazz.InputError, match="both the redshift and an input"):
             pzazz.compare(train, methods=methods)
-    found = pzazz.compare(train, files / "target.parquet", methods="gpz:basis=4:iterations=10:subset=z_spec<0.8")
+    found = pzazz.compare(
+        train, files / "target.parquet", methods="gpz:basis=4:iterations=10:subset=z_spec<0.8"
+    )
     assert found["table"][0]["bias"] < -0.02
 
 
 def test_a_target_may_have_its_own_columns_and_units(files, tmp_path):
     target = pd.read_parquet(files / "target.parquet")
     own = {f"{band}det_flux": 10 ** (0.4 * (31.4 - target[f"mag_{band}"])) for band in "ugri"}
-    pd.DataFrame(own | {"name": target["id"], "zs": target["z_spec"]}).to_parquet(tmp_path / "own.parquet")
+    pd.DataFrame(own | {"name": target["id"], "zs": target["z_spec"]}).to_parquet(
+        tmp_path / "own.parquet"
+    )
     arguments = ["run", files / "train.parquet", tmp_path / "own.parquet", "-o", tmp_path, *QUICKLY]
     assert "--target-band NAME=" in pzazz_cli(*arguments, status=2).stderr
     arguments += [f"--target-band={band}={band}det_flux" for band in "ugri"]
@@ -253,7 +327,10 @@ def test_the_demo_leaves_a_users_catalogues_alone(tmp_path, monkeypatch):
 
     monkeypatch.setattr(pipeline, "run", stop)
     (tmp_path / "train.fits").write_text("mine")
-    assert "simulated-train.fits simulated-target.fits" in pzazz_cli("demo", "-o", tmp_path, status=2).stderr
+    assert (
+        "simulated-train.fits simulated-target.fits"
+        in pzazz_cli("demo", "-o", tmp_path, status=2).stderr
+    )
     assert (tmp_path / "train.fits").read_text() == "mine"
 
 
@@ -261,7 +338,9 @@ def test_columns_that_are_not_needed_are_not_judged():
     train, target = frame(relation(100, 1), w=1.0), frame(relation(20, 2), w=np.nan)
     train.loc[5, ["z_spec", "w"]] = np.nan
     model = pzazz.fit(train, target.assign(z_spec="unknown"), weight="w", **QUICK)
-    assert_array_equal(model.predict(target.assign(z_spec="unknown")).mass, model.predict(target).mass)
+    assert_array_equal(
+        model.predict(target.assign(z_spec="unknown")).mass, model.predict(target).mass
+    )
     train.loc[6, "w"] = np.nan
     with pytest.raises(pzazz.InputError, match="weight in row 7"):
         pzazz.fit(train, weight="w")
@@ -269,24 +348,47 @@ def test_columns_that_are_not_needed_are_not_judged():
 
 @pytest.mark.parametrize("used_as", ["extras", "split_by"])
 def test_text_matches_in_any_case_and_unseen_values_are_counted(used_as, caplog):
-    model = pzazz.fit(frame(relation(200, 1), kind=["Point", "Disc"] * 100), **{used_as: "kind"}, **QUICK)
+    model = pzazz.fit(
+        frame(relation(200, 1), kind=["Point", "Disc"] * 100), **{used_as: "kind"}, **QUICK
+    )
     target = frame(relation(4, 2), kind=["Point", "Disc"] * 2)
-    assert_array_equal(model.predict(target.assign(kind=[" point", "DISC "] * 2)).mass, model.predict(target).mass)
+    assert_array_equal(
+        model.predict(target.assign(kind=[" point", "DISC "] * 2)).mass, model.predict(target).mass
+    )
     assert "never showed" not in caplog.text
     model.predict(target.assign(kind=["ring", "", "ring", "disc"]))
-    assert caplog.text.count("2 sources have a value of 'kind' that training never showed ('ring')") == 1
+    assert (
+        caplog.text.count("2 sources have a value of 'kind' that training never showed ('ring')")
+        == 1
+    )
 
 
-@pytest.mark.parametrize(("line", "message"), [("zmax = true", "zmax takes a value"), ("seed = 1.7", "seed: '1.7'")])
+@pytest.mark.parametrize(
+    ("line", "message"), [("zmax = true", "zmax takes a value"), ("seed = 1.7", "seed: '1.7'")]
+)
 def test_config_values_of_the_wrong_type_are_refused(files, tmp_path, line, message):
     (tmp_path / "c.toml").write_text(line)
-    arguments = ("fit", files / "train.parquet", "-o", tmp_path / "m", "--config", tmp_path / "c.toml")
+    arguments = (
+        "fit",
+        files / "train.parquet",
+        "-o",
+        tmp_path / "m",
+        "--config",
+        tmp_path / "c.toml",
+    )
     assert f"c.toml: {message}" in pzazz_cli(*arguments, status=2).stderr
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"seed": None}, {"seed": 1.7}, {"zmax": True}, {"method": None}, {"split_by": 3}, {"method": pzazz.Split}],
+    [
+        {"seed": None},
+        {"seed": 1.7},
+        {"zmax": True},
+        {"method": None},
+        {"split_by": 3},
+        {"method": pzazz.Split},
+    ],
 )
 def test_keywords_of_the_wrong_type_are_refused(options):
     with pytest.raises(pzazz.InputError):
@@ -294,5 +396,8 @@ def test_keywords_of_the_wrong_type_are_refused(options):
 
 
 def test_a_dict_of_single_values_is_one_source(files):
-    model, target = pzazz.load(files / "out/model.pzazz"), pd.read_parquet(files / "target.parquet")[:1]
+    model, target = (
+        pzazz.load(files / "out/model.pzazz"),
+        pd.read_parquet(files / "target.parquet")[:1],
+    )
     assert_array_equal(model.predict(target.to_dict("records")[0]).mass, model.predict(target).mass)

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import pzazz
 from pzazz import TPZ, Catalog
-from pzazz.core.duplicates import KnownSpectra, families
+from pzazz.core.duplicates import KnownSpectra, duplicate_groups
 from pzazz.core.near_duplicates import _telling_radius
 
 SOURCES = relation(600, 1, error=0.02)
@@ -42,7 +42,7 @@ def copied(catalog, decimals=3, z_decimals=9, noise=0.0, z_noise=0.0, lost=None)
 )
 def test_copies_are_known_in_the_training_set_and_in_the_target(change):
     copies = copied(SOURCES[:300], **change)
-    family = families(Catalog.concatenate([SOURCES, copies]))
+    family = duplicate_groups(Catalog.concatenate([SOURCES, copies]))
     assert np.mean(family[:300] == family[600:]) > 0.98
     assert len(set(family[:600])) >= 595
     found = KnownSpectra(SOURCES).holds(Catalog.concatenate([copies, relation(300, 2)]))
@@ -51,13 +51,13 @@ def test_copies_are_known_in_the_training_set_and_in_the_target(change):
 
 
 def test_one_rounded_copy_among_many_sources_is_found():
-    family = families(Catalog.concatenate([SOURCES, copied(SOURCES[:1])]))
+    family = duplicate_groups(Catalog.concatenate([SOURCES, copied(SOURCES[:1])]))
     assert_array_equal(family, [*range(600), 0])
 
 
 def test_many_copies_of_each_source_are_one_family():
     copies = copied(SOURCES[np.arange(1200) % 100], noise=0.002)
-    family = families(replace(copies, id=np.arange(1200)))
+    family = duplicate_groups(replace(copies, id=np.arange(1200)))
     assert_array_equal(family, np.arange(1200) % 100)
 
 
@@ -68,9 +68,9 @@ def test_crowded_look_alikes_are_not_chained(z_decimals):
     magnitude = rng.normal(20, 0.04, (10_000, 4))
     z = (0.3 + rng.normal(0, 0.02, 10_000)).round(z_decimals)
     crowd = Catalog.from_magnitudes(BANDS, magnitude, z=z)
-    assert np.bincount(families(crowd)).max() <= 3
-    assert len(set(families(crowd))) > 9900
-    twice = families(Catalog.concatenate([crowd, copied(crowd)]))
+    assert np.bincount(duplicate_groups(crowd)).max() <= 3
+    assert len(set(duplicate_groups(crowd))) > 9900
+    twice = duplicate_groups(Catalog.concatenate([crowd, copied(crowd)]))
     assert np.mean(twice[:10_000] == twice[10_000:]) > 0.99
     assert np.bincount(twice).max() <= 8
 

@@ -18,7 +18,7 @@ from pzazz.core.binning import binned, binned_mixtures
 from pzazz.core.compute import kernels as loops
 from pzazz.core.compute.arrays import by_rows, inverted
 from pzazz.core.compute.device import CPU, Device, find_gpu, using_device
-from pzazz.core.compute.subprocesses import aside
+from pzazz.core.compute.subprocesses import run_in_subprocess
 from pzazz.core.errors import require
 from pzazz.core.grid import Grid
 from pzazz.core.summaries import summarise
@@ -55,7 +55,9 @@ def test_rows_come_back_in_order_from_few_shapes(device, count):
         shapes.add(len(x))
         return (2 * x,)
 
-    assert np.array_equal(by_rows(device, device.compile(doubled), [rows], device.block // 11)[0], 2 * rows)
+    assert np.array_equal(
+        by_rows(device, device.compile(doubled), [rows], device.block // 11)[0], 2 * rows
+    )
     assert shapes <= {1, 8}
 
 
@@ -67,7 +69,9 @@ def test_an_inverse_agrees_and_a_failed_one_is_nan(device):
         assert np.isnan(each.compile(inverted)(np.array([[1.0, 2], [2, 1]]))[1])
 
 
-@pytest.mark.parametrize(("form", "numbers"), [("VC", 2**25), ("GD", 1)])  # in one turn, and in many
+@pytest.mark.parametrize(
+    ("form", "numbers"), [("VC", 2**25), ("GD", 1)]
+)  # in one turn, and in many
 def test_padded_evidence_agrees_with_double_precision(device, form, numbers):
     rng, basis = np.random.default_rng(0), Basis(form, 4, 3)
     parts = [
@@ -80,7 +84,9 @@ def test_padded_evidence_agrees_with_double_precision(device, form, numbers):
     )
     theta = theta.like(theta.flat() + 0.2 * rng.normal(size=len(theta.flat())))
     evaluate = device.compile(
-        lambda xp, parts: Evidence(StackedSample(basis, parts, True))(theta.like(xp.asarray(theta.flat()))),
+        lambda xp, parts: Evidence(StackedSample(basis, parts, True))(
+            theta.like(xp.asarray(theta.flat()))
+        ),
         batched=True,
     )
     found, exact = evaluate(stacked([sample], 8, numbers)), Evidence(sample)(theta)
@@ -102,15 +108,21 @@ def test_draws_fitted_in_batches_equal_those_fitted_alone(device, monkeypatch):
     monkeypatch.setattr(optimisation, "_STRIDE", 4)
     monkeypatch.setattr(estimator, "_MANY_DRAWS", 5)  # posed in other processes
     resample = Resample(GPz(basis=8, iterations=9, patience=2), draws=5)
-    found, expected = on_both(device, lambda: resample.fit(relation(100, 1, error=0.2, gaps=0.1)).models)
+    found, expected = on_both(
+        device, lambda: resample.fit(relation(100, 1, error=0.2, gaps=0.1)).models
+    )
     assert [model.iterations for model in found] == [model.iterations for model in expected]
     assert len({model.iterations for model in found}) > 1  # some stop while others go on
-    assert_allclose(*([model.moments(TARGET) for model in models] for models in (found, expected)), atol=5e-3)
+    assert_allclose(
+        *([model.moments(TARGET) for model in models] for models in (found, expected)), atol=5e-3
+    )
 
 
 def test_a_network_learns_as_well_and_predicts_alike(device):
     models = on_both(device, lambda: QUICK_NETWORK.fit(TRAIN))
-    found, expected = (np.log(model.predict(TARGET).density_at(TARGET.z) + 0.01).mean() for model in models)
+    found, expected = (
+        np.log(model.predict(TARGET).density_at(TARGET.z) + 0.01).mean() for model in models
+    )
     assert found == pytest.approx(expected, abs=0.02)
     assert_allclose(*on_both(device, lambda: models[0].predict(TARGET).mass), atol=1e-5)
 
@@ -128,9 +140,9 @@ def test_the_template_fit_agrees(device):
 
 
 def test_work_set_aside_runs_elsewhere_and_its_errors_come_back():
-    assert aside(lambda _: os.getpid(), None) != os.getpid()
+    assert run_in_subprocess(lambda _: os.getpid(), None) != os.getpid()
     with pytest.raises(InputError, match="too few"):
-        aside(lambda text: require(False, text), "too few")
+        run_in_subprocess(lambda text: require(False, text), "too few")
 
 
 @cache
@@ -138,18 +150,26 @@ def awkward_pdfs():
     """Narrow, wide, double and off the grid, and one without photometry."""
     rng, grid = np.random.default_rng(0), Grid.reaching(4)
     mixture = rng.uniform(-1, 5, (300, 3)), 10 ** rng.uniform(-3, 0, (300, 3)), rng.random((300, 3))
-    return grid, mixture, np.vstack([binned(grid.edges, *mixture), np.full(grid.bins, np.nan, np.float32)])
+    return (
+        grid,
+        mixture,
+        np.vstack([binned(grid.edges, *mixture), np.full(grid.bins, np.nan, np.float32)]),
+    )
 
 
 def test_binning_and_summaries_agree(device):
     grid, (mean, sigma, weight), mass = awkward_pdfs()
     with using_device(device):
         assert_allclose(
-            binned_mixtures(grid.edges, device.put(np.stack([weight, mean, sigma], 1))), mass[:-1], atol=1e-6
+            binned_mixtures(grid.edges, device.put(np.stack([weight, mean, sigma], 1))),
+            mass[:-1],
+            atol=1e-6,
         )
     found, expected = on_both(device, lambda: summarise(grid, mass))
     for name in expected:
-        assert_allclose(found[name], expected[name], atol=1e-5 if name != "z_peak2" else 1e-4, err_msg=name)
+        assert_allclose(
+            found[name], expected[name], atol=1e-5 if name != "z_peak2" else 1e-4, err_msg=name
+        )
 
 
 def test_without_numba_on_the_gpu_the_loops_stay_on_the_cpu_and_say_so(monkeypatch, caplog):

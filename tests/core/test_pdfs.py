@@ -12,7 +12,9 @@ from pzazz.core.summaries import half_width, probability_between, quantiles_at
 
 GRID = Grid.reaching(4.0)
 components = st.lists(
-    st.tuples(st.floats(0.0, 3.5), st.floats(1e-4, 1.0), st.floats(0.05, 1.0)), min_size=1, max_size=4
+    st.tuples(st.floats(0.0, 3.5), st.floats(1e-4, 1.0), st.floats(0.05, 1.0)),
+    min_size=1,
+    max_size=4,
 )
 
 
@@ -40,14 +42,23 @@ def test_summaries_equal_those_of_a_finely_sampled_pdf(parts):
     assert found["z_mean"] == pytest.approx(p @ z, abs=1e-5)
     assert found["z_std"] == pytest.approx(np.sqrt(p @ (z - p @ z) ** 2), rel=1e-3)
     assert found["z_mode"] == GRID.centers[np.argmax(pdfs.mass[0] / np.diff(GRID.edges))]
-    for name, level in {"z_lo95": 0.025, "z_lo68": 0.16, "z_median": 0.5, "z_hi68": 0.84, "z_hi95": 0.975}.items():
+    for name, level in {
+        "z_lo95": 0.025,
+        "z_lo68": 0.16,
+        "z_median": 0.5,
+        "z_hi68": 0.84,
+        "z_hi95": 0.975,
+    }.items():
         assert p[z < found[name]].sum() == pytest.approx(level, abs=0.013)
     assert found["z_conf"] == pytest.approx(
         p[np.abs(z - found["z_phot"]) < 0.06 * (1 + found["z_phot"])].sum(), abs=2e-3
     )
 
     def smoothed(at):
-        return np.exp(-0.5 * ((np.c_[at] - GRID.centers) / (0.06 * (1 + GRID.centers))) ** 2) @ pdfs.mass[0]
+        return (
+            np.exp(-0.5 * ((np.c_[at] - GRID.centers) / (0.06 * (1 + GRID.centers))) ** 2)
+            @ pdfs.mass[0]
+        )
 
     assert smoothed([found["z_phot"]])[0] > 0.99 * smoothed(np.linspace(0, 4, 2000)).max()
 
@@ -63,7 +74,10 @@ def test_a_second_peak_is_reported():
 
 
 def test_estimates_do_not_depend_on_the_grid():
-    coarse, fine = (mixture([(0.73, 0.04, 1)], Grid.reaching(*grid)).estimates for grid in ((3, 0.005), (1.5, 0.001)))
+    coarse, fine = (
+        mixture([(0.73, 0.04, 1)], Grid.reaching(*grid)).estimates
+        for grid in ((3, 0.005), (1.5, 0.001))
+    )
     for name in ("z_phot", "z_mean", "z_lo68", "z_hi95", "z_conf"):
         assert coarse[name] == pytest.approx(fine[name], abs=1e-3)
 
@@ -73,7 +87,9 @@ def test_rebinning_conserves_probability(parts, zmax, step):
     pdfs, grid = mixture(parts), Grid.reaching(zmax, step)
     mass = rebin(pdfs.mass, GRID.edges, grid.edges)
     assert mass.sum() == pytest.approx(1, abs=1e-5)
-    assert mass[0, : grid.bins // 2].sum() == pytest.approx(pdfs.cdf(grid.edges[[grid.bins // 2]])[0], abs=1e-5)
+    assert mass[0, : grid.bins // 2].sum() == pytest.approx(
+        pdfs.cdf(grid.edges[[grid.bins // 2]])[0], abs=1e-5
+    )
 
 
 THREE = PDFs.unflagged(GRID, binned(GRID.edges, np.array([0.5, 1.0, 1.5]), np.full(3, 0.2)))

@@ -5,13 +5,17 @@ from pzazz.methods.recipes import estimator_for
 
 
 def test_settings_reach_nested_values():
-    changed = estimator_for("gpz", {"basis": 7, "covariance": "vd", "colors": "g-r,r-i", "features.errors": True})
+    changed = estimator_for(
+        "gpz", {"basis": 7, "covariance": "vd", "colors": "g-r,r-i", "features.errors": True}
+    )
     assert (changed.basis, changed.covariance) == (7, "VD")
     assert (changed.features.colors, changed.features.errors) == (("g-r", "r-i"), True)
 
 
 def test_a_config_table_nests_and_prints_as_python():
-    found = Estimator.from_table({"name": "gpz", "basis": 7, "features": {"name": "Colors", "colors": "all"}})
+    found = Estimator.from_table(
+        {"name": "gpz", "basis": 7, "features": {"name": "Colors", "colors": "all"}}
+    )
     assert found == GPz(basis=7, features=Colors(colors="all"))
     assert str(found) == "GPz(basis=7, features=Colors(colors='all'))"
 

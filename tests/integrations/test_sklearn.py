@@ -16,7 +16,9 @@ from pzazz.integrations.sklearn import PhotoZRegressor
 
 TREES = {"realizations": 2, "trees": 8, "importance": False}
 TRAIN, TEST = relation(600, 1, error=0.02, gaps=0.1), relation(300, 2, error=0.02, gaps=0.1)
-_ROUNDING = "PDFs are single precision, so z_phot may differ in the seventh digit with a row's place"
+_ROUNDING = (
+    "PDFs are single precision, so z_phot may differ in the seventh digit with a row's place"
+)
 FAILING = {
     "check_regressor_data_not_an_array": "its y reaches 271, which is no redshift",
     "check_fit2d_1feature": "one of its ten magnitudes is 0, which is a gap, and a fit needs ten sources",
@@ -33,7 +35,9 @@ def test_estimator_checks(estimator, check):
 
 def columns(catalog):
     values = np.hstack([catalog.magnitude, np.full(catalog.flux.shape, 0.02)])
-    return pd.DataFrame(values, columns=[f"{kind}_{band}" for kind in ("mag", "magerr") for band in BANDS])
+    return pd.DataFrame(
+        values, columns=[f"{kind}_{band}" for kind in ("mag", "magerr") for band in BANDS]
+    )
 
 
 def test_it_is_the_fit_of_a_table():
@@ -41,8 +45,12 @@ def test_it_is_the_fit_of_a_table():
     for one in train, test:
         one.loc[::7, "mag_u"], one.loc[::11, "mag_g"] = 99, -99
     test.iloc[5] = np.nan
-    direct = pzazz.fit(train.assign(z_spec=TRAIN.z, w=weight), method="tpz", weight="w", seed=4, **TREES).predict(test)
-    fitted = PhotoZRegressor("tpz", TREES, errors=True, random_state=4).fit(train, TRAIN.z, sample_weight=weight)
+    direct = pzazz.fit(
+        train.assign(z_spec=TRAIN.z, w=weight), method="tpz", weight="w", seed=4, **TREES
+    ).predict(test)
+    fitted = PhotoZRegressor("tpz", TREES, errors=True, random_state=4).fit(
+        train, TRAIN.z, sample_weight=weight
+    )
     pdfs = fitted.predict_pdfs(test)
     assert_array_equal(pdfs.mass, direct.mass)
     assert pdfs.flags[5] == Flag.NO_PHOTOMETRY and fitted.model_.layout.bands == tuple(train)[:4]
@@ -62,7 +70,8 @@ def test_a_grid_search_over_a_pipeline_finds_the_better_model():
 def test_a_method_gets_its_target():
     regressor = PhotoZRegressor("gpz-gcsl", {"components": 2, "basis": 10})
     near, far = (
-        regressor.fit(TRAIN.magnitude, TRAIN.z, target=TEST.magnitude + d).predict(TEST.magnitude) for d in (0, 1)
+        regressor.fit(TRAIN.magnitude, TRAIN.z, target=TEST.magnitude + d).predict(TEST.magnitude)
+        for d in (0, 1)
     )
     assert np.abs(near - far).max() > 1e-3
 

@@ -22,11 +22,20 @@ MEASURED, UNDETECTED, UNOBSERVED = State.MEASURED, State.UNDETECTED, State.UNOBS
 
 def survey(n=23):
     rng = np.random.default_rng(0)
-    columns = {"id": 2**62 + 1 + np.arange(n), "z_spec": rng.uniform(0, 2, n), "RA": rng.uniform(0, 360, n)}
+    columns = {
+        "id": 2**62 + 1 + np.arange(n),
+        "z_spec": rng.uniform(0, 2, n),
+        "RA": rng.uniform(0, 360, n),
+    }
     for band in "rug":
-        columns[f"mag_{band}"] = np.where(rng.random(n) < 0.3, rng.choice([99, -99, NAN], n), rng.normal(23, 1, n))
+        columns[f"mag_{band}"] = np.where(
+            rng.random(n) < 0.3, rng.choice([99, -99, NAN], n), rng.normal(23, 1, n)
+        )
         columns[f"magerr_{band}"] = rng.uniform(0.01, 0.2, n)
-    return columns | {"kind": rng.choice(["point", "extended", ""], n), "size": rng.uniform(0, 3, n)}
+    return columns | {
+        "kind": rng.choice(["point", "extended", ""], n),
+        "size": rng.uniform(0, 3, n),
+    }
 
 
 def read(source, **options):
@@ -34,7 +43,11 @@ def read(source, **options):
 
 
 def assert_same(one, other):
-    assert (one.bands, one.id.tolist(), set(one.columns)) == (other.bands, other.id.tolist(), set(other.columns))
+    assert (one.bands, one.id.tolist(), set(one.columns)) == (
+        other.bands,
+        other.id.tolist(),
+        set(other.columns),
+    )
     for name in "flux", "error", "state", "z", "weight":
         assert_array_equal(getattr(one, name), getattr(other, name))
     for name, column in one.columns.items():
@@ -54,15 +67,24 @@ def test_every_format_and_chunk_size_gives_one_catalogue(tmp_path, ending, n):
     expected = read(survey(n), columns=("kind",), extras=("size",))
     for size in 5, 23, 100:
         chunks = list(source.chunks(size))
-        assert [len(chunk) for chunk in chunks] == [min(size, n - start) for start in range(0, n or 1, size)]
+        assert [len(chunk) for chunk in chunks] == [
+            min(size, n - start) for start in range(0, n or 1, size)
+        ]
         assert_same(Catalog.concatenate(chunks), expected)
     assert (source.bands, source.reading.keep) == (("u", "g", "r"), ("RA",))
     assert source.describe()["rows"] == n
 
 
-@pytest.mark.parametrize("name", ["t.fits", "t.fits.gz", "t.parquet", "t.hdf5", "t.csv", "t.ecsv", "t.vot"])
+@pytest.mark.parametrize(
+    "name", ["t.fits", "t.fits.gz", "t.parquet", "t.hdf5", "t.csv", "t.ecsv", "t.vot"]
+)
 def test_files_that_astropy_wrote(tmp_path, name):
-    table = Table({"id": MaskedColumn([1, 2, 3], mask=[1, 0, 0]), "flux_g": MaskedColumn([1e3, 5, -2], mask=[0, 1, 0])})
+    table = Table(
+        {
+            "id": MaskedColumn([1, 2, 3], mask=[1, 0, 0]),
+            "flux_g": MaskedColumn([1e3, 5, -2], mask=[0, 1, 0]),
+        }
+    )
     table["flux_g"].unit = units.nJy
     options = {"t.hdf5": {"path": "a/b", "serialize_meta": True}, "t.vot": {"format": "votable"}}
     table.write(tmp_path / name, **options.get(name, {}))
@@ -76,7 +98,12 @@ def test_tables_in_memory_agree_and_are_untouched():
     columns = survey()
     frame = pandas.DataFrame(columns)
     expected = read(survey(), columns=("kind",))
-    frames = frame, frame.set_index("id"), frame.convert_dtypes(), frame.astype({"kind": "category"})
+    frames = (
+        frame,
+        frame.set_index("id"),
+        frame.convert_dtypes(),
+        frame.astype({"kind": "category"}),
+    )
     for source in Table(columns), pa.table(columns), Table(columns).as_array(), expected, *frames:
         assert_same(read(source, columns=("kind",)), expected)
     for name, column in survey().items():
@@ -98,7 +125,9 @@ def test_column_order_does_not_matter(order):
     ],
 )
 def test_bands_run_blue_to_red(bands):
-    assert open_catalog({f"mag_{band}": [20.0] for band in sorted(bands.split())}).bands == tuple(bands.split())
+    assert open_catalog({f"mag_{band}": [20.0] for band in sorted(bands.split())}).bands == tuple(
+        bands.split()
+    )
 
 
 def test_given_bands_are_sorted_only_if_all_are_known():
@@ -125,23 +154,41 @@ def test_letter_case_and_columns_that_are_no_bands():
         ("mag", 23.9, 0.1, (MEASURED, 1, 0.1 / POGSON)),
         *[("mag", 23.9, bad, (MEASURED, 1, NAN)) for bad in (0, -1, NAN, INF, 99, 1000)],
         ("mag", 99, 26.4, (UNDETECTED, NAN, 0.1)),
-        *[("mag", marker, error, (UNDETECTED, NAN, NAN)) for marker, error in [(99, 99), (99.99, 0.3)]],
-        *[("mag", marker, 26.4, (UNOBSERVED, NAN, NAN)) for marker in (-99, -9999, 0, NAN, INF, -INF, 999)],
+        *[
+            ("mag", marker, error, (UNDETECTED, NAN, NAN))
+            for marker, error in [(99, 99), (99.99, 0.3)]
+        ],
+        *[
+            ("mag", marker, 26.4, (UNOBSERVED, NAN, NAN))
+            for marker in (-99, -9999, 0, NAN, INF, -INF, 999)
+        ],
         ("flux", 0, 1, (MEASURED, 0, 1)),
         ("flux", -99, 40, (MEASURED, -99, 40)),
         ("flux", 99, 3, (MEASURED, 99, 3)),
         ("flux", 5, -1, (MEASURED, 5, NAN)),
         ("flux", 99, 99, (UNDETECTED, NAN, NAN)),
         *[("flux", -99.9, error, (UNOBSERVED, NAN, NAN)) for error in (-99.9, 0, 0.1, 99.9, NAN)],
-        *[("flux", marker, error, (UNOBSERVED, NAN, NAN)) for marker, error in [(0, 0), (INF, 1), (-1e30, 1)]],
+        *[
+            ("flux", marker, error, (UNOBSERVED, NAN, NAN))
+            for marker, error in [(0, 0), (INF, 1), (-1e30, 1)]
+        ],
     ],
 )
 def test_markers_and_bad_errors(kind, value, error, expected, dtype):
-    catalog = read({f"{kind}_u": np.array([value], dtype), f"{kind}err_u": np.array([error], dtype)})
-    assert_allclose([catalog.state[0, 0], catalog.flux[0, 0], catalog.error[0, 0]], expected, rtol=1e-5)
+    catalog = read(
+        {f"{kind}_u": np.array([value], dtype), f"{kind}err_u": np.array([error], dtype)}
+    )
+    assert_allclose(
+        [catalog.state[0, 0], catalog.flux[0, 0], catalog.error[0, 0]], expected, rtol=1e-5
+    )
 
 
-@given(st.lists(st.tuples(*[st.floats() | st.floats(0, 40) | st.sampled_from([99.0, -99.0])] * 2), min_size=1))
+@given(
+    st.lists(
+        st.tuples(*[st.floats() | st.floats(0, 40) | st.sampled_from([99.0, -99.0])] * 2),
+        min_size=1,
+    )
+)
 def test_magnitudes_agree_with_a_loop(rows):
     def slowly(magnitude, error):
         if 0 < magnitude < 50:
@@ -153,7 +200,9 @@ def test_magnitudes_agree_with_a_loop(rows):
 
     rows = [(magnitude, 0.0 if abs(error) < 1e-200 else error) for magnitude, error in rows]
     catalog = read(dict(zip(["mag_g", "magerr_g"], np.array(rows).T, strict=True)), unit="ab")
-    assert_allclose(np.hstack([catalog.state, catalog.flux, catalog.error]), [slowly(*row) for row in rows])
+    assert_allclose(
+        np.hstack([catalog.state, catalog.flux, catalog.error]), [slowly(*row) for row in rows]
+    )
 
 
 @pytest.mark.parametrize(
@@ -162,7 +211,9 @@ def test_magnitudes_agree_with_a_loop(rows):
      ("jy", 3.631e-6), ("erg/(s cm2 Hz)", 3.631e-29)],
 )  # fmt: skip
 def test_units(unit, value):
-    assert_allclose(read({"w": [value]}, bands=(Band("W1", "w"),), unit=unit).magnitude, 22.5, atol=1e-3)
+    assert_allclose(
+        read({"w": [value]}, bands=(Band("W1", "w"),), unit=unit).magnitude, 22.5, atol=1e-3
+    )
 
 
 def test_fluxes_are_preferred_only_if_their_unit_is_known():
@@ -173,17 +224,37 @@ def test_fluxes_are_preferred_only_if_their_unit_is_known():
 
 
 def test_a_model_remembers_its_reading():
-    train = {"G": [1e3], "eG": [1.0], "R": [2e3], "zs": [1.0], "name": ["a"], "w": [2.0], "size": [-99], "k": [1]}
+    train = {
+        "G": [1e3],
+        "eG": [1.0],
+        "R": [2e3],
+        "zs": [1.0],
+        "name": ["a"],
+        "w": [2.0],
+        "size": [-99],
+        "k": [1],
+    }
     bands = (Band("g", "G", "eG"), Band("r", "R"))
-    options = Reading("zs", "name", bands, "njy", extras=("size",), weight="w", keep=("k",), group_by="k")
+    options = Reading(
+        "zs", "name", bands, "njy", extras=("size",), weight="w", keep=("k",), group_by="k"
+    )
     like = open_catalog(train, options).reading
     assert_same(open_catalog(train, like=like).read(), open_catalog(train, options).read())
 
-    other = open_catalog(QTable({"G": [1.0] * units.uJy, "MAG_R": [23.9], "mag_i": [20.0], "SIZE": [3]}), like=like)
-    assert (other.bands, other.reading.z, other.reading.weight, other.reading.keep) == (("g", "r"), None, None, ())
+    other = open_catalog(
+        QTable({"G": [1.0] * units.uJy, "MAG_R": [23.9], "mag_i": [20.0], "SIZE": [3]}), like=like
+    )
+    assert (other.bands, other.reading.z, other.reading.weight, other.reading.keep) == (
+        ("g", "r"),
+        None,
+        None,
+        (),
+    )
     assert_allclose(other.read().flux, [[1, 1]])
     assert other.read().column("size").tolist() == [3]
-    renamed = open_catalog(train | {"new": [5e3]}, Reading(bands=(Band("r", "new"),), unit="njy"), like=like).read()
+    renamed = open_catalog(
+        train | {"new": [5e3]}, Reading(bands=(Band("r", "new"),), unit="njy"), like=like
+    ).read()
     assert_allclose(renamed.flux, [[1, 5]])
     assert np.isnan(renamed.column("size")).all()
     with pytest.raises(InputError, match="unknown column 'size'"):
@@ -197,10 +268,20 @@ def test_a_unit_is_remembered_only_for_the_same_column():
 
 @pytest.mark.parametrize(
     "ids",
-    [["020086348", "1"], [2**62 + 1, 2**62 + 1], [2**64 - 1, 1], ["1.10", "1e5"], ["NA", "銀河"], ["9" * 30, "1"]],
+    [
+        ["020086348", "1"],
+        [2**62 + 1, 2**62 + 1],
+        [2**64 - 1, 1],
+        ["1.10", "1e5"],
+        ["NA", "銀河"],
+        ["9" * 30, "1"],
+    ],
 )
 def test_ids_in_csv(tmp_path, ids):
-    assert read(csv_file(tmp_path, "id,mag_g\n" + "".join(f"{id},20\n" for id in ids))).id.tolist() == ids
+    assert (
+        read(csv_file(tmp_path, "id,mag_g\n" + "".join(f"{id},20\n" for id in ids))).id.tolist()
+        == ids
+    )
 
 
 def test_csv_types_are_settled_by_the_whole_file(tmp_path):
@@ -278,12 +359,19 @@ def test_a_truth_file_needs_no_bands():
         ({"mag_g": [20.0]}, {"unit": "njy"}, "fits none"),
         ({"mag_g": [20.0]}, {"unit": "vega"}, "no Vega offset.*'g'"),
         ({"flux_g": [20.0]}, {"unit": "furlong"}, "no magnitude or flux density"),
-        ({"mag_g": [20.0], "z_spec": [1.0]}, {"extras": ("z_spec",)}, "both the redshift and an input"),
+        (
+            {"mag_g": [20.0], "z_spec": [1.0]},
+            {"extras": ("z_spec",)},
+            "both the redshift and an input",
+        ),
         ({"mag_g": ["20,5"]}, {}, "'mag_g' should hold numbers.*20,5"),
         ({"mag_g": [20.0], "id": [1, 2]}, {}, "different lengths"),
         ({"mag_g": np.linspace(-23, -19, 20)}, {}, "no apparent magnitude"),
         ({"g": np.linspace(0.01, 2, 20)}, {"bands": (Band("g", "g"),)}, "give their --unit"),
-        *[({"mag_g": [20.0] * 2, "w": [1, bad]}, {"weight": "w"}, "weight in row 2") for bad in (-1, NAN, INF)],
+        *[
+            ({"mag_g": [20.0] * 2, "w": [1, bad]}, {"weight": "w"}, "weight in row 2")
+            for bad in (-1, NAN, INF)
+        ],
     ],
 )
 def test_faults_name_their_cause(columns, options, cause):
@@ -304,10 +392,14 @@ def test_rail_files_open_as_they_are(data):
     ours = catalog.magnitude[np.argsort(catalog.z, kind="stable"), 0]
     theirs = cleaned["mag_u"][np.argsort(cleaned["z_spec"], kind="stable")]
     assert_allclose(ours[np.isfinite(theirs)], theirs[np.isfinite(theirs)], rtol=1e-6)
-    assert_allclose(catalog.error[catalog.state[:, 0] == UNDETECTED, 0], flux_of(26.620825), rtol=1e-5)
+    assert_allclose(
+        catalog.error[catalog.state[:, 0] == UNDETECTED, 0], flux_of(26.620825), rtol=1e-5
+    )
 
 
-@pytest.mark.parametrize("unit", [["W1,w2=vega"], ["ab", "W1=vega", "W2=vega"], ["vega", "g=ab"], {"W1,W2": "vega"}])
+@pytest.mark.parametrize(
+    "unit", [["W1,w2=vega"], ["ab", "W1=vega", "W2=vega"], ["vega", "g=ab"], {"W1,W2": "vega"}]
+)
 def test_bands_may_have_their_own_units(unit):
     catalog = open_catalog(
         {"mag_g": [20.0], "mag_W1": [15.0], "mag_W2": [14.0]}, Reading.from_options(unit=unit)

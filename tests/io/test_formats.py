@@ -82,7 +82,9 @@ def test_blocks_may_end_anywhere(tmp_path_factory, texts, size):
 
 
 @given(
-    st.lists(st.none() | st.integers(0, 99)), st.sampled_from(["int8", "uint64", "float32", "bool"]), st.integers(0, 20)
+    st.lists(st.none() | st.integers(0, 99)),
+    st.sampled_from(["int8", "uint64", "float32", "bool"]),
+    st.integers(0, 20),
 )
 def test_buffers_agree_with_arrows_own_converters(values, kind, start):
     array = pa.array(values, pa.int64()).cast(kind)[start:]
@@ -112,8 +114,14 @@ def test_whitespace_is_collapsed_as_split_does(block):
 
 
 def test_sextractor(tmp_path):
-    path = saved(tmp_path / "t.cat", "#   1 NUMBER  Running number\n#   2 MAG_AUTO  Kron magnitude [mag]\n 1 20.5\n")
-    assert (lists(path), open_table(path).units) == ({"NUMBER": [1], "MAG_AUTO": [20.5]}, {"MAG_AUTO": "mag"})
+    path = saved(
+        tmp_path / "t.cat",
+        "#   1 NUMBER  Running number\n#   2 MAG_AUTO  Kron magnitude [mag]\n 1 20.5\n",
+    )
+    assert (lists(path), open_table(path).units) == (
+        {"NUMBER": [1], "MAG_AUTO": [20.5]},
+        {"MAG_AUTO": "mag"},
+    )
 
 
 @pytest.mark.parametrize("ending", [".fits", ".fits.gz", ".hdf5", ".vot"])
@@ -127,7 +135,9 @@ def test_choosing_a_table(tmp_path, ending):
             file = votable.tree.VOTableFile()
             file.resources.append(votable.tree.Resource())
             for name, x in tables.items():
-                file.resources[0].tables.append(votable.tree.TableElement.from_table(file, Table({"x": x})))
+                file.resources[0].tables.append(
+                    votable.tree.TableElement.from_table(file, Table({"x": x}))
+                )
                 file.resources[0].tables[-1].name = name
             file.to_xml(str(path))
         else:
@@ -140,7 +150,11 @@ def test_choosing_a_table(tmp_path, ending):
     for source in path, f"{path}[C]":
         with pytest.raises(InputError, match=r"\[A\] \(2 rows\), \[B\] \(3 rows\)"):
             open_table(source)
-    assert lists(write(ABOUT=[0], B=[1, 2])) == lists(write(A=[7, 8, 9], CATALOG=[1, 2])) == {"x": [1, 2]}
+    assert (
+        lists(write(ABOUT=[0], B=[1, 2]))
+        == lists(write(A=[7, 8, 9], CATALOG=[1, 2]))
+        == {"x": [1, 2]}
+    )
 
 
 def test_fits_nulls_scaling_and_foreign_bytes(tmp_path):
@@ -157,7 +171,10 @@ def test_fits_nulls_scaling_and_foreign_bytes(tmp_path):
 
 
 def test_fits_ascii_table(tmp_path):
-    columns = [fits.Column("n", "I5", null="-1", array=[3, -1]), fits.Column("g", "F6.2", array=[20.5, 77.25])]
+    columns = [
+        fits.Column("n", "I5", null="-1", array=[3, -1]),
+        fits.Column("g", "F6.2", array=[20.5, 77.25]),
+    ]
     fits.TableHDU.from_columns(columns).writeto(path := tmp_path / "t.fits")
     path.write_bytes(path.read_bytes().replace(b"77.25", b"     "))
     assert lists(path)["n"] == [3, None]
@@ -169,12 +186,17 @@ def test_vector_columns(tmp_path, ending):
     source = Table({"id": [1, 2, 3], "F": MaskedColumn([[1.0, 2], [3, 4], [5, 6]], unit="nJy")})
     source["F"].mask[2, 1] = True
     if ending:
-        options = {".hdf5": {"path": "t", "serialize_meta": True}, ".vot": {"format": "votable"}}.get(ending, {})
+        options = {
+            ".hdf5": {"path": "t", "serialize_meta": True},
+            ".vot": {"format": "votable"},
+        }.get(ending, {})
         source.write(tmp_path / f"t{ending}", **options)
         source = tmp_path / f"t{ending}"
     table = open_table(source)
     assert (table.names[:3], table.units["F[1]"]) == (["id", "F[0]", "F[1]"], "nJy")
-    assert_array_equal(np.concatenate([chunk["F[1]"] for chunk in table.chunks(["F[1]"], 2)]), [2, 4, np.nan])
+    assert_array_equal(
+        np.concatenate([chunk["F[1]"] for chunk in table.chunks(["F[1]"], 2)]), [2, 4, np.nan]
+    )
 
 
 def test_lists_are_vectors_only_while_equally_long(tmp_path):
@@ -191,9 +213,15 @@ def test_several_files(tmp_path):
     saved(tmp_path / "part2.csv", "g,id\n")
     saved(tmp_path / "part3.csv", "g,id\n23.5,007\n")
     write_table(tmp_path / "part10.parquet", {"g": [24.5], "id": [5]})
-    assert lists(tmp_path / "part*") == {"id": ["1", "2", "3", "007", "5"], "g": [20, 21, 22, 23.5, 24.5]}
+    assert lists(tmp_path / "part*") == {
+        "id": ["1", "2", "3", "007", "5"],
+        "g": [20, 21, 22, 23.5, 24.5],
+    }
     table = open_table([tmp_path / "part10.parquet", tmp_path / "part1.fits"])
-    assert (table.rows, [chunk["id"].tolist() for chunk in table.chunks(["id"], 2)]) == (4, [[5, 1], [2, 3]])
+    assert (table.rows, [chunk["id"].tolist() for chunk in table.chunks(["id"], 2)]) == (
+        4,
+        [[5, 1], [2, 3]],
+    )
 
 
 def test_files_that_disagree_are_refused(tmp_path):
@@ -201,7 +229,11 @@ def test_files_that_disagree_are_refused(tmp_path):
         Table({"f": [1.0]}, units={"f": unit}).write(tmp_path / f"{name}.ecsv")
     write_table(tmp_path / "d.ecsv", {"g": [1.0]})
     assert lists(tmp_path / "[ac].ecsv") == {"f": [1, 1]}
-    for names, cause in ("ab", "nJy in .*a.ecsv, and uJy"), ("ad", "a.ecsv has no column 'g'"), ("aa", "twice"):
+    for names, cause in (
+        ("ab", "nJy in .*a.ecsv, and uJy"),
+        ("ad", "a.ecsv has no column 'g'"),
+        ("aa", "twice"),
+    ):
         with pytest.raises(InputError, match=cause):
             read_columns([tmp_path / f"{name}.ecsv" for name in names])
 
@@ -284,8 +316,12 @@ for name in {names}:
         resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
 """
     refusals = [line.split(". ")[0] for line in run(code, tmp_path)]
-    assert refusals == [f"{name}: cannot write the file (File too large)" for name in names for _ in range(5)]
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(names, "earlier")
+    assert refusals == [
+        f"{name}: cannot write the file (File too large)" for name in names for _ in range(5)
+    ]
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        names, "earlier"
+    )
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,21 @@ MODEL = FIXTURES / "format1" / "gpz.pzazz"
 
 
 @pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("format*/*.pzazz")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+    "path",
+    sorted(FIXTURES.glob("format*/*.pzazz")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
 )
 def test_a_stored_model_still_gives_its_stored_outputs(path):
     pdfs = pzazz.load(path).predict(path.with_name("sources.csv"))
     assert_allclose(pdfs.mass, read_qp(path.with_suffix(".hdf5"))[1], atol=1e-4)
     for name, column in read_columns(path.with_suffix(".csv")).items():
         if column.dtype.kind in "fi":
-            assert_allclose(pdfs.estimates[name], np.ma.filled(column.astype(float), np.nan), atol=1e-3, err_msg=name)
+            assert_allclose(
+                pdfs.estimates[name],
+                np.ma.filled(column.astype(float), np.nan),
+                atol=1e-3,
+                err_msg=name,
+            )
 
 
 def rewritten(path, change):
@@ -41,7 +48,10 @@ def rewritten(path, change):
         (lambda document: json.dumps(document | {"version": 99}), "Upgrade pzazz"),
         (lambda document: json.dumps(document).replace("GPzModel", "Later"), "Upgrade pzazz"),
         (lambda document: json.dumps(document | {"model": 3}), "not a model"),
-        (lambda document: json.dumps(document | {"model": json.loads("[" * 200 + "]" * 200)}), "at most 100 deep"),
+        (
+            lambda document: json.dumps(document | {"model": json.loads("[" * 200 + "]" * 200)}),
+            "at most 100 deep",
+        ),
         (lambda _: "[" * 100_000, "damaged"),
     ],
 )
@@ -51,7 +61,12 @@ def test_a_foreign_model_is_refused(tmp_path, change, message):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda held: held[: len(held) // 2], lambda held: held[:-900] + b"x" * 9 + held[-891:], lambda _: b""]
+    "damage",
+    [
+        lambda held: held[: len(held) // 2],
+        lambda held: held[:-900] + b"x" * 9 + held[-891:],
+        lambda _: b"",
+    ],
 )
 def test_a_damaged_model_is_refused(tmp_path, damage):
     (tmp_path / "model.pzazz").write_bytes(damage(MODEL.read_bytes()))
@@ -62,6 +77,10 @@ def test_a_damaged_model_is_refused(tmp_path, damage):
 def test_every_stored_model_loads_in_a_new_process():
     """A stored class can be loaded only once its module has been imported."""
     paths = sorted(FIXTURES.glob("format*/*.pzazz"))
-    code = "import sys, pzazz; print(sum(pzazz.load(path).stars is not None for path in sys.argv[1:]))"
-    found = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True, check=True)
+    code = (
+        "import sys, pzazz; print(sum(pzazz.load(path).stars is not None for path in sys.argv[1:]))"
+    )
+    found = subprocess.run(
+        [sys.executable, "-c", code, *paths], capture_output=True, text=True, check=True
+    )
     assert found.stdout == "2\n"

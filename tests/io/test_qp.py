@@ -21,7 +21,9 @@ IDS = ["7", "020086348", "7", "銀河 with a long name"]
 @pytest.fixture
 def pdfs():
     mass = np.exp(-0.5 * ((GRID.centers - np.array([[0.3], [0.9], [np.nan], [1.4]])) / 0.05) ** 2)
-    made = PDFs.unflagged(GRID, mass / mass.sum(1, keepdims=True)).flagged(Flag.NO_PHOTOMETRY, np.isnan(mass[:, 0]))
+    made = PDFs.unflagged(GRID, mass / mass.sum(1, keepdims=True)).flagged(
+        Flag.NO_PHOTOMETRY, np.isnan(mass[:, 0])
+    )
     return replace(made, source={"id": np.array(IDS)})
 
 
@@ -49,14 +51,18 @@ def test_no_sources(tmp_path, pdfs):
 def test_qp_reads_our_file_and_we_read_its(path, pdfs, tmp_path):
     qp = pytest.importorskip("qp")
     ensemble = qp.read(str(path))
-    assert_allclose(ensemble.cdf(0.9).ravel()[[0, 1, 3]], pdfs.cdf(np.full(4, 0.9))[[0, 1, 3]], atol=1e-5)
+    assert_allclose(
+        ensemble.cdf(0.9).ravel()[[0, 1, 3]], pdfs.cdf(np.full(4, 0.9))[[0, 1, 3]], atol=1e-5
+    )
     assert np.isfinite(ensemble.pdf(GRID.centers)).all()
     assert list(ensemble.ancil["id"]) == IDS
     assert_allclose(ensemble.ancil["z_phot"], pdfs.estimates["z_phot"], rtol=1e-5)
     assert ensemble.ancil["flags"].tolist() == [0, 0, 1, 0]
 
     z = np.array([0.0, 1.0, 2.0])
-    qp.interp.create_ensemble(z, np.array([[0, 0.5, 1], [1, 0.5, 0]])).write_to(str(tmp_path / "interp.hdf5"))
+    qp.interp.create_ensemble(z, np.array([[0, 0.5, 1], [1, 0.5, 0]])).write_to(
+        str(tmp_path / "interp.hdf5")
+    )
     edges, mass, ids = read_qp(tmp_path / "interp.hdf5")
     assert (edges.tolist(), mass.tolist(), ids) == (z.tolist(), [[0.25, 0.75], [0.75, 0.25]], None)
 
@@ -76,6 +82,12 @@ def test_other_forms_are_refused(tmp_path):
 
 def test_stored_quantiles_still_open():
     folder = Path(__file__).parents[1] / "fixtures" / "format1"
-    (edges, mass, ids), (full_edges, full, full_ids) = (read_qp(folder / f"{n}.hdf5") for n in ("gpz-quant", "gpz"))
+    (edges, mass, ids), (full_edges, full, full_ids) = (
+        read_qp(folder / f"{n}.hdf5") for n in ("gpz-quant", "gpz")
+    )
     assert_array_equal(ids, full_ids)
-    assert_allclose(mass @ (edges[1:] + edges[:-1]) / 2, full @ (full_edges[1:] + full_edges[:-1]) / 2, atol=0.003)
+    assert_allclose(
+        mass @ (edges[1:] + edges[:-1]) / 2,
+        full @ (full_edges[1:] + full_edges[:-1]) / 2,
+        atol=0.003,
+    )

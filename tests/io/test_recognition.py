@@ -44,13 +44,36 @@ def offered(error):
 @pytest.mark.parametrize(
     "pair",
     [
-        *["* *err", "* e*", "* e_*", "* *_err", "* err_*", "MAG_* MAG_ERR_*", "*_mag sig_*_mag", "f_* e_*"],
-        *["FLUX_* FLUX_IVAR_*", "modelMag_* modelMagErr_*", "*mag e_*mag", "*_cModelFlux *_cModelFluxErr"],
-        *["MAG_AUTO_* MAGERR_AUTO_*", "lupt_* lupterr_*", "*AperMag3 *AperMag3Err", "*_deep e*_deep", "f_* ferr_*"],
+        *[
+            "* *err",
+            "* e*",
+            "* e_*",
+            "* *_err",
+            "* err_*",
+            "MAG_* MAG_ERR_*",
+            "*_mag sig_*_mag",
+            "f_* e_*",
+        ],
+        *[
+            "FLUX_* FLUX_IVAR_*",
+            "modelMag_* modelMagErr_*",
+            "*mag e_*mag",
+            "*_cModelFlux *_cModelFluxErr",
+        ],
+        *[
+            "MAG_AUTO_* MAGERR_AUTO_*",
+            "lupt_* lupterr_*",
+            "*AperMag3 *AperMag3Err",
+            "*_deep e*_deep",
+            "f_* ferr_*",
+        ],
     ],
 )
 def test_usual_pairings(pair, case):
-    expected = [tuple(case(name) for name in pair.replace("*", band).split()) for band in ("u", "g", "Ks", "W1")]
+    expected = [
+        tuple(case(name) for name in pair.replace("*", band).split())
+        for band in ("u", "g", "Ks", "W1")
+    ]
     names = " ".join(name for both in reversed(expected) for name in both)
     assert columns(opened(f"z_spec {names}")) == expected
 
@@ -58,9 +81,24 @@ def test_usual_pairings(pair, case):
 @pytest.mark.parametrize(
     "others",
     [
-        *["z_phot z_phot_err", "photoz_mag", "M_g M_g_err M_i M_i_err", "absmag_i rest_u_mag", "u-g eu-g mag_g_r"],
-        *["flux_x flux_0p5_2 SOFT_FLUX flux_chandra_2_10", "U_FWHM I_FWHM", "x y l b", "z zErr", "mag_auto mag_sel"],
-        *["petroRad_u petroRadErr_u petroRad_i petroRadErr_i", "extinction_u a_i mw_transmission_i"],
+        *[
+            "z_phot z_phot_err",
+            "photoz_mag",
+            "M_g M_g_err M_i M_i_err",
+            "absmag_i rest_u_mag",
+            "u-g eu-g mag_g_r",
+        ],
+        *[
+            "flux_x flux_0p5_2 SOFT_FLUX flux_chandra_2_10",
+            "U_FWHM I_FWHM",
+            "x y l b",
+            "z zErr",
+            "mag_auto mag_sel",
+        ],
+        *[
+            "petroRad_u petroRadErr_u petroRad_i petroRadErr_i",
+            "extinction_u a_i mw_transmission_i",
+        ],
     ],
 )
 def test_what_is_never_a_band(others):
@@ -72,7 +110,11 @@ def test_each_offer_for_z_works():
     with pytest.raises(InputError, match=r"band or the redshift.*--z z\..*--z zs") as refusal:
         opened(names)
     assert opened(names, z="z").bands == tuple("ugri")
-    assert opened(names, z="zs").bands == opened(names, photometry=offered(refusal.value)).bands == tuple("ugriz")
+    assert (
+        opened(names, z="zs").bands
+        == opened(names, photometry=offered(refusal.value)).bands
+        == tuple("ugriz")
+    )
 
 
 @given(st.permutations("modelMag_g modelMag_r modelMag_i psfMag_g psfMag_r Jmag Hmag".split()))  # noqa: SIM905
@@ -80,7 +122,13 @@ def test_the_offer_for_several_kinds_works(names):
     with pytest.raises(InputError, match=r"several kinds.*psfMag_\*") as refusal:
         opened(" ".join(names))
     chosen = opened(" ".join(names), photometry=offered(refusal.value))
-    assert [value for value, _ in columns(chosen)] == ["modelMag_g", "modelMag_r", "modelMag_i", "Jmag", "Hmag"]
+    assert [value for value, _ in columns(chosen)] == [
+        "modelMag_g",
+        "modelMag_r",
+        "modelMag_i",
+        "Jmag",
+        "Hmag",
+    ]
 
 
 def test_a_target_may_name_its_columns_differently():
@@ -90,11 +138,18 @@ def test_a_target_may_name_its_columns_differently():
     assert opened("g r z", opened("z mag_g mag_r mag_z", z="z")).reading.z is None
     with pytest.raises(InputError, match="several kinds"):
         opened("psfMag_g modelMag_g", train)
-    assert columns(opened("psfMag_g modelMag_g", train, photometry="psfMag_*")) == [("psfMag_g", None)]
+    assert columns(opened("psfMag_g modelMag_g", train, photometry="psfMag_*")) == [
+        ("psfMag_g", None)
+    ]
 
 
 def test_a_band_is_filled_where_it_has_no_measurement():
-    table = {"K": [18, -99, 99, 99, NAN], "KERR": [0.1] * 5, "KUK": [17, 17, 17, -99, NAN], "E": [0.2] * 5}
+    table = {
+        "K": [18, -99, 99, 99, NAN],
+        "KERR": [0.1] * 5,
+        "KUK": [17, 17, 17, -99, NAN],
+        "E": [0.2] * 5,
+    }
     train = opened(table, fill="K=KUK,E,offset=0.5")
     for catalog in train.read(), opened(table, train).read():
         assert_allclose(catalog.magnitude[:, 0], [18, 17.5, 17.5, NAN, NAN])
@@ -107,15 +162,22 @@ def test_asinh_magnitudes_give_back_their_flux(maggies, b):
     magnitude, sigma = -POGSON * (np.arcsinh(maggies / (2 * b)) + np.log(b)), b / 3
     error = POGSON * sigma / np.hypot(maggies, 2 * b)
     catalog = read_catalog({"u": [magnitude], "eu": [error]}, unit=f"asinh:{b}")
-    assert_allclose([catalog.flux[0, 0], catalog.error[0, 0]] / flux_of(np.zeros(1)), [maggies, sigma], 1e-9, 1e-20)
+    assert_allclose(
+        [catalog.flux[0, 0], catalog.error[0, 0]] / flux_of(np.zeros(1)),
+        [maggies, sigma],
+        1e-9,
+        1e-20,
+    )
 
 
 def test_inverse_variances_and_numbered_units():
     catalog = read_catalog(
-        {"FLUX_G": [1.0, 3.0], "FLUX_IVAR_G": [4.0, 0], "mag_Y": [20, 20]}, unit=["zp:23.9", "Y=vega:0.6"]
+        {"FLUX_G": [1.0, 3.0], "FLUX_IVAR_G": [4.0, 0], "mag_Y": [20, 20]},
+        unit=["zp:23.9", "Y=vega:0.6"],
     )
     assert_allclose(
-        [catalog.flux[:, 0], catalog.error[:, 0], catalog.magnitude[:, 1]], [[1, NAN], [0.5, NAN], [20.6] * 2]
+        [catalog.flux[:, 0], catalog.error[:, 0], catalog.magnitude[:, 1]],
+        [[1, NAN], [0.5, NAN], [20.6] * 2],
     )
 
 
@@ -138,14 +200,18 @@ def test_inverse_variances_and_numbered_units():
 )  # fmt: skip
 def test_presets(preset, names, value, error, magnitude):
     column, _, number = value.partition("=")
-    source = opened({name: [0.1] for name in [*names.split(), error]} | {column: [float(number)]}, preset=preset)
+    source = opened(
+        {name: [0.1] for name in [*names.split(), error]} | {column: [float(number)]}, preset=preset
+    )
     assert columns(source)[-1] == (column, error)
     assert len(source.bands) == 1 + (preset == "legacy")
     assert_allclose(source.read().magnitude[0, -1], magnitude, atol=1e-4)
 
 
 def test_presets_name_real_filters_and_keep_to_their_own_columns():
-    for name in {band.get("filter") for preset in map(load_preset, PRESETS) for band in preset.band.values()} - {None}:
+    for name in {
+        band.get("filter") for preset in map(load_preset, PRESETS) for band in preset.band.values()
+    } - {None}:
         assert load_filter(name).pivot > 3000
     bands = opened("mag_z jAperMag3 w1mpro", preset=["vista", "allwise"]).reading.bands
     assert [(b.unit, b.filter) for b in bands] == [
@@ -172,10 +238,18 @@ def test_limits_come_only_from_a_preset(preset, value, error, state, sigmas):
     table = {"W1": [value], "W1_err": [error]}
     train = opened(table, preset=preset)
     for catalog in train.read(), opened(table, train).read():
-        assert_allclose([catalog.state[0, 0], catalog.flux[0, 0] / catalog.error[0, 0]], [state, sigmas])
+        assert_allclose(
+            [catalog.state[0, 0], catalog.flux[0, 0] / catalog.error[0, 0]], [state, sigmas]
+        )
 
 
-DUSTY = {"mag_g": [20.0, 20.0], "magerr_g": [0.1, 0.1], "A_g": [0.3, -99], "T_g": [10**-0.12, 0], "EBV": [0.1, NAN]}
+DUSTY = {
+    "mag_g": [20.0, 20.0],
+    "magerr_g": [0.1, 0.1],
+    "A_g": [0.3, -99],
+    "T_g": [10**-0.12, 0],
+    "EBV": [0.1, NAN],
+}
 
 
 @pytest.mark.parametrize("how", ["A_*", "transmission:t_*", "ebv:g=3"])
@@ -186,7 +260,10 @@ def test_extinction_is_corrected_once_and_alike(how):
         assert_allclose(POGSON * catalog.error[0] / catalog.flux[0], 0.1)
     with pytest.raises(InputError, match="--extinction done"):
         opened("mag_g", train)
-    for target in opened(DUSTY, train, extinction="done"), opened({"dered_g": [20.0]} | {"EBV": [0.1]}, train):
+    for target in (
+        opened(DUSTY, train, extinction="done"),
+        opened({"dered_g": [20.0]} | {"EBV": [0.1]}, train),
+    ):
         assert_allclose(target.read().magnitude[0], 20)
     with pytest.raises(InputError, match="already corrected"):
         opened("dered_g A_g T_g EBV", extinction=how)
@@ -219,7 +296,10 @@ def test_faults_name_their_cause(options, cause):
         read_catalog(DUSTY, **options)
 
 
-@given(st.lists(st.tuples(st.integers(0, 4), st.sampled_from([-99.0, 21.0, 25.0, NAN])), min_size=1), st.integers(1, 9))
+@given(
+    st.lists(st.tuples(st.integers(0, 4), st.sampled_from([-99.0, 21.0, 25.0, NAN])), min_size=1),
+    st.integers(1, 9),
+)
 def test_where_agrees_with_a_loop(rows, size):
     table = {"flag": [flag for flag, _ in rows], "mag_i": [magnitude for _, magnitude in rows]}
     source = opened(table, where=["FLAG >= 2", "mag_i<24"])
@@ -237,7 +317,14 @@ def test_where_selects_training_rows_only(tmp_path, caplog):
     assert "left out 100 of 300 rows" in caplog.text
     model.save(tmp_path / "m.pzazz")
     assert model.facts["Training set"].endswith("200 spectra")
-    assert len(pzazz.load(tmp_path / "m.pzazz").predict({name: table[name] for name in ("mag_g", "mag_r")})) == 300
+    assert (
+        len(
+            pzazz.load(tmp_path / "m.pzazz").predict(
+                {name: table[name] for name in ("mag_g", "mag_r")}
+            )
+        )
+        == 300
+    )
 
 
 def test_a_written_config_reads_identically_and_can_be_edited(tmp_path):
@@ -249,7 +336,10 @@ def test_a_written_config_reads_identically_and_can_be_edited(tmp_path):
         "FLUX_IVAR_G": [4.0, 4.0],
         "ebv": [0.1, 0.2],
     }
-    write_table(tmp_path / "t.parquet", table | {"j_m": [15, NAN], "j_msigcom": [NAN, NAN], 'J "é"': [14.0, 14.0]})
+    write_table(
+        tmp_path / "t.parquet",
+        table | {"j_m": [15, NAN], "j_msigcom": [NAN, NAN], 'J "é"': [14.0, 14.0]},
+    )
     options = "--z zs --preset legacy --preset 2mass --where q>0 --extra q".split()  # noqa: SIM905
     config, inspect = tmp_path / "c.toml", ("inspect", tmp_path / "t.parquet")
     first = invoke(*inspect, *options, "--fill", 'j=J "é",offset=-0.03', "--write-config", config)
@@ -269,8 +359,18 @@ def test_a_written_config_reads_identically_and_can_be_edited(tmp_path):
         ("jwst_specz/*.ascii", {"unit": "ujy"}, "jwst", "f435w f814w f444w"),
         ("sdss_dr5_qso/*.gz", {"z": "z"}, "sdss_qso", "u g r i z"),
         ("mlz_sdss_mgs/*.test", {"z": "zs"}, "sdss_mgs", "u g r i z"),
-        ("stripe82x_lowz/*.fits", {"fill": ["J=JUK", "H=HUK", "K=KUK"]}, "s82x", "u g r i z J H K W1 W2"),
-        ("spiders_2rxs/*.csv", {"z": "Z_BEST", "preset": ["allwise", "2mass"]}, "spiders", "u g r i z J H K W1 W2"),
+        (
+            "stripe82x_lowz/*.fits",
+            {"fill": ["J=JUK", "H=HUK", "K=KUK"]},
+            "s82x",
+            "u g r i z J H K W1 W2",
+        ),
+        (
+            "spiders_2rxs/*.csv",
+            {"z": "Z_BEST", "preset": ["allwise", "2mass"]},
+            "spiders",
+            "u g r i z J H K W1 W2",
+        ),
         ("zcosmos_vvds/zcos*.csv", {"z": "zpec"}, "cosmos_xmm", "u g r i z"),
         ("zcosmos_vvds/vvds*.csv", {"z": "ds_spectra.Z"}, "cosmos_xmm", "u g r i z"),
     ],
@@ -309,7 +409,12 @@ def test_published_files_load_with_a_preset(data, path, preset, bands, brightnes
 
 
 def test_published_files_that_would_be_misread(data):
-    for path, cause in [("cosmos2020_first100/*.fits", "too small"), ("jwst_specz/*.ascii", "give their --unit")]:
+    for path, cause in [
+        ("cosmos2020_first100/*.fits", "too small"),
+        ("jwst_specz/*.ascii", "give their --unit"),
+    ]:
         with pytest.raises(InputError, match=cause):
             read_catalog(*(data / "raw").glob(path))
-    assert (read_catalog(data / "raw/sdss_dr5_qso/SDSS_QSO.tab.gz", z="z").state == State.UNOBSERVED).any()
+    assert (
+        read_catalog(data / "raw/sdss_dr5_qso/SDSS_QSO.tab.gz", z="z").state == State.UNOBSERVED
+    ).any()

@@ -48,7 +48,9 @@ def test_chunks_come_back_as_they_went_in(tmp_path, ending):
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_no_rows(tmp_path, ending):
     write_table(tmp_path / f"t{ending}", {name: column[:0] for name, column in AWKWARD.items()})
-    assert {name: len(c) for name, c in read_columns(tmp_path / f"t{ending}").items()} == dict.fromkeys(AWKWARD, 0)
+    assert {
+        name: len(c) for name, c in read_columns(tmp_path / f"t{ending}").items()
+    } == dict.fromkeys(AWKWARD, 0)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -68,8 +70,14 @@ def test_astropy_reads_our_files(tmp_path, ending):
 def test_descriptions(tmp_path):
     about = "A <long> description, " * 5 + "ended"
     for ending in ENDINGS:
-        write_table(tmp_path / f"t{ending}", {"a": np.arange(2), "b": np.ones(2)}, {"b": about, "absent": "x"})
-    assert pq.read_schema(tmp_path / "t.parquet").field("b").metadata[b"description"].decode() == about
+        write_table(
+            tmp_path / f"t{ending}",
+            {"a": np.arange(2), "b": np.ones(2)},
+            {"b": about, "absent": "x"},
+        )
+    assert (
+        pq.read_schema(tmp_path / "t.parquet").field("b").metadata[b"description"].decode() == about
+    )
     with fits.open(tmp_path / "t.fits") as hdus:
         hdus.verify("exception")
         assert hdus[1].header["TCOMM2"] == about
@@ -79,7 +87,11 @@ def test_descriptions(tmp_path):
         assert Table.read(tmp_path / f"t{ending}")["b"].description == about
 
 
-@given(st.lists(st.text("=+-@'\",\nax é", min_size=1).filter(lambda text: text == text.strip()), min_size=1))
+@given(
+    st.lists(
+        st.text("=+-@'\",\nax é", min_size=1).filter(lambda text: text == text.strip()), min_size=1
+    )
+)
 def test_text_stays_text_in_a_spreadsheet(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("csv") / "t.csv"
     write_table(path, {"id": np.array(texts), "=b": np.arange(len(texts))})

@@ -31,12 +31,12 @@ from pzazz.core.compute.device import Device, using_device
 from pzazz.core.grid import Grid
 from pzazz.core.stored import walk
 from pzazz.io.tables.dispatch import write_table
-from pzazz.methods.base import prepared
 from pzazz.methods.crossfit import Folds
 from pzazz.methods.photometry.noise import NoiseModel
-from pzazz.methods.pooling import best_shares
+from pzazz.methods.pooling import fit_mixture_weights
 from pzazz.methods.strategies.calibrate import _warped
 from pzazz.methods.strategies.stack import StackModel
+from pzazz.methods.training_set import with_spectra
 from pzazz.simulation import as_columns
 from pzazz.workflows.nz.reweighting import neighbour_weights
 
@@ -79,7 +79,9 @@ def test_a_network_finds_both_peaks_on_either_device():
 def with_telling_errors(catalog, seed):
     """Half the sources have errors three times as large, and lie 0.3 further."""
     marked = np.random.default_rng(seed).random(len(catalog)) < 0.5
-    return replace(catalog, z=catalog.z + 0.3 * marked, error=catalog.error * (1 + 2 * marked[:, None]))
+    return replace(
+        catalog, z=catalog.z + 0.3 * marked, error=catalog.error * (1 + 2 * marked[:, None])
+    )
 
 
 def test_errors_are_used_only_if_they_help_and_the_targets_are_alike():
@@ -96,7 +98,9 @@ def test_errors_are_used_only_if_they_help_and_the_targets_are_alike():
 
 def test_more_regularisation_is_chosen_when_there_is_nothing_to_learn():
     noise = replace(TRAIN[:400], z=np.random.default_rng(0).uniform(0.5, 1.5, 400))
-    usual, chosen = (Network(length=3, use_errors=False, search=on).fit(noise).recipes[0] for on in (False, True))
+    usual, chosen = (
+        Network(length=3, use_errors=False, search=on).fit(noise).recipes[0] for on in (False, True)
+    )
     assert chosen[0] < usual[0]
     assert chosen[1] > usual[1]
 
@@ -106,7 +110,7 @@ def test_the_best_shares_maximise_the_likelihood(share):
     x = np.where(np.arange(400) < 400 * share, -2, 2) + np.random.default_rng(0).normal(size=400)
     likelihood, trials = norm.pdf(x[:, None], [-2, 2]), np.linspace(0, 1, 1001)
     best = trials[np.log(likelihood @ [trials, 1 - trials]).sum(0).argmax()]
-    assert best_shares(likelihood, np.ones(400))[0] == pytest.approx(best, abs=2e-3)
+    assert fit_mixture_weights(likelihood, np.ones(400))[0] == pytest.approx(best, abs=2e-3)
 
 
 def test_a_stack_shares_by_likelihood_and_drops_the_useless():
@@ -118,11 +122,12 @@ def test_a_stack_shares_by_likelihood_and_drops_the_useless():
 
 def test_out_of_fold_pdfs_know_nothing_of_their_own_redshifts():
     rng = np.random.default_rng(0)
-    noise = prepared(replace(TRAIN[:500], z=rng.uniform(0.5, 1.5, 500)), rng)
+    noise = with_spectra(replace(TRAIN[:500], z=rng.uniform(0.5, 1.5, 500)), rng)
     stack = Calibrate(Stack((Network(steps=600, dropout=0, width=64), TPZ(1, 20, min_leaf=1))))
     crossed = stack.cross_fit(noise, None, Folds.of(noise, rng), rng)
     seen, unseen = (
-        pdfs.density_at(noise.z).mean() for pdfs in (crossed.model().predict(noise), crossed.unseen(np.arange(500)))
+        pdfs.density_at(noise.z).mean()
+        for pdfs in (crossed.model().predict(noise), crossed.out_of_fold_pdfs(np.arange(500)))
     )
     assert unseen < 1.05  # the truth is 1
     assert seen > 1.1 * unseen
@@ -131,20 +136,27 @@ def test_out_of_fold_pdfs_know_nothing_of_their_own_redshifts():
 @given(st.integers(0, 1000))
 def test_warping_equals_interpolating_the_cdf(seed):
     rng = np.random.default_rng(seed)
-    mass, floor = rng.dirichlet(np.full(30, 0.3), 4).astype(np.float32), np.full(30, 1 / 30, np.float32)
+    mass, floor = (
+        rng.dirichlet(np.full(30, 0.3), 4).astype(np.float32),
+        np.full(30, 1 / 30, np.float32),
+    )
     tables = 0.97 * np.linspace(0, 1, 65) ** rng.uniform(0.5, 2, (4, 1))
     cdf = np.cumsum(mass, 1)
     expected = [
-        np.diff(np.interp(row, np.linspace(0, 1, 65), table), prepend=0) for row, table in zip(cdf, tables, strict=True)
+        np.diff(np.interp(row, np.linspace(0, 1, 65), table), prepend=0)
+        for row, table in zip(cdf, tables, strict=True)
     ]
     assert_allclose(_warped(mass, floor, tables, np.arange(4)), np.add(expected, 0.001), atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    "spoilt", [Oracle(), Oracle(bright=0.7, faint=0.7), Oracle(bias=0.012), Oracle(bright=1.4, faint=0.7)]
+    "spoilt",
+    [Oracle(), Oracle(bright=0.7, faint=0.7), Oracle(bias=0.012), Oracle(bright=1.4, faint=0.7)],
 )
 def test_calibration_makes_intervals_honest_at_every_magnitude(spoilt):
-    train, target = (catalog[catalog.magnitude[:, 3] < 22] for catalog in (TRAIN, TARGET))  # selected in i
+    train, target = (
+        catalog[catalog.magnitude[:, 3] < 22] for catalog in (TRAIN, TARGET)
+    )  # selected in i
     pdfs, i = Calibrate(spoilt).fit(train).predict(target), target.magnitude[:, 3]
     assert kstest(pdfs.cdf(target.z), "uniform").statistic < 0.03
     for rows in (i < 20.3, i > 21.6):
@@ -154,10 +166,12 @@ def test_calibration_makes_intervals_honest_at_every_magnitude(spoilt):
 def test_calibration_gives_outliers_a_place_in_the_tails():
     rng = np.random.default_rng(0)
     train, target = (
-        replace(c, z=np.where(rng.random(4000) < 0.04, rng.uniform(0.3, 1.5, 4000), c.z)) for c in (TRAIN, TARGET)
+        replace(c, z=np.where(rng.random(4000) < 0.04, rng.uniform(0.3, 1.5, 4000), c.z))
+        for c in (TRAIN, TARGET)
     )
     before, after = (
-        pzazz.score(pzazz.Outcomes.of(e.fit(train).predict(target), target)) for e in (Oracle(), Calibrate(Oracle()))
+        pzazz.score(pzazz.Outcomes.of(e.fit(train).predict(target), target))
+        for e in (Oracle(), Calibrate(Oracle()))
     )
     assert before["tails"] > 2.5
     assert after["tails"] < 0.6
@@ -172,7 +186,9 @@ def test_the_gomes_correction_removes_a_bias():
 @pytest.mark.parametrize("trend", [0.0, 0.3])
 def test_faintness_means_distance_only_as_far_as_it_did_in_training(trend):
     train = replace(
-        TRAIN, z=np.random.default_rng(0).permutation(TRAIN.z) * np.exp(trend * (TRAIN.magnitude.mean(1) - 21))
+        TRAIN,
+        z=np.random.default_rng(0).permutation(TRAIN.z)
+        * np.exp(trend * (TRAIN.magnitude.mean(1) - 21)),
     )
     sources = Catalog.from_magnitudes(BANDS, [[21] * 4, [24.5] * 4])
     found = Extrapolate(Oracle()).fit(train).predict(sources).estimates
@@ -195,18 +211,25 @@ def test_the_faint_prior_costs_little_where_faint_sources_are_no_further_away():
 
 def test_auto_holds_the_very_networks_of_the_method_network():
     target = relation(500, 3, brightness=22)
-    alone, whole = (pzazz.fit(TRAIN[:600], target, method=m, **SMALL).core for m in ("network", "auto"))
+    alone, whole = (
+        pzazz.fit(TRAIN[:600], target, method=m, **SMALL).core for m in ("network", "auto")
+    )
     stack = next(walk(whole, StackModel))
     assert_allclose(stack.models[0].predict(target).mass, alone.predict(target).mass)
     assert stack.shares[0] >= 0.5
 
 
 def test_calibration_is_weighted_toward_a_target_that_differs():
-    faint, inner = relation(2000, 3, brightness=22), Calibrate(Oracle(faint=0.6), by_magnitude=False)
+    faint, inner = (
+        relation(2000, 3, brightness=22),
+        Calibrate(Oracle(faint=0.6), by_magnitude=False),
+    )
     plain, adapted = inner.fit(TRAIN), Adapt(inner, choosing=1).fit(TRAIN, faint)
     assert covered(adapted.predict(faint), faint.z) > covered(plain.predict(faint), faint.z) + 0.04
     assert "1.0 mag fainter" in adapted.notes()[0]
-    assert Adapt(inner).fit(TRAIN, TARGET).notes() == ["The target's photometry is like the training set's."]
+    assert Adapt(inner).fit(TRAIN, TARGET).notes() == [
+        "The target's photometry is like the training set's."
+    ]
 
 
 @pytest.mark.parametrize(
@@ -231,12 +254,19 @@ def stars(n, seed):
 
 @pytest.mark.parametrize("marked", ["z = 0", "class", "option"])
 def test_stars_in_the_training_file_teach_a_flag(marked):
-    train, kind = Catalog.concatenate([TRAIN[:600], stars(60, 1)]), np.repeat(["GALAXY", "STAR"], [600, 60])
+    train, kind = (
+        Catalog.concatenate([TRAIN[:600], stars(60, 1)]),
+        np.repeat(["GALAXY", "STAR"], [600, 60]),
+    )
     if marked != "z = 0":
         train = replace(
-            train, z=np.where(train.z, train.z, 3.0), columns={"CLASS" if marked == "class" else "kind": kind}
+            train,
+            z=np.where(train.z, train.z, 3.0),
+            columns={"CLASS" if marked == "class" else "kind": kind},
         )
-    model = pzazz.fit(train, method="gpz", basis=4, stars="kind==star" if marked == "option" else None)
+    model = pzazz.fit(
+        train, method="gpz", basis=4, stars="kind==star" if marked == "option" else None
+    )
     found = model.predict(Catalog.concatenate([TARGET[:200], stars(20, 2)])).estimates
     assert (found["flags"] & Flag.STAR > 0).tolist() == [False] * 200 + [True] * 20
     assert model.grid.zmax < 3
@@ -266,14 +296,20 @@ def test_the_default_works_on_few_sources_and_few_or_many_bands(sources, bands):
     z = rng.uniform(0.1, 2, sources + 200)
     magnitude = 20 + z[:, None] * np.linspace(1, -1, bands) + rng.normal(0, 0.05, (len(z), bands))
     magnitude[:, 2:][rng.random((len(z), bands - 2)) < 0.1] = np.nan
-    catalog = Catalog.from_magnitudes([f"b{k}" for k in range(bands)], magnitude, 0.05 + 0 * magnitude, z=z)
+    catalog = Catalog.from_magnitudes(
+        [f"b{k}" for k in range(bands)], magnitude, 0.05 + 0 * magnitude, z=z
+    )
     pdfs = pzazz.fit(catalog[:sources], catalog[sources:]).predict(catalog[sources:])
-    assert np.median(np.abs(pdfs.estimates["z_phot"] - z[sources:])) < (0.06 if sources == 100 else 0.3)
+    assert np.median(np.abs(pdfs.estimates["z_phot"] - z[sources:])) < (
+        0.06 if sources == 100 else 0.3
+    )
     assert covered(pdfs, z[sources:], 95) > 0.8
 
 
 def test_neighbour_weights_equal_a_count_over_all_pairs():
-    spectra, target = (np.random.default_rng(seed).normal(seed, 1, (n, 3)) for seed, n in ((0, 60), (1, 200)))
+    spectra, target = (
+        np.random.default_rng(seed).normal(seed, 1, (n, 3)) for seed, n in ((0, 60), (1, 200))
+    )
     radius = np.sort(np.linalg.norm(spectra[:, None] - spectra, axis=2), 1)[:, 8]
     inside = (np.linalg.norm(spectra[:, None] - target, axis=2) <= radius[:, None]).sum(1)
     assert_allclose(neighbour_weights(spectra, target), inside / 200 / (8 / 60))
@@ -281,7 +317,10 @@ def test_neighbour_weights_equal_a_count_over_all_pairs():
 
 def test_nz_recovers_each_bins_mean_and_counts_the_uncovered(tmp_path):
     def written(name, catalog):
-        write_table(tmp_path / name, as_columns(replace(catalog, columns={"ra": catalog.z, "dec": catalog.z})))
+        write_table(
+            tmp_path / name,
+            as_columns(replace(catalog, columns={"ra": catalog.z, "dec": catalog.z})),
+        )
         return tmp_path / name
 
     chance = 1 / (1 + np.exp(4 * np.subtract(*TRAIN.magnitude[:, 1:3].T)))  # the spectra are blue
@@ -297,4 +336,10 @@ def test_nz_recovers_each_bins_mean_and_counts_the_uncovered(tmp_path):
         assert curves[f"{kind}_2"] @ (curves["z_high"] - curves["z_low"]) == pytest.approx(1)
     assert bins["uncovered_fraction"].max() < 0.2
     pzazz_cli("nz", train, written("deep.parquet", relation(2000, 3, brightness=24)), *options)
-    assert min(row["uncovered_fraction"] for row in json.loads((tmp_path / "nz.json").read_text())["bins"]) > 0.6
+    assert (
+        min(
+            row["uncovered_fraction"]
+            for row in json.loads((tmp_path / "nz.json").read_text())["bins"]
+        )
+        > 0.6
+    )

@@ -18,7 +18,12 @@ from pzazz.methods.photometry.features import Features
 from pzazz.methods.photometry.mixture import GaussianMixture
 
 TRAIN, TARGET = relation(3000, 1), relation(2000, 2)
-SETTINGS = {"auto": {"search": False}, "network": {"search": False}, "tpz": {"realizations": 3}, "gpz": {}}
+SETTINGS = {
+    "auto": {"search": False},
+    "network": {"search": False},
+    "tpz": {"realizations": 3},
+    "gpz": {},
+}
 
 
 def with_noise(catalog, band, sigma):
@@ -53,7 +58,9 @@ def test_only_noise_beyond_the_training_sets_is_excess():
     train = relation(3000, 1, error=0.1)
     excess = ExcessNoise.fit(Features().fit(train), train)
     assert np.mean(excess(relation(500, 2, error=0.1)) > 0) < 0.02
-    assert np.median(excess(relation(500, 2, error=0.3))) == pytest.approx(np.sqrt(0.3**2 - 0.1**2), rel=0.05)
+    assert np.median(excess(relation(500, 2, error=0.3))) == pytest.approx(
+        np.sqrt(0.3**2 - 0.1**2), rel=0.05
+    )
 
 
 @given(st.integers(0, 10**6))
@@ -65,7 +72,9 @@ def test_a_noisy_point_is_conditioned_as_by_adding_covariances(seed):
     x[rng.integers(4)] = np.nan
     seen = np.isfinite(x)
     log_joint, means, variances = [], [], []
-    for weight, mean, covariance in zip(mixture.weights, mixture.means, mixture.covariances, strict=True):
+    for weight, mean, covariance in zip(
+        mixture.weights, mixture.means, mixture.covariances, strict=True
+    ):
         observed = (covariance + np.diag(noise**2))[np.ix_(seen, seen)]
         gain = covariance[:, seen] @ np.linalg.inv(observed)
         log_joint.append(np.log(weight) + multivariate_normal(mean[seen], observed).logpdf(x[seen]))
@@ -73,6 +82,10 @@ def test_a_noisy_point_is_conditioned_as_by_adding_covariances(seed):
         variances.append(np.diag(covariance - gain @ covariance[seen]))
     member, means = softmax(log_joint), np.array(means)
     found_mean, found_variance = mixture.moments(x[None], noise[None])
-    assert mixture.log_density(x[None], noise[None])[0] == pytest.approx(np.logaddexp.reduce(log_joint))
+    assert mixture.log_density(x[None], noise[None])[0] == pytest.approx(
+        np.logaddexp.reduce(log_joint)
+    )
     assert_allclose(found_mean[0], member @ means, atol=1e-8)
-    assert_allclose(found_variance[0], member @ (variances + means**2) - (member @ means) ** 2, atol=1e-8)
+    assert_allclose(
+        found_variance[0], member @ (variances + means**2) - (member @ means) ** 2, atol=1e-8
+    )

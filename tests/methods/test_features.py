@@ -21,7 +21,9 @@ def test_magnitudes_log_fluxes_and_asinh_magnitudes():
     asinh = Features().fit(TRAIN)
     b = asinh.depth / 3631e6  # in maggies, as Lupton et al. write it
     assert_allclose(
-        asinh(TRAIN), -2.5 / np.log(10) * (np.arcsinh(TRAIN.flux / 3631e6 / (2 * b)) + np.log(b)), atol=1e-3
+        asinh(TRAIN),
+        -2.5 / np.log(10) * (np.arcsinh(TRAIN.flux / 3631e6 / (2 * b)) + np.log(b)),
+        atol=1e-3,
     )
 
 
@@ -37,7 +39,9 @@ def test_colors(colors, names):
     )
     assert features.names == tuple(names.split())
     assert_allclose(
-        features(catalog).T, [magnitude[name[0]] - magnitude[name[2]] for name in names.split()], atol=1e-12
+        features(catalog).T,
+        [magnitude[name[0]] - magnitude[name[2]] for name in names.split()],
+        atol=1e-12,
     )
 
 
@@ -50,7 +54,13 @@ def test_log_errors_and_extra_columns():
     columns = {"size": np.linspace(1, 2, 300), "kind": np.resize(["point", "disc", ""], 300)}
     train = replace(TRAIN, columns=columns, extras=("size", "kind"))
     features = Magnitudes(magnitudes=["r"], errors=True).fit(train)
-    assert features.names == ("r", *(f"ln_error_{band}" for band in BANDS), "size", "kind=disc", "kind=point")
+    assert features.names == (
+        "r",
+        *(f"ln_error_{band}" for band in BANDS),
+        "size",
+        "kind=disc",
+        "kind=point",
+    )
     assert_allclose(features(train)[:, 1:5], np.log(0.02))
     assert_array_equal(features(train)[:3, 6:], [[0, 1], [1, 0], [np.nan, np.nan]])
 
@@ -63,17 +73,24 @@ def test_what_is_learnt_is_not_recomputed():
 @pytest.mark.parametrize("features", [Features(), Magnitudes(), LogFluxes()])
 def test_an_unobserved_band_is_missing_and_an_upper_limit_is_a_bound(features):
     states = [[State.MEASURED, State.UNDETECTED, State.UPPER_LIMIT, State.UNOBSERVED]]
-    source = Catalog.from_fluxes(BANDS, [[-3, np.nan, 2, np.nan]], [[0.1, np.nan, 1, np.nan]], state=states)
+    source = Catalog.from_fluxes(
+        BANDS, [[-3, np.nan, 2, np.nan]], [[0.1, np.nan, 1, np.nan]], state=states
+    )
     fitted = features.fit(TRAIN)
     assert np.isnan(fitted(source)).tolist() == [[False, False, True, True]]
-    bright, half, faint = (fitted(Catalog.from_fluxes(BANDS, [[flux] * 4])) for flux in (50, 1, 0.2))
+    bright, half, faint = (
+        fitted(Catalog.from_fluxes(BANDS, [[flux] * 4])) for flux in (50, 1, 0.2)
+    )
     assert_allclose(fitted.bounded(bright, source), np.where([0, 0, 1, 0], half, bright))
     assert_allclose(fitted.bounded(faint, source), faint)
 
 
 def test_negative_fluxes_are_redrawn_from_the_positive_tail_keyed_to_the_source():
     flux = np.column_stack([np.full(2000, -1.0), np.random.default_rng(0).uniform(1, 9, (2000, 3))])
-    catalog, features = Catalog.from_fluxes(BANDS, flux, np.full((2000, 4), 2.0)), LogFluxes().fit(TRAIN)
+    catalog, features = (
+        Catalog.from_fluxes(BANDS, flux, np.full((2000, 4), 2.0)),
+        LogFluxes().fit(TRAIN),
+    )
     redrawn = np.exp(features(catalog)[:, 0])
     assert kstest(redrawn, truncnorm(0.5, np.inf, loc=-1, scale=2).cdf).pvalue > 0.01
     assert_array_equal(features(catalog[::-1])[::-1], features(catalog))
@@ -97,7 +114,9 @@ def test_known_spectra_agree_with_comparing_every_pair(seed):
     rng = np.random.default_rng(seed)
 
     def crowded():
-        magnitude = np.where(rng.random((60, 4)) < [0, 0.3, 0.3, 0.3], np.nan, rng.uniform(20, 20.04, (60, 4)))
+        magnitude = np.where(
+            rng.random((60, 4)) < [0, 0.3, 0.3, 0.3], np.nan, rng.uniform(20, 20.04, (60, 4))
+        )
         return Catalog.from_magnitudes(
             BANDS, magnitude, z=rng.choice([0.1, 0.2, 0.3], 60), id=rng.integers(99, size=60)
         )
@@ -106,4 +125,6 @@ def test_known_spectra_agree_with_comparing_every_pair(seed):
     apart = np.abs(target.magnitude[:, None] - train.magnitude)
     enough = np.isfinite(apart).sum(2) >= np.minimum(target.measured.sum(1), 3)[:, None]
     same = (target.id[:, None] == train.id) | (enough & ~(apart > 0.0101).any(2))
-    assert_array_equal(KnownSpectra(train).holds(target), (same & (target.z[:, None] == train.z)).any(1))
+    assert_array_equal(
+        KnownSpectra(train).holds(target), (same & (target.z[:, None] == train.z)).any(1)
+    )

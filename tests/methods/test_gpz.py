@@ -38,10 +38,18 @@ def test_evidence_equals_a_dense_gaussian_process(form, joint):
     sample, theta, (x,), y = problem(form, joint=joint)
     roots = np.broadcast_to(sample.basis.roots(theta.roots), (4, 3, 3))
     phi = np.array(
-        [[np.exp(-np.sum((g @ (row - p)) ** 2) / 2) for g, p in zip(roots, theta.centers, strict=True)] for row in x]
+        [
+            [
+                np.exp(-np.sum((g @ (row - p)) ** 2) / 2)
+                for g, p in zip(roots, theta.centers, strict=True)
+            ]
+            for row in x
+        ]
     )
     psi = np.column_stack([phi, np.ones(30), x]) if joint else phi
-    covariance = psi / np.exp(theta.log_alpha) @ psi.T + np.diag(np.exp(theta.log_noise + phi @ theta.noise_weights))
+    covariance = psi / np.exp(theta.log_alpha) @ psi.T + np.diag(
+        np.exp(theta.log_noise + phi @ theta.noise_weights)
+    )
     prior = norm(scale=np.exp(-theta.log_tau / 2)).logpdf(theta.noise_weights).sum()
     assert -30 * Evidence(sample, jitter=0)(theta).loss == pytest.approx(
         multivariate_normal(cov=covariance).logpdf(y) + prior
@@ -54,7 +62,10 @@ def test_gradient_equals_finite_differences(form, nodes, jitter):
     sample, theta, _, _ = problem(form, nodes=nodes, weighted=True)
     evidence, flat = Evidence(sample, jitter=jitter), theta.flat()
     steps = 1e-6 * np.eye(len(flat))
-    slopes = [(evidence(theta.like(flat + h)).loss - evidence(theta.like(flat - h)).loss) / 2e-6 for h in steps]
+    slopes = [
+        (evidence(theta.like(flat + h)).loss - evidence(theta.like(flat - h)).loss) / 2e-6
+        for h in steps
+    ]
     assert_allclose(evidence(theta).gradient, slopes, atol=1e-7)
 
 
@@ -113,7 +124,9 @@ def test_more_basis_functions_than_distinct_sources_still_factorise():
 def test_every_form_learns_the_relation(form):
     target = relation(500, 2)
     pdfs = GPz(covariance=form, basis=10).fit(relation(800, 1)).predict(target)
-    assert np.std(pdfs.estimates["gpz_mean"] - target.z) < 0.056  # a plane leaves 0.052, and no fit 0.16
+    assert (
+        np.std(pdfs.estimates["gpz_mean"] - target.z) < 0.056
+    )  # a plane leaves 0.052, and no fit 0.16
 
 
 @pytest.mark.parametrize("heteroscedastic", [True, False])
@@ -143,38 +156,62 @@ def gaussian_expectation(constant, linear, precision, mean, covariance):
     """E exp(constant + linear.x - x' precision x / 2) for Gaussian x, in closed form."""
     pull, widening = linear - precision @ mean, np.eye(len(mean)) + covariance @ precision
     at_mean = constant + linear @ mean - mean @ precision @ mean / 2
-    return np.exp(at_mean + pull @ np.linalg.solve(widening, covariance @ pull) / 2) / np.sqrt(np.linalg.det(widening))
+    return np.exp(at_mean + pull @ np.linalg.solve(widening, covariance @ pull) / 2) / np.sqrt(
+        np.linalg.det(widening)
+    )
 
 
 def exact_moments(model, values, sigma):
     """The m^2 d^3 formulas for e = E phi and C = E phi phi', summed over the mixture's components."""
     inputs, m, d = model.inputs, len(model.noise_weights), model.inputs.whitening.shape[1]
-    constant, linear, precision = model.coefficients[0], model.coefficients[1 : d + 1].T, np.zeros((m, d, d))
+    constant, linear, precision = (
+        model.coefficients[0],
+        model.coefficients[1 : d + 1].T,
+        np.zeros((m, d, d)),
+    )
     precision[(slice(None), *np.triu_indices(d))] = -model.coefficients[d + 1 :].T
     precision += precision.transpose(0, 2, 1)
     seen = np.isfinite(values)
     e, second = np.zeros(m), np.zeros((m, m))
     prior = inputs.prior
-    for share, mu, s in zip(prior.memberships(values[None])[0], prior.means, prior.covariances, strict=True):
+    for share, mu, s in zip(
+        prior.memberships(values[None])[0], prior.means, prior.covariances, strict=True
+    ):
         regression = s[:, seen] @ np.linalg.inv(s[np.ix_(seen, seen)])
         mean = mu + regression @ (values - mu)[seen]
         covariance = s - regression @ s[seen] + regression * sigma[seen] ** 2 @ regression.T
-        x = (mean - inputs.center) @ inputs.whitening, inputs.whitening.T @ covariance @ inputs.whitening
+        x = (
+            (mean - inputs.center) @ inputs.whitening,
+            inputs.whitening.T @ covariance @ inputs.whitening,
+        )
         for i in range(m):
             e[i] += share * gaussian_expectation(constant[i], linear[i], precision[i], *x)
             for j in range(m):
-                product = constant[i] + constant[j], linear[i] + linear[j], precision[i] + precision[j]
+                product = (
+                    constant[i] + constant[j],
+                    linear[i] + linear[j],
+                    precision[i] + precision[j],
+                )
                 second[i, j] += share * gaussian_expectation(*product, *x)
     w, v, root = model.weights[:m], model.noise_weights, model.weight_root[:m]
     noise = np.exp(model.log_noise + e @ v) * (1 + (v @ second @ v - (e @ v) ** 2) / 2)
-    return e @ w + model.weights[m], np.sum(root @ root.T * second), noise, w @ second @ w - (e @ w) ** 2
+    return (
+        e @ w + model.weights[m],
+        np.sum(root @ root.T * second),
+        noise,
+        w @ second @ w - (e @ w) ** 2,
+    )
 
 
 @pytest.mark.parametrize("gaps", [0, 1])
 def test_the_quadrature_agrees_with_the_exact_moments(gaps):
-    model = GPz(basis=8, joint=False, input_noise=True, features=Magnitudes()).fit(relation(800, 1, error=0.1))
+    model = GPz(basis=8, joint=False, input_noise=True, features=Magnitudes()).fit(
+        relation(800, 1, error=0.1)
+    )
     target = relation(25, 2, error=0.1, gaps=gaps)
-    exact = np.array([exact_moments(model, *row) for row in zip(*model.inputs.read(target)[:2], strict=True)]).T
+    exact = np.array(
+        [exact_moments(model, *row) for row in zip(*model.inputs.read(target)[:2], strict=True)]
+    ).T
     found = model.moments(target)
     sigma = np.sqrt(exact[1:].sum(0))
     assert np.max(np.abs(found[0] - exact[0]) / sigma) < (0.1 if gaps else 0.01)
@@ -192,13 +229,19 @@ def test_a_noisier_target_stays_calibrated():
 def test_the_variance_is_the_sum_of_its_parts_and_the_mean_is_not_cut_at_zero():
     train = relation(600, 1)
     train = replace(train, z=np.maximum(train.z - 0.6, 1e-3))
-    blue = Catalog.from_magnitudes(train.bands, [[17.5, 19.3, 21, 21], [21, 21, 21, 21], [np.nan, 21, 21, 21]])
+    blue = Catalog.from_magnitudes(
+        train.bands, [[17.5, 19.3, 21, 21], [21, 21, 21, 21], [np.nan, 21, 21, 21]]
+    )
     found = GPz(basis=1, features=Features(errors=True)).fit(train).predict(blue).estimates
-    assert_allclose(found["gpz_sigma"] ** 2, found["var_density"] + found["var_noise"] + found["var_input"])
+    assert_allclose(
+        found["gpz_sigma"] ** 2, found["var_density"] + found["var_noise"] + found["var_input"]
+    )
     assert found["gpz_mean"][0] < 0 < found["z_lo95"][0]
     assert found["var_input"][2] > 10 * found["var_input"][1]
 
 
 def test_five_hundred_basis_functions_on_real_fluxes(data):
     model = pzazz.fit(data / "suite/jwst/train.parquet", method="gpz", basis=500, iterations=12)
-    assert np.isfinite(model.predict(pzazz.read_catalog(data / "suite/jwst/test.parquet")[:100]).mass).all()
+    assert np.isfinite(
+        model.predict(pzazz.read_catalog(data / "suite/jwst/test.parquet")[:100]).mass
+    ).all()

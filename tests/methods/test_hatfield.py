@@ -52,7 +52,10 @@ def weights(ratio, train, target):
 
 def test_the_density_ratio_is_the_true_one_with_or_without_gaps():
     i = BRIGHT.magnitude[:, 3]
-    true, found = norm(21.6, 0.7).pdf(i) / norm(21, 0.7).pdf(i), weights(replace(RATIO, floor=0.001), BRIGHT, FAINT)
+    true, found = (
+        norm(21.6, 0.7).pdf(i) / norm(21, 0.7).pdf(i),
+        weights(replace(RATIO, floor=0.001), BRIGHT, FAINT),
+    )
     for rows in (BRIGHT.observed[:, 0], ~BRIGHT.observed[:, 0]):
         assert np.median(np.abs(np.log(found / true)[rows])) < 0.12
 
@@ -60,8 +63,14 @@ def test_the_density_ratio_is_the_true_one_with_or_without_gaps():
 def test_the_ratio_is_capped_floored_and_free_of_units():
     far = relation(3000, 2, brightness=22.5)
     assert weights(replace(RATIO, cap=5), BRIGHT, far).max() == pytest.approx(5)
-    assert weights(replace(RATIO, floor=0.5), BRIGHT, FAINT).std() < 0.7 * weights(RATIO, BRIGHT, FAINT).std()
-    scaled = [replace(c, flux=c.flux * [1, 10, 100, 7], error=c.error * [1, 10, 100, 7]) for c in (BRIGHT, FAINT)]
+    assert (
+        weights(replace(RATIO, floor=0.5), BRIGHT, FAINT).std()
+        < 0.7 * weights(RATIO, BRIGHT, FAINT).std()
+    )
+    scaled = [
+        replace(c, flux=c.flux * [1, 10, 100, 7], error=c.error * [1, 10, 100, 7])
+        for c in (BRIGHT, FAINT)
+    ]
     assert_allclose(weights(RATIO, *scaled), weights(RATIO, BRIGHT, FAINT), rtol=1e-3)
 
 
@@ -114,13 +123,23 @@ def test_pooling_keeps_the_mean_the_variance_and_the_label():
     grid = Grid.reaching(3)
 
     def gaussian(mean, density):
-        parts = {"var_density": np.array([density]), "var_noise": np.array([0.01]), "var_input": np.zeros(1)}
+        parts = {
+            "var_density": np.array([density]),
+            "var_noise": np.array([0.01]),
+            "var_input": np.zeros(1),
+        }
         sigma = np.sqrt(sum(parts.values()))
         return PDFs.unflagged(
-            grid, binned(grid.edges, np.array([mean]), sigma), gpz_mean=np.array([mean]), gpz_sigma=sigma, **parts
+            grid,
+            binned(grid.edges, np.array([mean]), sigma),
+            gpz_mean=np.array([mean]),
+            gpz_sigma=sigma,
+            **parts,
         )
 
-    found = pooled([(slice(None), gaussian(1.0, 0.01), 0.75), (slice(None), gaussian(1.1, 0.0), 0.25)], 1).estimates
+    found = pooled(
+        [(slice(None), gaussian(1.0, 0.01), 0.75), (slice(None), gaussian(1.1, 0.0), 0.25)], 1
+    ).estimates
     assert found["gpz_mean"] == pytest.approx(found["z_mean"], abs=1e-4)
     assert found["gpz_sigma"] == pytest.approx(found["z_std"], abs=1e-4)
     assert found["extrapolative"][0]
@@ -148,7 +167,8 @@ def test_soft_regions_average_by_membership():
     between = relation(20, 9)
     shares = model.partition.memberships(between)
     expected = sum(
-        share[:, None] * inner.predict(between).mass for share, inner in zip(shares.T, model.models, strict=True)
+        share[:, None] * inner.predict(between).mass
+        for share, inner in zip(shares.T, model.models, strict=True)
     )
     assert (shares.min(1) > 0.1).any()
     assert_allclose(model.predict(between).mass, expected, atol=1e-6)
@@ -156,19 +176,29 @@ def test_soft_regions_average_by_membership():
 
 def test_log_z_has_the_log_normals_moments_and_no_huge_redshifts():
     train, rng = relation(2000, 1), np.random.default_rng(0)
-    model = LogZ(GPz(basis=3)).fit(replace(train, z=np.exp(4 * (train.z - 1.3) + rng.normal(0, 0.3, 2000))))
-    found = model.predict(Catalog.from_magnitudes(BANDS, [[21, 21, 21, 21], [31, 21, 11, 11]])).estimates
+    model = LogZ(GPz(basis=3)).fit(
+        replace(train, z=np.exp(4 * (train.z - 1.3) + rng.normal(0, 0.3, 2000)))
+    )
+    found = model.predict(
+        Catalog.from_magnitudes(BANDS, [[21, 21, 21, 21], [31, 21, 11, 11]])
+    ).estimates
     variance = 0.3**2 + 0.2**2
     assert found["gpz_mean"][0] == pytest.approx(np.exp(-1.6 + variance / 2), rel=0.04)
-    assert found["gpz_sigma"][0] == pytest.approx(found["gpz_mean"][0] * np.sqrt(np.expm1(variance)), rel=0.08)
+    assert found["gpz_sigma"][0] == pytest.approx(
+        found["gpz_mean"][0] * np.sqrt(np.expm1(variance)), rel=0.08
+    )
     assert found["gpz_mean"][0] == pytest.approx(found["z_mean"][0], rel=2e-3)
     assert max(found["gpz_mean"][1], found["z_phot"][1]) <= model.grid.zmax
 
 
 def test_the_papers_method_is_one_expression_for_any_estimator():
     for inner in (GPz(basis=4), TPZ(1, 5)):
-        everything = WeightedValidation(Split(Resample(inner, draws=2), by=MixtureRegions(2)), RATIO)
-        found = pzazz.fit(BRIGHT[:600], FAINT[:300], method=everything).predict(FAINT[:300]).estimates
+        everything = WeightedValidation(
+            Split(Resample(inner, draws=2), by=MixtureRegions(2)), RATIO
+        )
+        found = (
+            pzazz.fit(BRIGHT[:600], FAINT[:300], method=everything).predict(FAINT[:300]).estimates
+        )
         assert np.std(found["z_phot"] - FAINT.z[:300]) < 0.1
         assert ("extrapolative" in found) == isinstance(inner, GPz)
 
@@ -197,13 +227,29 @@ def files(tmp_path_factory):
 
 def test_compare_scores_variants_on_the_same_rows(files, tmp_path):
     methods = "gpz:bands=r+i,gpz,tpz:rows=40,gpz:subset=z_spec<0.8"
-    pzazz_cli("compare", *files, "--methods", methods, "--set", "trees=2", "--set", "basis=4", "--best", "-o", tmp_path)
+    pzazz_cli(
+        "compare",
+        *files,
+        "--methods",
+        methods,
+        "--set",
+        "trees=2",
+        "--set",
+        "basis=4",
+        "--best",
+        "-o",
+        tmp_path,
+    )
     table = pd.read_csv(tmp_path / "comparison.csv", index_col="method")
     assert table["n"].tolist() == [400] * 4 + [280] * 4
     assert table["nmad"][:4].idxmin() == "gpz"
     assert table.loc["gpz:subset=z_spec<0.8", "bias"] < -0.01
     assert (table["nmad_low"] < table["nmad"]).all()
-    direct = pzazz.score(pzazz.evaluate(pzazz.fit(files[0], method="gpz", basis=4).predict(files[1]).table(), files[1]))
+    direct = pzazz.score(
+        pzazz.evaluate(
+            pzazz.fit(files[0], method="gpz", basis=4).predict(files[1]).table(), files[1]
+        )
+    )
     assert table.loc["gpz", "nmad"] == pytest.approx(direct["nmad"])
     found = json.loads((tmp_path / "comparison.json").read_text())
     ours, blind = found["curves"]["gpz"], found["curves"]["gpz:bands=r+i"]
@@ -229,4 +275,6 @@ def test_compare_cross_validates_without_a_test_file():
     ],
 )
 def test_compare_refuses_mistakes(files, tmp_path, options, message):
-    assert message in pzazz_cli("compare", *files, *options.split(), "-o", tmp_path, status=2).stderr
+    assert (
+        message in pzazz_cli("compare", *files, *options.split(), "-o", tmp_path, status=2).stderr
+    )

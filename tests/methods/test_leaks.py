@@ -14,11 +14,12 @@ import pzazz
 from pzazz import TPZ, AvailableBands, Column, GPz, PDFs, Split, State
 from pzazz.core.grid import Grid
 from pzazz.core.stored import Array
-from pzazz.methods.base import Estimator, Model, prepared
+from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFitted, Folds, cross_fit
 from pzazz.methods.strategies.contours import ColorContours
 from pzazz.methods.strategies.rules import MixtureRegions
 from pzazz.methods.strategies.split import SplitFit
+from pzazz.methods.training_set import with_spectra
 
 FOREST = TPZ(realizations=1, trees=20, min_leaf=1, importance=False)
 
@@ -73,7 +74,7 @@ def test_a_split_out_of_fold_equals_fitting_it_without_each_fold(rules):
     # Undetected in all of its band set, so of a group that cannot learn from it.
     train.state[7], train.flux[7, 1:] = State.UNDETECTED, np.nan
     train.state[7, 0], train.flux[7, 0] = State.MEASURED, 10.0
-    train = prepared(train, rng)
+    train = with_spectra(train, rng)
     folds = Folds.of(train, rng)
     crossed = Split(ColorContours(CrossedNearest()), rules).cross_fit(train, None, folds, rng)
     assert isinstance(crossed, SplitFit)
@@ -91,7 +92,7 @@ def test_a_split_out_of_fold_equals_fitting_it_without_each_fold(rules):
 
     rows = rng.permutation(500)
     expected = folds.each(rows, lambda k, own: without(crossed.model(), k).predict(train[own]))
-    found = cloudpickle.loads(cloudpickle.dumps(crossed)).unseen(rows)  # as from a worker
+    found = cloudpickle.loads(cloudpickle.dumps(crossed)).out_of_fold_pdfs(rows)  # as from a worker
     assert_allclose(found.mass, expected.mass, atol=1e-6)
     assert_array_equal(found.flags, expected.flags)
     for name in ("group", "in_all_planes"):
@@ -163,13 +164,13 @@ def test_threads_that_ask_together_share_one_fit_for_each_fold(monkeypatch):
 
     monkeypatch.setattr(Nearest, "_fit", slow)
     rng = np.random.default_rng(0)
-    train = prepared(noise(100), rng)
+    train = with_spectra(noise(100), rng)
     crossed = cross_fit(Nearest(), train, None, Folds.of(train, rng), rng)
     together = Barrier(2)
 
     def ask():
         together.wait()
-        crossed.unseen(np.arange(100))
+        crossed.out_of_fold_pdfs(np.arange(100))
 
     threads = [Thread(target=ask) for _ in range(2)]
     for thread in threads:

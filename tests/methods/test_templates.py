@@ -10,7 +10,18 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pzazz
-from pzazz import TPZ, Catalog, Combine, Extrapolate, Flag, GPz, Hierarchical, InputError, State, Templates
+from pzazz import (
+    TPZ,
+    Catalog,
+    Combine,
+    Extrapolate,
+    Flag,
+    GPz,
+    Hierarchical,
+    InputError,
+    State,
+    Templates,
+)
 from pzazz.core.compute.device import Device, using_device
 from pzazz.io.tables.dispatch import read_columns, write_table
 from pzazz.methods.photometry.zero_points import corrected
@@ -69,7 +80,8 @@ def test_either_device_gives_the_same_fit():
 
 
 @pytest.mark.parametrize(
-    ("name", "z", "magnitude"), [("El", 0.7, 22), ("Scd", 1.1, 23), ("SB2", 4.0, 25), ("QSO", 2.8, 21)]
+    ("name", "z", "magnitude"),
+    [("El", 0.7, 22), ("Scd", 1.1, 23), ("SB2", 4.0, 25), ("QSO", 2.8, 21)],
 )
 def test_a_template_is_found_at_its_redshift_without_training(name, z, magnitude):
     found = untrained().predict(exact(name, z, magnitude)).table()[0]
@@ -84,7 +96,9 @@ def test_a_limit_constrains_and_a_missing_band_does_not():
     blue = np.arange(10) < 2
     limited = replace(dropout, state=np.where(blue, State.UPPER_LIMIT, dropout.state))
     limited.flux[0, :2], limited.error[0, :2] = [0.01, 0.06], 0.005
-    far, unknown = (1 - untrained().predict(source).cdf([3.0])[0] for source in (limited, dropout.hiding(blue)))
+    far, unknown = (
+        1 - untrained().predict(source).cdf([3.0])[0] for source in (limited, dropout.hiding(blue))
+    )
     assert far > unknown + 0.4
 
 
@@ -98,7 +112,9 @@ def test_the_prior_is_a_probability_that_moves_out_with_faintness():
 def test_spectra_teach_the_zero_points_and_the_prior():
     train, target = (corrected(catalog, {"r": 0.2}, np.ones(len(catalog))) for catalog in survey())
     model = Templates().fit(train)
-    assert model.photometry.offsets[2] - trained().photometry.offsets[2] == pytest.approx(-0.2, abs=0.03)
+    assert model.photometry.offsets[2] - trained().photometry.offsets[2] == pytest.approx(
+        -0.2, abs=0.03
+    )
     assert scores(model, target)["nll"] < scores(untrained(), target)["nll"] - 0.3
     assert covered(model.predict(target), target.z) == pytest.approx(0.68, abs=0.1)
     near = Templates().fit(survey()[0][survey()[0].z < 0.4]).prior
@@ -108,11 +124,15 @@ def test_spectra_teach_the_zero_points_and_the_prior():
 def test_bent_templates_carry_a_feature_to_redshifts_without_spectra():
     def bumped(catalog):
         rest = untrained().photometry.pivots / (1 + catalog.z[:, None])
-        return replace(catalog, flux=catalog.flux * (1 + 0.5 * np.exp(-0.5 * (np.log(rest / 5000) / 0.1) ** 2)))
+        return replace(
+            catalog, flux=catalog.flux * (1 + 0.5 * np.exp(-0.5 * (np.log(rest / 5000) / 0.1) ** 2))
+        )
 
     train, target = map(bumped, survey())
     train, target = train[train.z < 0.7], target[(target.z > 0.8) & (target.z < 1.5)]
-    bent, rigid = (scores(Templates(learn_shapes=on).fit(train), target)["nmad"] for on in (True, False))
+    bent, rigid = (
+        scores(Templates(learn_shapes=on).fit(train), target)["nmad"] for on in (True, False)
+    )
     assert bent < 0.8 * rigid
 
 
@@ -120,7 +140,9 @@ def test_bent_templates_carry_a_feature_to_redshifts_without_spectra():
 def test_combined_takes_each_pdf_whole_from_one_part(coverage):
     train, target = survey()
     model = Combine(GPz(basis=10), Templates(), coverage).fit(train)
-    found, learnt, fitted = (part.predict(target) for part in (model, model.learnt, model.templates))
+    found, learnt, fitted = (
+        part.predict(target) for part in (model, model.learnt, model.templates)
+    )
     handed, label = found.estimates["from_templates"], learnt.estimates["extrapolative"]
     assert_array_equal(found.mass, np.where(handed[:, None], fitted.mass, learnt.mass))
     assert handed[label].all()
@@ -135,17 +157,29 @@ def test_the_hierarchy_is_the_published_formula():
         rng.dirichlet(np.ones(20)),
         rng.dirichlet(np.full(20, 0.3), (2, 5)),
     )
-    terms = [np.prod((f * fallback + (1 - f) * masses) / widths, 0) ** (1 / 1.5) for f in np.linspace(0.05, 0.15, 201)]
+    terms = [
+        np.prod((f * fallback + (1 - f) * masses) / widths, 0) ** (1 / 1.5)
+        for f in np.linspace(0.05, 0.15, 201)
+    ]
     expected = np.sum(terms, 0) * widths
     hierarchy = Hierarchy(fallback, beta=1.5, useless=0.1)
-    assert_allclose(hierarchy(list(masses), widths), expected / expected.sum(1, keepdims=True), atol=1e-3)
-    assert_allclose(hierarchy([masses[0], masses[1] * np.nan], widths), hierarchy([masses[0]], widths), atol=1e-6)
+    assert_allclose(
+        hierarchy(list(masses), widths), expected / expected.sum(1, keepdims=True), atol=1e-3
+    )
+    assert_allclose(
+        hierarchy([masses[0], masses[1] * np.nan], widths),
+        hierarchy([masses[0]], widths),
+        atol=1e-6,
+    )
 
 
 def test_tuning_tells_independent_estimates_from_copies():
     rng, z = np.random.default_rng(0), np.arange(200.0)
     true = rng.integers(40, 160, 1500)
-    first, second = (np.exp(-0.5 * ((z - (true + rng.normal(0, 5, 1500))[:, None]) / 5) ** 2) / 12.533 for _ in "ab")
+    first, second = (
+        np.exp(-0.5 * ((z - (true + rng.normal(0, 5, 1500))[:, None]) / 5) ** 2) / 12.533
+        for _ in "ab"
+    )
     betas = [
         Hierarchy.tuned([first, other], np.ones(200), true, np.ones(1500), np.full(200, 0.005)).beta
         for other in (second, first)
@@ -156,10 +190,14 @@ def test_tuning_tells_independent_estimates_from_copies():
 def test_templates_help_a_learner_beyond_its_spectra():
     train, target = survey()
     train, forest = train[train.z < 1], TPZ(1, 20, importance=False)
-    with_filters, without = (Extrapolate(forest, use_templates=on).fit(train) for on in (True, False))
+    with_filters, without = (
+        Extrapolate(forest, use_templates=on).fit(train) for on in (True, False)
+    )
     alone = scores(without, target)
     assert scores(with_filters, target)["nll"] < alone["nll"] - 0.15
-    assert scores(Hierarchical((Templates(), forest)).fit(train), target)["nll"] < alone["nll"] - 0.15
+    assert (
+        scores(Hierarchical((Templates(), forest)).fit(train), target)["nll"] < alone["nll"] - 0.15
+    )
     share, i = with_filters.predict(target).estimates["p_templates"], target.magnitude[:, 3]
     assert share[i > 24.5].mean() > max(0.6, share[i < 22].mean())
 
@@ -167,18 +205,29 @@ def test_templates_help_a_learner_beyond_its_spectra():
 def test_it_runs_from_the_command_line_with_no_training_file(tmp_path):
     target = survey()[1][:200]
     write_table(tmp_path / "with.fits", as_columns(target))
-    write_table(tmp_path / "bare.fits", {k: v for k, v in as_columns(target).items() if k != "z_spec"})
-    options = ["--method", "templates", *(f"--filter={band}={curve}" for band, curve in FILTERS.items())]
+    write_table(
+        tmp_path / "bare.fits", {k: v for k, v in as_columns(target).items() if k != "z_spec"}
+    )
+    options = [
+        "--method",
+        "templates",
+        *(f"--filter={band}={curve}" for band, curve in FILTERS.items()),
+    ]
     pzazz_cli("run", tmp_path / "with.fits", "-o", tmp_path / "a", *options)
     pzazz_cli("run", tmp_path / "bare.fits", tmp_path / "bare.fits", "-o", tmp_path / "b", *options)
     pzazz_cli("fit", tmp_path / "bare.fits", "-o", tmp_path / "m", *options)
     pzazz_cli("predict", tmp_path / "m", tmp_path / "with.fits", "-o", tmp_path / "z.fits")
-    first, *others = (read_columns(tmp_path / name) for name in ("a/redshifts.fits", "b/redshifts.fits", "z.fits"))
+    first, *others = (
+        read_columns(tmp_path / name) for name in ("a/redshifts.fits", "b/redshifts.fits", "z.fits")
+    )
     for found in others:
         assert_array_equal(found["z_phot"], first["z_phot"])
     assert not (first["flags"] & Flag.OUTSIDE_COVERAGE).any()
     assert json.loads((tmp_path / "a/validation.json").read_text())["target"]["nmad"] < 0.07
-    assert "TRAIN and TARGET" in pzazz_cli("run", tmp_path / "with.fits", "-o", tmp_path / "c", status=2).stderr
+    assert (
+        "TRAIN and TARGET"
+        in pzazz_cli("run", tmp_path / "with.fits", "-o", tmp_path / "c", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize(

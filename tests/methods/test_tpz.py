@@ -15,6 +15,7 @@ from pzazz.methods.photometry.missing import FilledFeatures
 from pzazz.methods.tpz.forest import Forest
 from pzazz.methods.tpz.sharpening import Sharpening
 from pzazz.methods.tpz.smoothing import Smoothing
+from pzazz.methods.training_set import TrainingSet
 
 TRAIN = relation(1000, 1)
 
@@ -24,10 +25,14 @@ def test_flat_trees_equal_scikit_learns_own(seed, min_leaf):
     rng = np.random.default_rng(seed)
     x, new = (rng.normal(size=(n, 3)).round(1).astype(np.float32) for n in (80, 300))
     y, bins, weight = rng.random(80), rng.integers(20, size=80), rng.uniform(0.5, 2, 80)
-    trees = [Forest.grow(x, y, bins, weight, attributes=2, min_leaf=min_leaf, seed=k) for k in range(3)]
+    trees = [
+        Forest.grow(x, y, bins, weight, attributes=2, min_leaf=min_leaf, seed=k) for k in range(3)
+    ]
     forest, expected = Forest.joined(trees), np.zeros((300, 20))
     for k in range(3):
-        tree = DecisionTreeRegressor(max_features=2, min_samples_leaf=min_leaf, random_state=k).fit(x, y, weight)
+        tree = DecisionTreeRegressor(max_features=2, min_samples_leaf=min_leaf, random_state=k).fit(
+            x, y, weight
+        )
         for row, together in zip(expected, tree.apply(new)[:, None] == tree.apply(x), strict=True):
             row += np.bincount(bins[together], weight[together], 20) / weight[together].sum() / 3
     assert_allclose(forest.histograms(forest.leaves(new[None]), 20), expected, atol=1e-6)
@@ -35,9 +40,13 @@ def test_flat_trees_equal_scikit_learns_own(seed, min_leaf):
 
 def test_a_second_peak_keeps_its_probability():
     rng = np.random.default_rng(0)
-    train = replace(TRAIN, z=np.where(np.arange(1000) % 100 < 85, 0.4, 1.6) + rng.normal(0, 0.02, 1000))
+    train = replace(
+        TRAIN, z=np.where(np.arange(1000) % 100 < 85, 0.4, 1.6) + rng.normal(0, 0.02, 1000)
+    )
     pdfs = TPZ(min_leaf=40).fit(train).predict(relation(200, 2))
-    assert np.mean(pdfs.cdf(np.full(200, 1.8)) - pdfs.cdf(np.full(200, 1.4))) == pytest.approx(0.15, abs=0.02)
+    assert np.mean(pdfs.cdf(np.full(200, 1.8)) - pdfs.cdf(np.full(200, 1.4))) == pytest.approx(
+        0.15, abs=0.02
+    )
     assert np.median(pdfs.estimates["z_peak2"]) == pytest.approx(1.6, abs=0.02)
 
 
@@ -55,12 +64,16 @@ def test_realizations_widen_the_pdfs_of_noisy_photometry():
 
 
 def test_out_of_bag_pdfs_are_honest_even_with_duplicates():
-    noise = replace(TRAIN, z=np.random.default_rng(0).uniform(0.5, 1.5, 1000))[np.arange(1000) % 250]
+    noise = replace(TRAIN, z=np.random.default_rng(0).uniform(0.5, 1.5, 1000))[
+        np.arange(1000) % 250
+    ]
     rows, pdfs = TPZ(min_leaf=1).out_of_bag(noise)
     assert abs(np.corrcoef(pdfs.estimates["z_mean"], rows.z)[0, 1]) < 0.2
     assert 0.6 < covered(pdfs, rows.z) < 0.8
     model, target = TPZ().fit(TRAIN), relation(1000, 2)
-    fresh = 1.4826 * np.median(np.abs(model.predict(target).estimates["z_phot"] - target.z) / (1 + target.z))
+    fresh = 1.4826 * np.median(
+        np.abs(model.predict(target).estimates["z_phot"] - target.z) / (1 + target.z)
+    )
     assert model.out_of_bag_scores["nmad"] == pytest.approx(fresh, rel=0.15)
 
 
@@ -119,7 +132,12 @@ def test_importance_finds_the_colours_that_matter():
 
 def test_the_mode_and_mean_have_their_own_errors_and_confidences():
     grid = Grid.reaching(3)
-    mass = binned(grid.edges, np.array([[1.0, 1.0], [0.5, 2.0]]), np.full((2, 2), 0.1), np.array([[1, 1], [0.8, 0.2]]))
+    mass = binned(
+        grid.edges,
+        np.array([[1.0, 1.0], [0.5, 2.0]]),
+        np.full((2, 2), 0.1),
+        np.array([[1, 1], [0.8, 0.2]]),
+    )
     pdfs = replace(PDFs.unflagged(grid, mass), summary=Summary(rms_factor=0.05, mode_and_mean=True))
     found = pdfs.estimates
     assert found["z_err_mean"][0] == pytest.approx(0.0994, abs=5e-4)
@@ -133,7 +151,11 @@ def test_the_mode_and_mean_have_their_own_errors_and_confidences():
 def test_a_gap_can_say_something_of_the_redshift():
     lost = np.arange(1000) % 4 == 0
     train = replace(TRAIN, z=TRAIN.z + lost).hiding(lost[:, None] & (np.arange(4) == 0))
-    found = TPZ().fit(train).predict(Catalog.from_magnitudes(BANDS, [[21, 21, 21, 21], [np.nan, 21, 21, 21]]))
+    found = (
+        TPZ()
+        .fit(train)
+        .predict(Catalog.from_magnitudes(BANDS, [[21, 21, 21, 21], [np.nan, 21, 21, 21]]))
+    )
     assert_allclose(found.estimates["z_phot"], [0.9, 1.9], atol=0.1)
 
 
@@ -143,5 +165,7 @@ def test_too_many_trees_are_refused():
 
 
 def test_a_grid_of_two_bins_is_enough():
-    train = replace(TRAIN[:100], grid=Grid.reaching(0.01))
-    assert_allclose(TPZ(realizations=1, trees=3).fit(train).predict(train[:5]).mass.sum(1), 1, rtol=1e-5)
+    train = TrainingSet.of(TRAIN[:100], Grid.reaching(0.01))
+    assert_allclose(
+        TPZ(realizations=1, trees=3).fit(train).predict(train[:5]).mass.sum(1), 1, rtol=1e-5
+    )

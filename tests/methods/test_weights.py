@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 
 import pzazz
 from pzazz import TPZ, InputError, LogZ, Network, Reweight, Templates, WeightedValidation
-from pzazz.methods.base import prepared
-from pzazz.methods.crossfit import CHOOSING, Folds
+from pzazz.methods.crossfit import TUNING_FOLD, Folds
 from pzazz.methods.photometry.density_ratio import DensityRatio
+from pzazz.methods.training_set import with_spectra
 from pzazz.workflows.nz.reweighting import neighbour_weights
 
 RATIO = DensityRatio(components=3)
@@ -94,10 +94,10 @@ def test_heavy_sources_keep_their_share_of_a_pdf():
 
 def test_marked_rows_are_the_fold_on_which_choices_are_made():
     rng = np.random.default_rng(0)
-    train = prepared(relation(1000, 1), rng)
+    train = with_spectra(relation(1000, 1), rng)
     faint = train.magnitude[:, 3] > 21
     folds = Folds.of(replace(train, held_out=faint), rng)
-    assert faint[folds.fold == CHOOSING].all()
+    assert faint[folds.fold == TUNING_FOLD].all()
     assert_allclose(np.bincount(folds.fold), 200, atol=30)
 
 
@@ -105,7 +105,7 @@ def test_weighted_validation_makes_a_network_choose_on_sources_like_the_target(m
     chosen = []
 
     def recorded(self, train, target, folds, rng):
-        chosen.append(train[folds.choosing].magnitude[:, 3].mean())
+        chosen.append(train[folds.tuning_rows].magnitude[:, 3].mean())
         raise StopIteration
 
     monkeypatch.setattr(Network, "cross_fit", recorded)

@@ -13,11 +13,16 @@ import pzazz
 from pzazz import InputError
 from pzazz.core.catalog import State
 from pzazz.io.tables.dispatch import read_columns, write_table
+from pzazz.methods.photometry.brightness import Brightness
 from pzazz.methods.photometry.locus import Locus
 from pzazz.methods.photometry.zero_points import corrected, measure_offsets
 from pzazz.simulation import as_columns
 
 QUICK = {"method": "gpz", "basis": 10, "iterations": 30}
+
+
+def locus_of(train):
+    return Locus.fit(train, Brightness.fit(train, np.random.default_rng(0)))
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +32,7 @@ def survey():
 
 @pytest.fixture(scope="module")
 def locus(survey):
-    return Locus.fit(survey[0])
+    return locus_of(survey[0])
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +60,13 @@ def test_zero_points_are_found_if_and_only_if_planted(survey, locus, planted, ca
 
 
 @settings(max_examples=20)
-@given(st.integers(0, 4), st.integers(1, 3), st.floats(0.05, 0.8), st.booleans(), st.sampled_from([50, 400]))
+@given(
+    st.integers(0, 4),
+    st.integers(1, 3),
+    st.floats(0.05, 0.8),
+    st.booleans(),
+    st.sampled_from([50, 400]),
+)
 def test_a_cut_in_colour_is_no_offset(survey, locus, blue, gap, share, reddest, rows):
     magnitude = survey[1].magnitude
     colour = (magnitude[:, blue] - magnitude[:, min(blue + gap, 5)]) * (-1 if reddest else 1)
@@ -65,7 +76,7 @@ def test_a_cut_in_colour_is_no_offset(survey, locus, blue, gap, share, reddest, 
 
 @pytest.mark.parametrize("brightness", [19, 22, 24])
 def test_the_same_colours_at_another_depth_are_no_offset(brightness):
-    found = measure_offsets(Locus.fit(relation(4000, 1)), relation(2000, 3, brightness=brightness))
+    found = measure_offsets(locus_of(relation(4000, 1)), relation(2000, 3, brightness=brightness))
     assert found.doubt
 
 
@@ -107,7 +118,9 @@ def test_predict_refuses_an_offset_and_its_advice_mends_it(survey, model, tmp_pa
     assert not (tmp_path / "z.csv").exists()
     for way_out in (advice, "auto"):
         pzazz_cli(*command, "--zero-points", way_out)
-        miss = read_columns(tmp_path / "z.csv")["z_phot"] - model.predict(target).estimates["z_phot"]
+        miss = (
+            read_columns(tmp_path / "z.csv")["z_phot"] - model.predict(target).estimates["z_phot"]
+        )
         assert np.median(np.abs(miss)) < 0.02
     with pytest.raises(InputError, match=r"--zero-points r=-0\.[12]"):
         model.predict(moved(target, r=0.2))
@@ -126,15 +139,21 @@ def test_a_band_in_vega_is_corrected_in_a_fit(survey):
     assert colour_error(offsets, {"u": -0.91}, survey[0].bands) < 0.05
 
 
-@pytest.mark.parametrize(("name", "offset"), [("sdss_mgs", False), ("deep2_shift", False), ("cosmos_xmm", True)])
+@pytest.mark.parametrize(
+    ("name", "offset"), [("sdss_mgs", False), ("deep2_shift", False), ("cosmos_xmm", True)]
+)
 def test_zero_points_on_real_catalogues(data, name, offset):
-    train, test = (pzazz.read_catalog(data / f"suite/{name}/{part}.parquet") for part in ("train", "test"))
-    assert (measure_offsets(Locus.fit(train), test).doubt is None) == offset
+    train, test = (
+        pzazz.read_catalog(data / f"suite/{name}/{part}.parquet") for part in ("train", "test")
+    )
+    assert (measure_offsets(locus_of(train), test).doubt is None) == offset
 
 
 def test_real_cuts_and_small_offsets_are_told_apart(data):
-    train, test = (pzazz.read_catalog(data / f"suite/sdss_mgs/{part}.parquet") for part in ("train", "test"))
-    locus, colour = Locus.fit(train), test.magnitude[:, 1] - test.magnitude[:, 2]
+    train, test = (
+        pzazz.read_catalog(data / f"suite/sdss_mgs/{part}.parquet") for part in ("train", "test")
+    )
+    locus, colour = locus_of(train), test.magnitude[:, 1] - test.magnitude[:, 2]
     assert measure_offsets(locus, test[colour > 1.1]).doubt
     assert measure_offsets(locus, test[test.z > 0.17]).doubt
     for rows, size, tolerance in ((50, 0.1, 0.03), (5000, 0.05, 0.01)):
@@ -146,8 +165,8 @@ def test_real_cuts_and_small_offsets_are_told_apart(data):
 def test_another_population_is_not_slid_onto_the_training_set(survey):
     train, target = survey
     ours, theirs = (catalog.magnitude[:, 1] - catalog.magnitude[:, 3] for catalog in survey)
-    assert measure_offsets(Locus.fit(train[ours < 0.8]), target[theirs > 1.5]).doubt
-    assert measure_offsets(Locus.fit(train[train.z < 0.5]), target[target.z > 0.9]).doubt
+    assert measure_offsets(locus_of(train[ours < 0.8]), target[theirs > 1.5]).doubt
+    assert measure_offsets(locus_of(train[train.z < 0.5]), target[target.z > 0.9]).doubt
 
 
 def test_several_bands_in_vega_are_corrected(survey, locus):
@@ -171,7 +190,10 @@ def test_non_detections_of_a_shallower_tile_need_their_limits(survey, model):
     flux[:, 0] += error[:, 0] * np.random.default_rng(0).standard_normal(len(target))
     lost = flux[:, 0] < error[:, 0]
     state[lost, 0] = State.UNDETECTED
-    assert len(model.predict(pzazz.Catalog.from_fluxes(target.bands, flux, error, state=state))) == 3000
+    assert (
+        len(model.predict(pzazz.Catalog.from_fluxes(target.bands, flux, error, state=state)))
+        == 3000
+    )
     error[lost, 0] = np.nan
     with pytest.raises(InputError, match="undetected in u with no limit"):
         model.predict(pzazz.Catalog.from_fluxes(target.bands, flux, error, state=state))

@@ -30,7 +30,9 @@ def outcomes_of(n, **options):
     z_phot = rng.uniform(0.5, 2, n)
     mass = np.exp(-0.5 * ((EDGES[1:] - 0.05 - z_phot[:, None]) / 0.1) ** 2)
     estimates = {"z_phot": z_phot, "z_std": rng.random(n)}
-    return Outcomes.from_arrays(rng.normal(z_phot, 0.1), estimates, EDGES, mass, rng.normal(22, 1, n), **options)
+    return Outcomes.from_arrays(
+        rng.normal(z_phot, 0.1), estimates, EDGES, mass, rng.normal(22, 1, n), **options
+    )
 
 
 class Page(HTMLParser):
@@ -95,7 +97,10 @@ assert "matplotlib.figure" in sys.modules and "matplotlib.pyplot" not in sys.mod
 
 def test_the_table_holds_the_scorecards_values_and_errors():
     outcomes = outcomes_of(300)
-    card, rows = scorecard(outcomes), {row["Metric"]: row for row in scores_section("", "", outcomes).items[0].rows}
+    card, rows = (
+        scorecard(outcomes),
+        {row["Metric"]: row for row in scores_section("", "", outcomes).items[0].rows},
+    )
     low, high = card["intervals"]["nmad"]
     assert rows["Sources"]["Value"] == 300
     assert rows["NMAD"]["Value"] == approx(card["nmad"], abs=(high - low) / 20)
@@ -125,15 +130,23 @@ def test_few_sources_are_points(ax):
 
 def test_many_sources_are_a_density_that_loses_none(ax):
     rng = np.random.default_rng(0)
-    z_spec, z_phot, weight = np.append(rng.uniform(1, 2, 4999), 15), rng.uniform(0, 1, 5000), rng.random(5000)
+    z_spec, z_phot, weight = (
+        np.append(rng.uniform(1, 2, 4999), 15),
+        rng.uniform(0, 1, 5000),
+        rng.random(5000),
+    )
     figures.phot_against_spec(ax, Outcomes(z_spec, z_phot, weight))
     counts, top = ax.images[0].get_array().filled(0), ax.get_xlim()[1]
-    expected = np.histogram2d(z_phot, z_spec.clip(0, top), len(counts), [(0, top)] * 2, weights=weight)[0]
+    expected = np.histogram2d(
+        z_phot, z_spec.clip(0, top), len(counts), [(0, top)] * 2, weights=weight
+    )[0]
     assert top < 2.2 and counts == approx(expected / weight.mean())
 
 
 def test_the_pit_histogram_honours_weights(ax):
-    figures.pit_histogram(ax, Outcomes(np.ones(2), np.ones(2), np.array([3.0, 1]), pit=np.array([0.1, 1])))
+    figures.pit_histogram(
+        ax, Outcomes(np.ones(2), np.ones(2), np.array([3.0, 1]), pit=np.array([0.1, 1]))
+    )
     assert ax.patches[-1].get_data().values == approx([3.75, 0, 0, 0, 1.25])
 
 

@@ -27,7 +27,11 @@ document.body.textContent = JSON.stringify({
 
 def placed(catalog, ra):
     rng = np.random.default_rng(0)
-    columns = {"ra": rng.uniform(ra - 1, ra + 1, len(catalog)) % 360, "dec": rng.random(len(catalog)), NASTY: catalog.z}
+    columns = {
+        "ra": rng.uniform(ra - 1, ra + 1, len(catalog)) % 360,
+        "dec": rng.random(len(catalog)),
+        NASTY: catalog.z,
+    }
     return replace(catalog, bands=("u", "g", "r", NASTY), columns=columns, keep=("ra", "dec"))
 
 
@@ -35,7 +39,9 @@ def placed(catalog, ra):
 def ran(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     train, target = placed(relation(600, 1), 0), placed(relation(400, 2, brightness=22), 3)
-    return folder, pzazz.run(train, target, folder, method="tpz", realizations=2, compare_with=NASTY, figures="png")
+    return folder, pzazz.run(
+        train, target, folder, method="tpz", realizations=2, compare_with=NASTY, figures="png"
+    )
 
 
 def titles(run):
@@ -45,7 +51,11 @@ def titles(run):
 def test_the_first_section_gives_the_scores_the_cuts_and_the_flags(ran):
     verdict, validation = ran[1].report[0], ran[1].validation
     scores, cuts, flags = verdict.items
-    assert list(scores.columns)[1:] == ["Validation", "Reweighted to the target", "Target's spectra"]
+    assert list(scores.columns)[1:] == [
+        "Validation",
+        "Reweighted to the target",
+        "Target's spectra",
+    ]
     assert float(scores.rows[0]["Reweighted to the target"].split()[0]) == pytest.approx(
         validation["reweighted"]["nmad"], abs=1e-3
     )
@@ -56,9 +66,17 @@ def test_the_first_section_gives_the_scores_the_cuts_and_the_flags(ran):
 
 
 def test_a_section_appears_only_when_it_applies(ran, tmp_path):
-    special = {"Sky footprint", "Weights", "Mixtures and weights", "Importance", "Beside the other code"}
+    special = {
+        "Sky footprint",
+        "Weights",
+        "Mixtures and weights",
+        "Importance",
+        "Beside the other code",
+    }
     assert special <= titles(ran[1])
-    plain = pzazz.run(relation(200, 1), relation(200, 2).without_redshifts(), tmp_path, method="gpz")
+    plain = pzazz.run(
+        relation(200, 1), relation(200, 2).without_redshifts(), tmp_path, method="gpz"
+    )
     assert not special & titles(plain)
     assert [row["For"] for row in plain.report[-1].items[1].rows] == ["GPz"]
     assert not (tmp_path / "figures").exists()
@@ -66,14 +84,19 @@ def test_a_section_appears_only_when_it_applies(ran, tmp_path):
 
 @pytest.mark.parametrize(("bands", "rows"), [("r", 50), ("gr", 50), ("ugri", 0), ("ugri", 1)])
 def test_a_report_survives_few_bands_and_few_sources(tmp_path, bands, rows):
-    train, target = (catalog.with_bands(list(bands)) for catalog in (relation(60, 1), relation(50, 2)[:rows]))
+    train, target = (
+        catalog.with_bands(list(bands)) for catalog in (relation(60, 1), relation(50, 2)[:rows])
+    )
     assert "Example PDFs" in titles(pzazz.run(train, target, tmp_path, method="gpz"))
 
 
 def test_each_figure_and_table_is_also_a_file(ran):
     items = [item for section in ran[1].report for item in section.items]
     tables = sum(isinstance(item, Table) for item in items)
-    counts = {ending: len(list((ran[0] / "figures").glob(f"*.{ending}"))) for ending in ("png", "csv", "tex")}
+    counts = {
+        ending: len(list((ran[0] / "figures").glob(f"*.{ending}")))
+        for ending in ("png", "csv", "tex")
+    }
     assert counts == {"png": len(items) - tables, "csv": tables, "tex": tables}
     assert (ran[0] / "report.html").stat().st_size < 5e6
 
@@ -99,7 +122,13 @@ def test_a_field_across_ra_zero_is_drawn_whole():
 @pytest.mark.parametrize("width", [1300, 375])
 def test_in_a_browser(ran, tmp_path, width):
     (ran[0] / "probe.html").write_text(PROBE.replace("WIDTH", str(width)))
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-quic"]
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-quic",
+    ]
     flags += [
         "--disable-component-update",
         "--disable-sync",

@@ -21,7 +21,15 @@ from pzazz.sed.lines import H_ALPHA, with_lines
 from pzazz.sed.photometry import flux_table
 from pzazz.sed.templates import galaxy_templates, level
 
-NAMES = ["galex_NUV", "cfht_megacam_us_9301", "hsc_g", "hsc_i", "subaru_suprimecam_ia709", "vista_vircam_Ks", "wise_w2"]
+NAMES = [
+    "galex_NUV",
+    "cfht_megacam_us_9301",
+    "hsc_g",
+    "hsc_i",
+    "subaru_suprimecam_ia709",
+    "vista_vircam_Ks",
+    "wise_w2",
+]
 FILTERS = [load_filter(name) for name in NAMES]
 TEMPLATES = galaxy_templates()
 
@@ -30,7 +38,11 @@ def direct_flux(spectrum, reddening, z, curve):
     observed = np.linspace(curve.wavelength[0], curve.wavelength[-1], 20_000)
     rest = observed / (1 + z)
     weight = np.interp(observed, curve.wavelength, curve.response) / observed
-    seen = np.interp(rest, WAVELENGTH, spectrum) * dust_transmission(rest, reddening) * igm_transmission(rest, z)
+    seen = (
+        np.interp(rest, WAVELENGTH, spectrum)
+        * dust_transmission(rest, reddening)
+        * igm_transmission(rest, z)
+    )
     return np.trapezoid(seen * weight) / np.trapezoid(weight)
 
 
@@ -49,11 +61,15 @@ def test_table_is_by_spectrum_reddening_redshift_and_band():
         assert table[5, 2, at] == approx(flux_table(TEMPLATES[[5]], 0.3, redshift, FILTERS).ravel())
 
 
-@pytest.mark.parametrize("template, name, z", [(0, "El_B2004a", 0.3), (5, "SB2_B2004a", 0.42), (4, "SB3_B2004a", 1.1)])
+@pytest.mark.parametrize(
+    "template, name, z", [(0, "El_B2004a", 0.3), (5, "SB2_B2004a", 0.42), (4, "SB3_B2004a", 1.1)]
+)
 def test_colors_equal_sedpys_from_the_original_files(template, name, z):
     from sedpy import observate
 
-    wavelength, f_lambda = np.loadtxt(package_folder("desc_bpz") / "data_files" / "SED" / f"{name}.sed").T
+    wavelength, f_lambda = np.loadtxt(
+        package_folder("desc_bpz") / "data_files" / "SED" / f"{name}.sed"
+    ).T
     fine = np.arange(2000.0, 35_000)
     curves = observate.load_filters(NAMES[1:6])
     theirs = observate.getSED(fine, np.interp(fine / (1 + z), wavelength, f_lambda), curves)
@@ -74,7 +90,9 @@ def test_cells_keep_the_flux_of_a_narrow_line(center, width):
 
 
 def test_calzetti_law():
-    assert calzetti(np.array([1600, 5500, 22_000, 50_000])) == approx([9.97, 4.05, 0.37, 0], abs=0.01)
+    assert calzetti(np.array([1600, 5500, 22_000, 50_000])) == approx(
+        [9.97, 4.05, 0.37, 0], abs=0.01
+    )
     assert np.all(np.diff(calzetti(WAVELENGTH[::10])) <= 0)  # the two fits meet with a step of 0.02
     blue, visual = -2.5 * np.log10(dust_transmission(np.array([4400, 5500]), 0.2))
     assert blue - visual == approx(0.2, rel=0.03)
@@ -96,9 +114,13 @@ def test_hydrogen_only_removes_light(z):
 
 def test_lines_have_their_equivalent_width_and_ratio():
     excess = with_lines(WAVELENGTH**2, 100) / WAVELENGTH**2 - 1  # over a continuum flat in f_lambda
-    widths = [(excess * WAVELENGTH * STEP)[abs(WAVELENGTH - line) < 8].sum() for line in (H_ALPHA, 4862.7)]
+    widths = [
+        (excess * WAVELENGTH * STEP)[abs(WAVELENGTH - line) < 8].sum() for line in (H_ALPHA, 4862.7)
+    ]
     assert widths == approx([100, 100 / 2.86], rel=0.01)
-    assert np.array_equal(with_lines(WAVELENGTH, 100, 6000)[WAVELENGTH < 6000], WAVELENGTH[WAVELENGTH < 6000])
+    assert np.array_equal(
+        with_lines(WAVELENGTH, 100, 6000)[WAVELENGTH < 6000], WAVELENGTH[WAVELENGTH < 6000]
+    )
 
 
 def test_templates_run_smoothly_into_a_falling_tail():
@@ -110,7 +132,9 @@ def test_templates_run_smoothly_into_a_falling_tail():
 
 
 def test_every_template_but_the_elliptical_shows_h_alpha():
-    peak = TEMPLATES[:, abs(WAVELENGTH - H_ALPHA) < 10].max(1) / [level(spectrum, 6350) for spectrum in TEMPLATES]
+    peak = TEMPLATES[:, abs(WAVELENGTH - H_ALPHA) < 10].max(1) / [
+        level(spectrum, 6350) for spectrum in TEMPLATES
+    ]
     assert (peak > 2).tolist() == [False] + 7 * [True]
 
 
@@ -160,7 +184,9 @@ def test_unknown_filter_names_the_nearest():
 
 
 def test_pivot_of_a_top_hat():
-    assert Filter(np.linspace(4000, 6000, 500), np.ones(500)).pivot == approx(np.sqrt(1e7 / np.log(1.5)))
+    assert Filter(np.linspace(4000, 6000, 500), np.ones(500)).pivot == approx(
+        np.sqrt(1e7 / np.log(1.5))
+    )
 
 
 def test_data_packages_are_not_imported():
@@ -176,7 +202,9 @@ def test_speclites_curves_equal_its_own_reading(name):
     from speclite import filters
 
     theirs, ours = filters.load_filter(name), load_filter(name.swapcase())
-    assert np.interp(theirs.wavelength, ours.wavelength, ours.response) == approx(theirs.response, abs=1e-9)
+    assert np.interp(theirs.wavelength, ours.wavelength, ours.response) == approx(
+        theirs.response, abs=1e-9
+    )
 
 
 def test_no_two_names_differ_by_case_alone():
@@ -184,7 +212,10 @@ def test_no_two_names_differ_by_case_alone():
 
 
 def test_lephares_filter_files(data):
-    pivots = [load_filter(data / f"raw/user_seds/lephare/filt/f{n}.pb").pivot for n in (300, 450, 606, 814)]
+    pivots = [
+        load_filter(data / f"raw/user_seds/lephare/filt/f{n}.pb").pivot
+        for n in (300, 450, 606, 814)
+    ]
     assert pivots == approx([3000, 4550, 6000, 8000], rel=0.02)
 
 
@@ -222,21 +253,31 @@ def test_command_finds_names_with_all_the_words():
 
     found = json.loads(run("KS", "vista", "--json").stdout)
     assert [row["name"] for row in found] == ["vista_vircam_Ks", "vista_vircam_Ks_FILTER"]
-    assert found[0]["pivot"] == approx(21_470, rel=0.01) and found[0]["width"] == approx(3000, rel=0.1)
-    assert [line.split()[0] for line in run("euclid vis").stdout.splitlines()] == ["Name", "Euclid-VIS"]
+    assert found[0]["pivot"] == approx(21_470, rel=0.01) and found[0]["width"] == approx(
+        3000, rel=0.1
+    )
+    assert [line.split()[0] for line in run("euclid vis").stdout.splitlines()] == [
+        "Name",
+        "Euclid-VIS",
+    ]
     assert json.loads(run("vista", "euclid", "--json").stdout) == []
     assert "Try fewer words" in str(run("vista", "euclid").exception)
 
 
 def colors_of(spectrum, z, names):
-    return 2.5 * np.diff(np.log10(flux_table(spectrum[None], 0, z, [load_filter(name) for name in names])[0, 0]))
+    return 2.5 * np.diff(
+        np.log10(flux_table(spectrum[None], 0, z, [load_filter(name) for name in names])[0, 0])
+    )
 
 
 def test_quasar_has_the_median_colors_of_sdss_quasars(data):
     """Those of Schneider et al. 2007, from where hosts stop mattering to where u drops out."""
     from pyarrow.parquet import read_table
 
-    table, z = read_table(data / "suite/sdss_qso/train.parquet"), [0.8, 1, 1.3, 1.6, 1.9, 2.2, 2.6, 3.1]
+    table, z = (
+        read_table(data / "suite/sdss_qso/train.parquet"),
+        [0.8, 1, 1.3, 1.6, 1.9, 2.2, 2.6, 3.1],
+    )
     colors = -np.diff(np.transpose([table[f"mag_{band}"] for band in "ugriz"]))
     medians = [np.nanmedian(colors[abs(np.array(table["z_spec"]) - at) < 0.07], 0) for at in z]
     misses = abs(colors_of(quasar(), z, [f"sdss_{band}0" for band in "ugriz"]) - medians)
@@ -259,13 +300,17 @@ def test_quasars_slope_and_reddening(slope, reddening):
     assert np.all(plain > 0) and level(plain, 5500) == approx(1, abs=0.01)
     tilt = quasar(slope, dust=0) / quasar(0, dust=0)
     assert level(tilt, 2000) / level(tilt, 4000) == approx(2**slope, rel=0.01)
-    blue, visual = -2.5 * np.log10(np.interp([4400, 5500], WAVELENGTH, quasar(slope, reddening) / plain))
+    blue, visual = -2.5 * np.log10(
+        np.interp([4400, 5500], WAVELENGTH, quasar(slope, reddening) / plain)
+    )
     assert blue - visual == approx(reddening, rel=0.15)
 
 
 def test_built_in_templates_are_distinct_and_reach_five_microns():
     agn, galaxies = built_in_agn(), built_in_galaxies()
-    assert {t.kind for t in agn} == {Kind.AGN} and {t.kind for t in galaxies} == set(Kind) - {Kind.AGN}
+    assert {t.kind for t in agn} == {Kind.AGN} and {t.kind for t in galaxies} == set(Kind) - {
+        Kind.AGN
+    }
     both = agn + galaxies
     assert len({t.name for t in both}) == len({t.spectrum.tobytes() for t in both}) == len(both)
     assert all(np.all(t.spectrum >= 0) and level(t.spectrum, 50_000) > 0 for t in both)
@@ -282,17 +327,25 @@ def seds(tmp_path):
 
 
 def test_lephares_list_gains_dust_and_lines(seds):
-    (seds / "my.list").write_text("# mine\nseds/blue.sed  \n\nelsewhere/red.sed LW\n", newline="\r\n")
+    (seds / "my.list").write_text(
+        "# mine\nseds/blue.sed  \n\nelsewhere/red.sed LW\n", newline="\r\n"
+    )
     found = user_templates(str(seds / "my.list"))
     blue, red, *dusty = found
-    assert [(t.name, t.kind) for t in (blue, red)] == [("blue", Kind.STARBURST), ("red", Kind.PASSIVE)]
+    assert [(t.name, t.kind) for t in (blue, red)] == [
+        ("blue", Kind.STARBURST),
+        ("red", Kind.PASSIVE),
+    ]
     assert dusty and all(t.name.startswith("blue E(B-V)=") for t in dusty)
     assert (
-        level(blue.spectrum, 20_000) == approx(1, rel=0.01) and blue.spectrum[abs(WAVELENGTH - H_ALPHA) < 10].max() > 2
+        level(blue.spectrum, 20_000) == approx(1, rel=0.01)
+        and blue.spectrum[abs(WAVELENGTH - H_ALPHA) < 10].max() > 2
     )
     assert level(red.spectrum, 11_000) == approx(32, rel=0.01)
     assert [t.name for t in user_templates(str(seds))] == [t.name for t in found]
-    assert [(t.name, t.kind) for t in user_templates(str(seds / "red.sed"), agn=True)] == [("red", Kind.AGN)]
+    assert [(t.name, t.kind) for t in user_templates(str(seds / "red.sed"), agn=True)] == [
+        ("red", Kind.AGN)
+    ]
 
 
 def test_eazys_list_gains_pairs_alone(seds):
@@ -304,7 +357,10 @@ def test_eazys_list_gains_pairs_alone(seds):
 
 def test_templates_of_one_name_are_both_kept(seds):
     (seds / "red.sed").rename(seds / "blue.dat")
-    assert [t.name for t in user_templates(str(seds), agn=True)] == ["seds/blue.dat", "seds/blue.sed"]
+    assert [t.name for t in user_templates(str(seds), agn=True)] == [
+        "seds/blue.dat",
+        "seds/blue.sed",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -330,7 +386,10 @@ def test_bad_templates_are_refused(seds, name, content, cause):
 
 @pytest.mark.parametrize(
     "path, count",
-    [("lephare/COSMOS_SED/COSMOS_MOD.list", 31), ("eazy/templates/fsps_full/tweak_fsps_QSF_12_v3.param", 12)],
+    [
+        ("lephare/COSMOS_SED/COSMOS_MOD.list", 31),
+        ("eazy/templates/fsps_full/tweak_fsps_QSF_12_v3.param", 12),
+    ],
 )
 def test_published_template_sets(data, path, count):
     found = user_templates(str(data / "raw/user_seds" / path))

@@ -15,7 +15,16 @@ from pzazz.sed.agn import quasar
 from pzazz.sed.filters import load_filter
 from pzazz.sed.photometry import flux_table
 from pzazz.sed.templates import galaxy_templates
-from pzazz.simulation import HATFIELD_BANDS, MOUNTRICHAS_BANDS, Band, agn, as_columns, galaxies, simulate, simulate_agn
+from pzazz.simulation import (
+    HATFIELD_BANDS,
+    MOUNTRICHAS_BANDS,
+    Band,
+    agn,
+    as_columns,
+    galaxies,
+    simulate,
+    simulate_agn,
+)
 from pzazz.simulation.colors import Colors, at_redshift
 from pzazz.simulation.imaging import Imaging
 from pzazz.simulation.population import draw_galaxies
@@ -28,7 +37,8 @@ def survey():
 
 def same(one, other):
     return all(
-        np.array_equal(getattr(one, name), getattr(other, name), equal_nan=True) for name in ("flux", "error", "z")
+        np.array_equal(getattr(one, name), getattr(other, name), equal_nan=True)
+        for name in ("flux", "error", "z")
     )
 
 
@@ -80,7 +90,9 @@ def test_without_shift_the_two_are_alike():
 
 def test_zero_points_move_only_their_band():
     plain, moved = simulate(0, 500)[1], simulate(0, 500, zero_points={"g": 0.1})[1]
-    assert np.nanmean(moved.magnitude - plain.magnitude, 0) == approx([0, 0.1, 0, 0, 0, 0, 0, 0, 0, 0])
+    assert np.nanmean(moved.magnitude - plain.magnitude, 0) == approx(
+        [0, 0.1, 0, 0, 0, 0, 0, 0, 0, 0]
+    )
     np.testing.assert_allclose(moved.flux / moved.error, plain.flux / plain.error)
 
 
@@ -98,8 +110,12 @@ def test_without_scatter_galaxies_have_their_templates_colors(monkeypatch):
         monkeypatch.setattr(f"pzazz.simulation.colors.{name}", 0)
     monkeypatch.setattr("pzazz.simulation.colors.REDDENING", np.zeros(1))
     curves, z = ("hsc_g", "hsc_i", "vista_vircam_J"), np.array([0.013, 0.61, 1.37, 3.3])
-    flux = Colors.through(curves).draw(np.full(4, 23.9), np.full(4, 2.0), z, np.random.default_rng(0))
-    exact = flux_table(galaxy_templates()[[2]], 0, z, [load_filter(curve) for curve in curves])[0, 0]
+    flux = Colors.through(curves).draw(
+        np.full(4, 23.9), np.full(4, 2.0), z, np.random.default_rng(0)
+    )
+    exact = flux_table(galaxy_templates()[[2]], 0, z, [load_filter(curve) for curve in curves])[
+        0, 0
+    ]
     assert flux == approx(exact / exact[:, [1]], rel=0.003)
 
 
@@ -141,7 +157,9 @@ def test_own_bands_and_a_file_that_changes(tmp_path):
 def test_published_columns():
     state = [[0], [0], [State.UNDETECTED], [State.UNOBSERVED]]
     sky = {"ra": np.zeros(4), "dec": np.zeros(4)}
-    catalog = Catalog.from_fluxes(["g"], [[10], [-1], [5], [5]], [[1], [1], [0.1], [1]], state=state, columns=sky)
+    catalog = Catalog.from_fluxes(
+        ["g"], [[10], [-1], [5], [5]], [[1], [1], [0.1], [1]], state=state, columns=sky
+    )
     magnitudes, fluxes = as_columns(catalog), as_columns(catalog, fluxes=True)
     assert list(magnitudes) == ["id", "ra", "dec", "z_spec", "mag_g", "magerr_g"]
     np.testing.assert_allclose(magnitudes["mag_g"], [21.4, 99, 99, np.nan])
@@ -168,7 +186,9 @@ def test_bad_options_are_refused(options, cause):
 
 
 @pytest.mark.parametrize("ending", ["fits", "csv", "parquet"])
-@pytest.mark.parametrize("simulator, bands", [(simulate, HATFIELD_BANDS), (simulate_agn, MOUNTRICHAS_BANDS)])
+@pytest.mark.parametrize(
+    "simulator, bands", [(simulate, HATFIELD_BANDS), (simulate_agn, MOUNTRICHAS_BANDS)]
+)
 def test_reader_sorts_the_bands_blue_to_red(tmp_path, ending, simulator, bands):
     path = tmp_path / f"train.{ending}"
     write_table(path, dict(reversed(as_columns(simulator(200, 0)[0]).items())))
@@ -192,7 +212,9 @@ def test_agn_of_any_size(train, target):
 
 def test_agn_follow_the_seed():
     train = simulate_agn(50, 10, seed=3)[0]
-    assert same(train, simulate_agn(50, 0, seed=3)[0]) and not same(train, simulate_agn(50, 10, seed=4)[0])
+    assert same(train, simulate_agn(50, 0, seed=3)[0]) and not same(
+        train, simulate_agn(50, 10, seed=4)[0]
+    )
     with pytest.raises(InputError, match="0 or more"):
         simulate_agn(5, -1)
 
@@ -207,7 +229,13 @@ def test_most_but_not_all_agn_are_luminous(xray):
     from astropy.cosmology import Planck18
 
     flux = xray.column("xray_flux")
-    luminosity = 4 * np.pi * Planck18.luminosity_distance(xray.z).to_value("cm") ** 2 * flux * (1 + xray.z) ** -0.2
+    luminosity = (
+        4
+        * np.pi
+        * Planck18.luminosity_distance(xray.z).to_value("cm") ** 2
+        * flux
+        * (1 + xray.z) ** -0.2
+    )
     assert 0.9 < np.mean(luminosity > 1e42) < 0.99
     assert agn.FLUX_LIMIT <= flux.min() < 1.1 * agn.FLUX_LIMIT
 
@@ -215,14 +243,22 @@ def test_most_but_not_all_agn_are_luminous(xray):
 def test_point_like_agn_are_farther_bluer_and_redder_in_wise(xray):
     point = xray.column("morphology") == "Point-like"
     assert set(xray.column("morphology")) == {"Point-like", "Extended"}
-    values = np.c_[xray.z, xray.magnitude[:, 3] - xray.magnitude[:, 1], xray.magnitude[:, 8] - xray.magnitude[:, 9]]
-    assert np.all(np.nanmedian(values[point], 0) - np.nanmedian(values[~point], 0) > [0.5, 0.5, 0.15])
+    values = np.c_[
+        xray.z,
+        xray.magnitude[:, 3] - xray.magnitude[:, 1],
+        xray.magnitude[:, 8] - xray.magnitude[:, 9],
+    ]
+    assert np.all(
+        np.nanmedian(values[point], 0) - np.nanmedian(values[~point], 0) > [0.5, 0.5, 0.15]
+    )
     assert 0.01 < np.mean(~point[xray.z > 2]) < 0.08  # the mistakes
 
 
 @given(st.integers(0, 8), st.integers(0, 12), st.floats(0.01, 2.5))
 def test_tabulated_nuclei_equal_direct_photometry(slope, reddening, z):
-    bare, dusty = (at_redshift(table, ([slope], [reddening]), np.array([z])) for table in agn._nuclei())
+    bare, dusty = (
+        at_redshift(table, ([slope], [reddening]), np.array([z])) for table in agn._nuclei()
+    )
     spectrum = quasar(agn.SLOPES[slope], agn.REDDENING[reddening], dust=2)
     direct = flux_table(spectrum[None], 0, z, [load_filter(curve) for curve in agn.CURVES])
     assert (2 * dusty - bare).ravel() == approx(direct.ravel(), rel=0.005)

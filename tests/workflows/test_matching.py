@@ -68,9 +68,13 @@ def saved(tables, folder, ending="fits"):
 
 @given(st.sampled_from([(0, 0), (150, 2), (10, 90), (200, -89.999)]), st.integers(0, 100))
 def test_close_pairs_are_those_among_all_pairs(centre, seed):
-    one, other = field(2, 30, ra=centre[0], dec=centre[1], radius=0.02, density=1e5, seed=seed).values()
+    one, other = field(
+        2, 30, ra=centre[0], dec=centre[1], radius=0.02, density=1e5, seed=seed
+    ).values()
     other["pos_err"][:3] = 20, 5, 9
-    expected = np.nonzero(separations(one, other) < GATE * np.hypot(one["pos_err"][:, None], other["pos_err"]))
+    expected = np.nonzero(
+        separations(one, other) < GATE * np.hypot(one["pos_err"][:, None], other["pos_err"])
+    )
     assert sorted(zip(*close_pairs(positions(one), positions(other)), strict=True)) == sorted(
         zip(*expected, strict=True)
     )
@@ -94,7 +98,9 @@ def test_groupings_are_summed_exactly(seed):
     for grouping in groupings([set(row) - {-1} for row in members], set(range(8))):
         expected[grouping] += weights[grouping].prod()
         total += weights[grouping].prod()
-    assert Groupings(members, weights, rng.random(8)).probabilities(weights) == pytest.approx(expected / total)
+    assert Groupings(members, weights, rng.random(8)).probabilities(weights) == pytest.approx(
+        expected / total
+    )
 
 
 def test_a_crowded_clump_loses_only_its_weakest_links():
@@ -113,7 +119,9 @@ def test_two_catalogues_agree_with_all_pairs():
     found = match(tables, all_candidates=True, shared=True, area=0.28)
     fraction = found.summary["catalogs"][0]["matched_fraction"]
     variance = xray["pos_err"][:, None] ** 2 + optical["pos_err"] ** 2
-    likelihood = np.exp(-(separations(xray, optical) ** 2) / (2 * variance)) / (2 * np.pi * variance)
+    likelihood = np.exp(-(separations(xray, optical) ** 2) / (2 * variance)) / (
+        2 * np.pi * variance
+    )
     odds = fraction * likelihood / (len(optical["ra"]) / (0.28 * 3600**2))
     odds = np.column_stack([odds, np.full(len(odds), 1 - fraction)])
     expected = odds / odds.sum(1, keepdims=True)
@@ -134,12 +142,19 @@ def test_three_catalogues_agree_with_every_grouping(seed):
     footprints = [footprint(first, other, None, None) for other in others]
     objects = find_objects(others, [rows for _, rows in pairs], footprints, np.array([0.02, 0.01]))
     candidates = Candidates.of(first, objects, pairs)
-    found = solve(candidates, objects, np.ones(1, bool), np.ones(len(objects.members)), exclusive=False)
+    found = solve(
+        candidates, objects, np.ones(1, bool), np.ones(len(objects.members)), exclusive=False
+    )
 
     def weight(members):
         rows = sorted(members)
         w, squares = sigma[rows] ** -2.0, ((xy[rows, None] - xy[rows]) ** 2).sum(2)
-        evidence = (2 * np.pi) ** (1 - len(w)) * w.prod() / w.sum() * np.exp(-(w @ squares @ w) / (4 * w.sum()))
+        evidence = (
+            (2 * np.pi) ** (1 - len(w))
+            * w.prod()
+            / w.sum()
+            * np.exp(-(w @ squares @ w) / (4 * w.sum()))
+        )
         pattern = bool(members & {1, 2, 3}) + 2 * bool(members & {4, 5, 6})
         return evidence * (found.shares if 0 in members else objects.density)[pattern]
 
@@ -147,7 +162,9 @@ def test_three_catalogues_agree_with_every_grouping(seed):
     expected = np.zeros(len(possible))
     for grouping in groupings(possible, set(range(7))):
         expected[grouping[0]] += np.prod([weight(possible[at]) for at in grouping])
-    places = [possible.index({0, *(row[row >= 0] + 1)}) for row in objects.members[candidates.object]]
+    places = [
+        possible.index({0, *(row[row >= 0] + 1)}) for row in objects.members[candidates.object]
+    ]
     assert len(places) == 15
     assert found.probability == pytest.approx(expected[places] / expected.sum(), rel=1e-3)
 
@@ -159,7 +176,9 @@ def test_three_catalogues_agree_with_every_grouping(seed):
 @pytest.mark.parametrize(("ra", "dec"), [(0, -10), (77, 90)])
 def test_probabilities_are_calibrated(catalogs, ra, dec):
     tables = field(catalogs, 20_000, ra=ra, dec=dec, radius=2, density=20_000, ellipses=dec == 90)
-    found = match(tables, all_candidates=True, error="pos_err,minor,angle" if dec == 90 else "pos_err")
+    found = match(
+        tables, all_candidates=True, error="pos_err,minor,angle" if dec == 90 else "pos_err"
+    )
     p, right = found.columns["p_match"], correct(found.columns, tables)
     gaps, counts = calibration(p, right, (0, 0.1, 0.5, 0.9, 1.001))
     assert np.abs(gaps).max() < 0.03 and counts.min() > 1500
@@ -183,14 +202,23 @@ def test_magnitudes_add_right_matches_and_stay_calibrated():
     )
     wrong = [30_000 - correct(one, tables)[one["p_match"] > 0.68].sum() for one in (plain, helped)]
     assert wrong[1] < 0.6 * wrong[0]
-    assert np.abs(calibration(helped["p_match"], correct(helped, tables), (0, 0.1, 0.5, 0.9, 1.001))[0]).max() < 0.03
+    assert (
+        np.abs(
+            calibration(helped["p_match"], correct(helped, tables), (0, 0.1, 0.5, 0.9, 1.001))[0]
+        ).max()
+        < 0.03
+    )
 
 
 @pytest.mark.parametrize("cut", ["patch", "cones"])
 def test_priors_hold_where_a_catalogue_covers_a_part(cut):
     tables = field(2, 3000)
     xray, optical = (SkyCoord(table["ra"], table["dec"], unit="deg") for table in tables.values())
-    kept = optical.dec.deg > 2.4 if cut == "patch" else optical.match_to_catalog_sky(xray)[1].arcsec < 25
+    kept = (
+        optical.dec.deg > 2.4
+        if cut == "patch"
+        else optical.match_to_catalog_sky(xray)[1].arcsec < 25
+    )
     density = len(optical) / np.pi
     tables["optical"] = {name: column[kept] for name, column in tables["optical"].items()}
     (found,) = match(tables).summary["catalogs"]
@@ -210,10 +238,19 @@ def test_a_moc_gives_the_area(tmp_path):
         match(small(), moc=tmp_path / "moc.fits")
 
 
-@pytest.mark.parametrize(("error", "winner"), [("5,0.5,0", "north"), ("5,0.5,90", "east"), ("5,0.5", "east")])
+@pytest.mark.parametrize(
+    ("error", "winner"), [("5,0.5,0", "north"), ("5,0.5,90", "east"), ("5,0.5", "east")]
+)
 def test_an_ellipse_points_east_of_north(error, winner):
-    optical = {"id": np.array(["north", "east"]), "ra": [20, 20 + 6 / 3600], "dec": [60 + 3 / 3600, 60]}
-    found = match({"xray": {"ra": 20.0, "dec": 60.0}, "optical": optical}, error={"xray": error, "optical": 0.1})
+    optical = {
+        "id": np.array(["north", "east"]),
+        "ra": [20, 20 + 6 / 3600],
+        "dec": [60 + 3 / 3600, 60],
+    }
+    found = match(
+        {"xray": {"ra": 20.0, "dec": 60.0}, "optical": optical},
+        error={"xray": error, "optical": 0.1},
+    )
     assert found.columns["optical_id"].tolist() == [winner]
     assert found.columns["sep_optical"][0] == pytest.approx(3, abs=1e-3)
 
@@ -233,14 +270,18 @@ def test_errors_may_be_given_in_many_ways():
         ("c", {"systematic": "xray=0.5"}),
         ("d", {}),
     ):
-        assert match(tables, error={"xray": column}, **more).columns["p_match"] == pytest.approx(expected, abs=1e-3)
+        assert match(tables, error={"xray": column}, **more).columns["p_match"] == pytest.approx(
+            expected, abs=1e-3
+        )
 
 
 def test_the_default_rows_follow_the_papers_rule():
     for threshold in 0.68, 0.2:
         every = Table(match(small(3), all_candidates=True).columns).to_pandas()
         every = every[(every.p_match > threshold) | (every.n_counterparts == 0)]
-        expected = every.sort_values(["xray_id", "n_counterparts", "p_match"]).groupby("xray_id").tail(1)
+        expected = (
+            every.sort_values(["xray_id", "n_counterparts", "p_match"]).groupby("xray_id").tail(1)
+        )
         found = Table(match(small(3), min_probability=threshold).columns).to_pandas()
         pd.testing.assert_frame_equal(found, expected.reset_index(drop=True))
 
@@ -262,7 +303,9 @@ def test_sources_dispute_a_counterpart_unless_it_is_shared():
     row = np.argmax(plain["p_match"] * plain["n_counterparts"])
     tables["xray"] = with_rival(tables["xray"], row)
     for shared, expected in (False, 0.5), (True, 1):
-        assert match(tables, shared=shared).columns["p_any"][[row, -1]] == pytest.approx(expected, abs=0.03)
+        assert match(tables, shared=shared).columns["p_any"][[row, -1]] == pytest.approx(
+            expected, abs=0.03
+        )
 
 
 @pytest.mark.parametrize(("repeats", "jitter"), [(1, 0), (150, 0), (150, 0.1)])
@@ -302,7 +345,9 @@ def test_right_ascensions_may_run_past_360():
 
 
 @pytest.mark.parametrize("wrong", [["xray"], ["optical"], ["xray", "optical"]])
-@pytest.mark.parametrize(("unit", "ra", "dec"), [("hours", 15, 1), ("radians", 180 / np.pi, 180 / np.pi)])
+@pytest.mark.parametrize(
+    ("unit", "ra", "dec"), [("hours", 15, 1), ("radians", 180 / np.pi, 180 / np.pi)]
+)
 def test_hours_and_radians_are_named(wrong, unit, ra, dec):
     tables = small()
     for name in wrong:
@@ -318,16 +363,27 @@ def test_a_field_near_the_origin_is_not_taken_for_radians():
 def test_a_declared_unit_settles_a_doubt():
     """Positions that were copied from the other catalogue are as close as those in radians would be."""
     optical = field(2, 400, ra=3, dec=0, radius=0.3)["optical"]
-    xray = {"ra": optical["ra"][:50], "dec": optical["dec"][:50] + 0.02 / 3600, "pos_err": np.ones(50)}
+    xray = {
+        "ra": optical["ra"][:50],
+        "dec": optical["dec"][:50] + 0.02 / 3600,
+        "pos_err": np.ones(50),
+    }
     with pytest.raises(InputError, match="declare that unit"):
         match({"xray": xray, "optical": optical})
-    assert match({"xray": xray | {"ra": xray["ra"] * u.deg}, "optical": optical}).summary["matched"] == 50
+    assert (
+        match({"xray": xray | {"ra": xray["ra"] * u.deg}, "optical": optical}).summary["matched"]
+        == 50
+    )
 
 
 @pytest.mark.parametrize("ra", [1.0, 10.0, 150.0])
 @pytest.mark.parametrize("sources", [1, 2, 5])
 def test_a_few_sources_without_counterparts_are_not_refused(ra, sources, caplog):
-    xray = {"ra": ra + 0.1 * np.arange(sources), "dec": np.ones(sources), "pos_err": np.full(sources, 1.5)}
+    xray = {
+        "ra": ra + 0.1 * np.arange(sources),
+        "dec": np.ones(sources),
+        "pos_err": np.full(sources, 1.5),
+    }
     tables = {"xray": xray, "optical": xray | {"dec": xray["dec"] + 0.01}}
     assert match(tables).columns["p_any"].tolist() == [0] * sources
     assert "optical: nothing in it was matched" in caplog.text
@@ -335,9 +391,15 @@ def test_a_few_sources_without_counterparts_are_not_refused(ra, sources, caplog)
     assert found["wise_id"].tolist() == list(range(sources)) and found["optical_id"].mask.all()
 
 
-@pytest.mark.parametrize(("unit", "ra", "dec"), [("hours", 15, 1), ("radians", 180 / np.pi, 180 / np.pi)])
+@pytest.mark.parametrize(
+    ("unit", "ra", "dec"), [("hours", 15, 1), ("radians", 180 / np.pi, 180 / np.pi)]
+)
 def test_a_few_sources_across_the_sky_show_their_unit(unit, ra, dec):
-    xray = {"ra": np.array([30.0, 150, 280]), "dec": np.array([-20.0, 2, 50]), "pos_err": np.ones(3)}
+    xray = {
+        "ra": np.array([30.0, 150, 280]),
+        "dec": np.array([-20.0, 2, 50]),
+        "pos_err": np.ones(3),
+    }
     with pytest.raises(InputError, match=f"to be in {unit}"):
         match({"xray": xray, "optical": xray | {"ra": xray["ra"] / ra, "dec": xray["dec"] / dec}})
 
@@ -366,7 +428,11 @@ def test_a_bad_row_is_named(column, value, message):
     ("change", "options", "message"),
     [
         ({"optical": small(ra=200.0)["optical"]}, {}, "do not overlap"),
-        ({"xray": {"ra": ["10:00:01.2"], "dec": ["+02:00:00"], "pos_err": [1]}}, {}, "RA is in hours"),
+        (
+            {"xray": {"ra": ["10:00:01.2"], "dec": ["+02:00:00"], "pos_err": [1]}},
+            {},
+            "RA is in hours",
+        ),
         ({"xray": {"ra": [150.0], "dec": [2.0]}}, {}, "no position errors"),
         ({"xray": {"ra": np.zeros(0), "dec": np.zeros(0), "pos_err": np.zeros(0)}}, {}, "no rows"),
         ({}, {"error": "xrya=1"}, "Did you mean 'xray'"),
@@ -392,9 +458,16 @@ def test_errors_that_are_too_small_get_a_warning(caplog):
 @pytest.mark.parametrize("ending", ["fits", "parquet", "csv", "ecsv", "hdf5", "vot"])
 def test_gaps_are_null_and_ids_whole_in_every_format(ending, tmp_path):
     tables = small(3)
-    tables["optical"] |= {"id": tables["optical"]["id"] + 1237648721748492332, "star": tables["optical"]["m"] < 21}
+    tables["optical"] |= {
+        "id": tables["optical"]["id"] + 1237648721748492332,
+        "star": tables["optical"]["m"] < 21,
+    }
     tables["wise"]["id"] = np.char.add("00", tables["wise"]["id"].astype(str))
-    expected, inputs, path = match(tables).columns, saved(tables, tmp_path), tmp_path / f"matched.{ending}"
+    expected, inputs, path = (
+        match(tables).columns,
+        saved(tables, tmp_path),
+        tmp_path / f"matched.{ending}",
+    )
     pzazz_cli("match", *inputs, "-o", path)
     table = open_table(path)
     found = read_columns(path) | next(table.chunks(["wise_id"], 1000, id="wise_id"))
@@ -402,7 +475,9 @@ def test_gaps_are_null_and_ids_whole_in_every_format(ending, tmp_path):
     assert 20 < gaps.sum() < 200 and table.names == list(expected)
     assert found["optical_id"].tolist() == expected["optical_id"].tolist()
     assert found["wise_id"].tolist() == expected["wise_id"].filled("").tolist()
-    assert (np.isnan(found["optical_ra"]) == gaps).all() and (found["optical_star"].mask == gaps).all()
+    assert (np.isnan(found["optical_ra"]) == gaps).all() and (
+        found["optical_star"].mask == gaps
+    ).all()
     assert ending == "csv" or table.units["sep_wise"] == "arcsec"
     if ending == "parquet":
         assert (pd.read_parquet(path).wise_id.isna() == expected["wise_id"].mask).all()
@@ -413,7 +488,10 @@ def test_the_output_goes_into_run(tmp_path, monkeypatch):
     optical, wise = tables["optical"], tables["wise"]
     optical["z_spec"] = rng.uniform(0.2, 2, len(optical["m"]))
     for at, band in enumerate("gri"):
-        optical |= {f"mag_{band}": optical["m"] - at * optical["z_spec"], f"magerr_{band}": 0.02 + 0 * optical["m"]}
+        optical |= {
+            f"mag_{band}": optical["m"] - at * optical["z_spec"],
+            f"magerr_{band}": 0.02 + 0 * optical["m"],
+        }
     tables["xray"]["flux"] = np.full(400, 1e-14)
     wise |= {"w1mpro": wise["m"] - 4, "w1sigmpro": 0.05 + 0 * wise["m"]}
     matched, config = tmp_path / "matched.fits", tmp_path / "matched.toml"
@@ -435,7 +513,15 @@ def test_the_output_goes_into_run(tmp_path, monkeypatch):
 def test_known_chandra_counterparts_are_found(data):
     folder = data / "raw" / "crossmatch"
     tables = {"xray": folder / "COSMOS_chandra.fits", "optical": folder / "multiband_phot.fits"}
-    found = match(tables, error={"xray": "ERROR_RADIUS", "optical": 0.1}, missing_error=0.5, systematic="xray=0.3")
+    found = match(
+        tables,
+        error={"xray": "ERROR_RADIUS", "optical": 0.1},
+        missing_error=0.5,
+        systematic="xray=0.3",
+    )
     matched = found.columns["n_counterparts"] > 0
-    agree = found.columns["optical_id_chandra09"][matched] == found.columns["xray_SOURCE_NUMBER"][matched]
+    agree = (
+        found.columns["optical_id_chandra09"][matched]
+        == found.columns["xray_SOURCE_NUMBER"][matched]
+    )
     assert agree.sum() >= 17 and found.summary["catalogs"][0]["covered"] < 0.02

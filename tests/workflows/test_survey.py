@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pzazz
 from pzazz.core.compute.cluster import running
-from pzazz.core.compute.parallel import read_ahead, spread, using_threads
+from pzazz.core.compute.parallel import map_fits, read_ahead, using_threads
 from pzazz.core.errors import InputError
 from pzazz.core.quantiles import LEVELS, to_quantiles
 from pzazz.io.parts import PartFolder
@@ -39,7 +39,9 @@ ROWS = 30_000
 
 
 def table(rows, seed=0):
-    return as_columns(relation(rows, seed, columns={"ra": np.zeros(rows), "dec": np.zeros(rows)}), False)
+    return as_columns(
+        relation(rows, seed, columns={"ra": np.zeros(rows), "dec": np.zeros(rows)}), False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +49,16 @@ def files(tmp_path_factory):
     """A model, and a target without ids whose sixth source has no photometry."""
     folder = tmp_path_factory.mktemp("survey")
     write_table(folder / "train.parquet", table(400))
-    pzazz.fit(folder / "train.parquet", method="gpz", basis=8, iterations=20).save(folder / "model.pzazz")
+    pzazz.fit(folder / "train.parquet", method="gpz", basis=8, iterations=20).save(
+        folder / "model.pzazz"
+    )
     columns = table(ROWS, 1)
     for name in filter(lambda name: name.startswith("mag"), columns):
         columns[name][5] = np.nan
-    write_table(folder / "target.parquet", {name: column for name, column in columns.items() if name != "id"})
+    write_table(
+        folder / "target.parquet",
+        {name: column for name, column in columns.items() if name != "id"},
+    )
     return folder / "model.pzazz", folder / "target.parquet"
 
 
@@ -97,7 +104,9 @@ def test_the_quantile_form_is_small_and_qp_reads_it(files, expected, tmp_path):
     assert ensemble.metadata["pdf_name"][0] == b"quant"
     assert ensemble.ppf(0.84).ravel() == pytest.approx(expected.estimates["z_hi68"][:5], abs=1e-3)
     assert np.isnan(read_qp(pdfs)[1][:, 0]).nonzero()[0].tolist() == [5]
-    compact, full = (pzazz.score(pzazz.evaluate(estimates, files[1], one)) for one in (pdfs, expected))
+    compact, full = (
+        pzazz.score(pzazz.evaluate(estimates, files[1], one)) for one in (pdfs, expected)
+    )
     assert compact["nll"] == pytest.approx(full["nll"], abs=0.01)
     assert compact["pit_ks"] == pytest.approx(full["pit_ks"], abs=0.002)
 
@@ -106,15 +115,30 @@ def test_the_quantile_form_is_small_and_qp_reads_it(files, expected, tmp_path):
 @pytest.mark.parametrize(("form", "name"), [("hist", "pdf"), ("quant", "pdf_quantiles")])
 def test_a_pdf_column(files, expected, tmp_path, ending, form, name):
     path = tmp_path / f"z.{ending}"
-    pzazz.predict(*files, path, pdf_form=form, pdf_column=True, partition_rows=16_384 if form == "quant" else None)
+    pzazz.predict(
+        *files,
+        path,
+        pdf_form=form,
+        pdf_column=True,
+        partition_rows=16_384 if form == "quant" else None,
+    )
     if ending == "parquet":
-        values, text = np.stack(pd.read_parquet(path)[name]), pq.read_schema(path).field(name).metadata[b"description"]
+        values, text = (
+            np.stack(pd.read_parquet(path)[name]),
+            pq.read_schema(path).field(name).metadata[b"description"],
+        )
     elif ending == "fits":
-        values, text = np.array(Table.read(path, mask_invalid=False)[name]), path.read_bytes()[:20_000]
+        values, text = (
+            np.array(Table.read(path, mask_invalid=False)[name]),
+            path.read_bytes()[:20_000],
+        )
     else:
         with h5py.File(path) as file:
             values, text = file[name][()], file[name].attrs["description"].encode()
-    assert_array_equal(values, expected.density if form == "hist" else to_quantiles(expected.mass, expected.grid.edges))
+    assert_array_equal(
+        values,
+        expected.density if form == "hist" else to_quantiles(expected.mass, expected.grid.edges),
+    )
     assert form == "quant" or float(re.search(rb"step = ([\d.]+)", text)[1]) == expected.grid.step
     assert len(pzazz.evaluate(path, files[1])) == ROWS
 
@@ -145,7 +169,14 @@ def test_memory_does_not_grow_with_the_catalogue(files, ending, tmp_path):
     for rows in 70_000, 210_000:
         write_table(path := tmp_path / f"in.{ending}", table(rows))
         tracemalloc.start()
-        pzazz.predict(files[0], path, tmp_path / f"z.{ending}", tmp_path / "q.hdf5", pdf_form="quant", threads=1)
+        pzazz.predict(
+            files[0],
+            path,
+            tmp_path / f"z.{ending}",
+            tmp_path / "q.hdf5",
+            pdf_form="quant",
+            threads=1,
+        )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
@@ -298,9 +329,19 @@ def test_two_jobs_do_not_mix_in_one_folder(tmp_path):
 
 
 def started(*arguments):
-    command = [sys.executable, "-m", "dask", *map(str, arguments), "--host", "127.0.0.1", "--no-dashboard"]
+    command = [
+        sys.executable,
+        "-m",
+        "dask",
+        *map(str, arguments),
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+    ]
     threaded = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
-    return subprocess.Popen([*command, "--dashboard-address", "127.0.0.1:0"], stderr=subprocess.DEVNULL, env=threaded)
+    return subprocess.Popen(
+        [*command, "--dashboard-address", "127.0.0.1:0"], stderr=subprocess.DEVNULL, env=threaded
+    )
 
 
 @pytest.fixture(scope="module")
@@ -308,7 +349,9 @@ def cluster(tmp_path_factory):
     """The client of a scheduler process, and its three worker processes."""
     file = tmp_path_factory.mktemp("dask") / "scheduler.json"
     processes = [started("scheduler", "--port", 0, "--scheduler-file", file)]
-    processes += [started("worker", "--scheduler-file", file, "--nthreads", 1, "--no-nanny") for _ in range(3)]
+    processes += [
+        started("worker", "--scheduler-file", file, "--nthreads", 1, "--no-nanny") for _ in range(3)
+    ]
     try:
         with Client(scheduler_file=str(file), set_as_default=False, timeout=120) as client:
             client.wait_for_workers(3, 120)
@@ -325,14 +368,24 @@ def test_a_worker_may_be_killed_midway(files, expected, single, cluster, tmp_pat
     def killing(self, number, *rest):
         if number >= 2 and not busy:
             pids = client.run(os.getpid)
-            busy.extend(pids[address] for address, keys in client.has_what().items() if len(keys) > 1)
+            busy.extend(
+                pids[address] for address, keys in client.has_what().items() if len(keys) > 1
+            )
             for pid in busy[:1]:
                 os.kill(pid, signal.SIGKILL)
         add(self, number, *rest)
 
     monkeypatch.setattr(PartFolder, "add", killing)
     outputs = "-o", tmp_path / "z.fits", "--pdfs", tmp_path / "p.hdf5"
-    pzazz_cli("predict", *files, *outputs, "--scheduler", client.scheduler.address, "--partition-rows", 1000)
+    pzazz_cli(
+        "predict",
+        *files,
+        *outputs,
+        "--scheduler",
+        client.scheduler.address,
+        "--partition-rows",
+        1000,
+    )
     assert [worker.pid for worker in workers if worker.poll() is not None] == busy[:1] != []
     assert_same(tmp_path / "z.fits", single, exactly=False)
     assert_allclose(read_qp(tmp_path / "p.hdf5")[1], expected.mass, atol=1e-5)
@@ -341,9 +394,18 @@ def test_a_worker_may_be_killed_midway(files, expected, single, cluster, tmp_pat
 @pytest.mark.parametrize("rows", [0, 78])
 def test_workers_take_a_few_rows_or_none(files, expected, cluster, rows, tmp_path):
     few = {name: column[:rows] for name, column in read_columns(files[1]).items()}
-    pzazz.predict(files[0], few, tmp_path / "z.parquet", scheduler=cluster[0], pdf_column=True, pdf_form="quant")
+    pzazz.predict(
+        files[0],
+        few,
+        tmp_path / "z.parquet",
+        scheduler=cluster[0],
+        pdf_column=True,
+        pdf_form="quant",
+    )
     found = pd.read_parquet(tmp_path / "z.parquet")
-    assert list(found) == [*expected.estimates, "pdf_quantiles"] and found.id.tolist() == list(range(rows))
+    assert list(found) == [*expected.estimates, "pdf_quantiles"] and found.id.tolist() == list(
+        range(rows)
+    )
 
 
 def test_fits_run_on_the_workers_and_their_errors_come_back(cluster):
@@ -351,9 +413,9 @@ def test_fits_run_on_the_workers_and_their_errors_come_back(cluster):
         raise InputError(f"no {item}")
 
     with running(scheduler=cluster[0]):
-        assert os.getpid() not in set(spread(lambda _: os.getpid(), range(6)))
+        assert os.getpid() not in set(map_fits(lambda _: os.getpid(), range(6)))
         with pytest.raises(InputError, match="no 0"):
-            list(spread(refuse, range(3)))
+            list(map_fits(refuse, range(3)))
 
 
 @pytest.mark.parametrize(
@@ -367,7 +429,9 @@ def test_fits_run_on_the_workers_and_their_errors_come_back(cluster):
 def test_spread_fits_equal_local_ones(files, cluster, options, jobs, tmp_path, monkeypatch):
     client, sent, train = cluster[0], [], relation(400)
     submit = client.submit
-    monkeypatch.setattr(client, "submit", lambda *job, **rest: sent.append(rest.get("key")) or submit(*job, **rest))
+    monkeypatch.setattr(
+        client, "submit", lambda *job, **rest: sent.append(rest.get("key")) or submit(*job, **rest)
+    )
     for name, scheduler in ("here", None), ("there", client):
         pzazz.fit(train, train, scheduler=scheduler, **options).save(tmp_path / name)
     assert (tmp_path / "here").read_bytes() == (tmp_path / "there").read_bytes()
@@ -387,7 +451,18 @@ def test_run_starts_its_own_workers(files, tmp_path):
     ]
     pzazz_cli("run", *command, "-o", tmp_path / "here")
     there = subprocess.run(
-        [sys.executable, "-m", "pzazz", "run", *command, "-o", tmp_path / "there", "--workers", "2", "-q"],
+        [
+            sys.executable,
+            "-m",
+            "pzazz",
+            "run",
+            *command,
+            "-o",
+            tmp_path / "there",
+            "--workers",
+            "2",
+            "-q",
+        ],
         capture_output=True,
     )
     assert (there.returncode, there.stderr) == (0, b"")
@@ -412,7 +487,7 @@ def test_a_job_has_a_serial_blas_and_leaves_the_workers_as_they_were(cluster):
 
     cluster[0].run(widen)
     with running(scheduler=cluster[0]):
-        assert list(spread(blas, range(6))) == [{1}] * 6
+        assert list(map_fits(blas, range(6))) == [{1}] * 6
     assert all(found == {2} for found in cluster[0].run(blas).values())
 
 
@@ -447,21 +522,34 @@ except KeyboardInterrupt:
 
 
 def test_a_script_without_a_guard_is_told_so(files, tmp_path):
-    (tmp_path / "job.py").write_text(f"import pzazz\npzazz.predict(*{list(map(str, files))}, 'z', workers=1)")
-    done = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    (tmp_path / "job.py").write_text(
+        f"import pzazz\npzazz.predict(*{list(map(str, files))}, 'z', workers=1)"
+    )
+    done = subprocess.run(
+        [sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300
+    )
     assert re.match(r".*InputError: .*__main__", done.stderr.splitlines()[-1])
 
 
 def test_a_lost_scheduler_is_named(files, tmp_path, monkeypatch):
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False, "protocol": "tcp"}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "processes": False,
+        "protocol": "tcp",
+    }
     with LocalCluster(n_workers=1, threads_per_worker=1, **local) as own:
         meanwhile(monkeypatch, 1, own.close)
         with pytest.raises(InputError, match="lost the Dask scheduler"):
-            pzazz.predict(*files, tmp_path / "z", scheduler=own.scheduler_address, partition_rows=1000)
+            pzazz.predict(
+                *files, tmp_path / "z", scheduler=own.scheduler_address, partition_rows=1000
+            )
 
 
 def test_workers_remarks_are_passed_on_once(cluster, tmp_path, caplog):
-    train, target = (relation(300, columns={"kind": np.resize(kinds, 300)}) for kinds in (["a", "b"], ["a", "c"]))
+    train, target = (
+        relation(300, columns={"kind": np.resize(kinds, 300)}) for kinds in (["a", "b"], ["a", "c"])
+    )
     model = pzazz.fit(train, method="gpz", basis=3, iterations=2, split_by="kind")
     pzazz.predict(model, target, tmp_path / "z", scheduler=cluster[0], partition_rows=100)
     assert caplog.text.count("training never showed ('c')") == 1

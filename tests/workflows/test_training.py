@@ -23,26 +23,37 @@ def written(path, catalog):
 
 
 def test_repeated_spectra_are_averaged_if_they_agree_and_reported_if_not(caplog):
-    again = replace(TRAIN[:3], z=TRAIN.z[:3] + np.array([0.004, 0.5, 0]), id=np.array([100, 101, 2]))
+    again = replace(
+        TRAIN[:3], z=TRAIN.z[:3] + np.array([0.004, 0.5, 0]), id=np.array([100, 101, 2])
+    )
     train = Training.of(Catalog.concatenate([TRAIN, again]), method="gpz").train
     assert train.id.tolist() == [0, *range(2, 100)]
     assert_allclose(train.z[:2], [TRAIN.z[0] + 0.002, TRAIN.z[2]])
-    assert f"1 sources whose spectra disagree (id 1: z = {TRAIN.z[1]:.4g}, {TRAIN.z[1] + 0.5:.4g})" in caplog.text
+    assert (
+        f"1 sources whose spectra disagree (id 1: z = {TRAIN.z[1]:.4g}, {TRAIN.z[1] + 0.5:.4g})"
+        in caplog.text
+    )
 
 
 def test_equal_magnitudes_in_few_bands_are_not_one_source():
-    twins = replace(Catalog.concatenate([TRAIN, TRAIN]), id=np.arange(200), z=np.append(TRAIN.z, TRAIN.z + 1))
+    twins = replace(
+        Catalog.concatenate([TRAIN, TRAIN]), id=np.arange(200), z=np.append(TRAIN.z, TRAIN.z + 1)
+    )
     assert len(Training.of(twins.with_bands(["g", "r"]), method="gpz").train) == 200
 
 
 def test_bad_labels_are_counted(caplog):
-    Training.of(replace(TRAIN, z=np.append([-0.001, -1, -99, 0, np.nan, 99], TRAIN.z[6:])), method="gpz")
+    Training.of(
+        replace(TRAIN, z=np.append([-0.001, -1, -99, 0, np.nan, 99], TRAIN.z[6:])), method="gpz"
+    )
     assert "left out 6 of 100 rows, with no redshift" in caplog.text
 
 
 def test_input_past_a_limit_is_refused():
     with pytest.raises(InputError, match="201 bands; the limit is 200"):
-        pzazz.fit(Catalog.from_fluxes([f"b{k}" for k in range(201)], np.ones((20, 201)), z=np.ones(20)))
+        pzazz.fit(
+            Catalog.from_fluxes([f"b{k}" for k in range(201)], np.ones((20, 201)), z=np.ones(20))
+        )
     method = {"name": "GPz"}
     for _ in range(2000):
         method = {"name": "LogZ", "estimator": method}
@@ -56,7 +67,18 @@ def test_two_processes_with_different_threads_write_the_same_model(tmp_path):
     train = written(tmp_path / "train.parquet", relation(600, 1, gaps=0.1))
     settings = ["--set", "steps=100", "--set", "dropout=0.1", "--set", "trees=8"]
     for threads in "12":
-        command = ["-m", "pzazz", "fit", train, "-o", tmp_path / threads, "--threads", threads, "-q", *settings]
+        command = [
+            "-m",
+            "pzazz",
+            "fit",
+            train,
+            "-o",
+            tmp_path / threads,
+            "--threads",
+            threads,
+            "-q",
+            *settings,
+        ]
         subprocess.run([sys.executable, *command], check=True, capture_output=True)
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 

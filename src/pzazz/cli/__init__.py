@@ -9,7 +9,9 @@ import sys
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # pzazz runs threads of its own
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished files are removed
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # so that unfinished files are removed
     # Importing makes a million objects that live to the end. Searching them for garbage costs a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

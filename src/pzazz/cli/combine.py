@@ -19,10 +19,20 @@ from pzazz.core.errors import require
     default="hierarchical",
     help="Pool the PDFs (the default), or take A where it interpolates and B elsewhere.",
 )
-@click.option("--paper-rule", is_flag=True, help="Switch on GPz's variances alone, not on the coverage flag too.")
-@click.option("--truth", metavar="CATALOG", help="Redshifts to tune and score on. No input may be trained on them.")
+@click.option(
+    "--paper-rule",
+    is_flag=True,
+    help="Switch on GPz's variances alone, not on the coverage flag too.",
+)
+@click.option(
+    "--truth",
+    metavar="CATALOG",
+    help="Redshifts to tune and score on. No input may be trained on them.",
+)
 @click.option("--z", metavar="COLUMN", help="The true redshift.  [default: z_spec]")
-@click.option("--id", metavar="COLUMN", help="The identifier, in the truth and in any input that has it.")
+@click.option(
+    "--id", metavar="COLUMN", help="The identifier, in the truth and in any input that has it."
+)
 @options.joining
 @options.running
 def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: Any) -> None:
@@ -37,7 +47,10 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
     from pzazz.workflows.predict.streaming import Tally
 
     check_table_ending(output)
-    require(pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"), f"{pdfs}: PDFs need a name ending in .hdf5.")
+    require(
+        pdfs is None or Path(pdfs).suffix.lower() in (".hdf5", ".h5"),
+        f"{pdfs}: PDFs need a name ending in .hdf5.",
+    )
     options.check_outputs([output, pdfs], [*map(named_files, inputs), chosen["truth"]])
     result = combination.combine(*inputs, **chosen)
     result.write(output, pdfs)
@@ -45,11 +58,15 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
         printing.scores(result.scores, printing.HEADLINES)
         click.echo("These scores hold only if no input was trained on the true redshifts.")
     if (hierarchy := result.hierarchy) is None:
-        click.echo(f"{result.pdfs.diagnostics['from_templates'].sum():,} sources were taken from {inputs[1]}.")
+        click.echo(
+            f"{result.pdfs.diagnostics['from_templates'].sum():,} sources were taken from {inputs[1]}."
+        )
     else:
         powers = ", ".join(f"{power:g}" for power in hierarchy.powers)
         how = (
-            f"powers {powers}; each source was scored by a tuning without it" if powers else "give --truth to tune them"
+            f"powers {powers}; each source was scored by a tuning without it"
+            if powers
+            else "give --truth to tune them"
         )
         click.echo(f"beta = {hierarchy.beta:.2f}, f = {hierarchy.useless:g}; {how}.")
     printing.tally(Tally.of(result.pdfs))

@@ -33,7 +33,10 @@ class _Commands(click.Group):
         return list(self.commands)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="pzazz")
 def cli() -> None:
     """Photometric redshift PDFs that can be trusted, and flags for those that cannot.
@@ -43,7 +46,13 @@ def cli() -> None:
 
 
 @cli.command()
-@click.option("-o", "--output", default="pzazz-demo", metavar="DIR", help="Where to write.  [default: pzazz-demo]")
+@click.option(
+    "-o",
+    "--output",
+    default="pzazz-demo",
+    metavar="DIR",
+    help="Where to write.  [default: pzazz-demo]",
+)
 @click.option("--xray", is_flag=True, help="The second example: the analysis of X-ray AGN.")
 @options.method
 @options.setting
@@ -59,10 +68,17 @@ def demo(output: str, xray: bool, **chosen: Any) -> None:
     options: dict[str, Any]
     what, options = "a bright spectroscopic sample and a deeper target", {}
     if xray:
-        what, options = "two fields of X-ray AGN", {"split_by": "morphology", "xray_flux": "xray_flux"}
+        what, options = (
+            "two fields of X-ray AGN",
+            {"split_by": "morphology", "xray_flux": "xray_flux"},
+        )
         options["method"] = "xray-tpz" if chosen["method"] == "auto" else chosen["method"]
     seed = chosen["seed"]
-    catalogs = simulation.simulate_agn(800, 600, seed=seed) if xray else simulation.simulate(6000, 10_000, seed=seed)
+    catalogs = (
+        simulation.simulate_agn(800, 600, seed=seed)
+        if xray
+        else simulation.simulate(6000, 10_000, seed=seed)
+    )
     train, target = _write_simulation(output, catalogs, "simulated-{}.fits")
     typed = "".join(f" --{key.replace('_', '-')} {value}" for key, value in options.items())
     click.echo(f"Simulated {what}.\n$ pzazz run {train} {target} -o {output}{typed}")
@@ -96,7 +112,11 @@ def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
 @cli.command()
 @click.argument("catalog")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--write-config", metavar="FILE.toml", help="Write the whole reading, to edit and give to --config.")
+@click.option(
+    "--write-config",
+    metavar="FILE.toml",
+    help="Write the whole reading, to edit and give to --config.",
+)
 @options.reading
 @options.configurable
 def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: Any) -> None:
@@ -119,7 +139,11 @@ def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: An
 @cli.command()
 @click.argument("train")
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
-@click.option("--target", metavar="CATALOG", help="The catalogue to be predicted, for methods that adapt to it.")
+@click.option(
+    "--target",
+    metavar="CATALOG",
+    help="The catalogue to be predicted, for methods that adapt to it.",
+)
 @options.reading
 @options.method
 @options.fitting
@@ -132,16 +156,24 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     options.check_outputs([output], _fit_inputs([train, target], chosen))
     model = training.fit(train, target, **chosen)
     model.save(output)
-    click.echo(f"Wrote {output}: {model.facts['Method'].partition(' = ')[0]} on {model.facts['Training set']}.")
+    click.echo(
+        f"Wrote {output}: {model.facts['Method'].partition(' = ')[0]} on {model.facts['Training set']}."
+    )
 
 
 @cli.command()
 @click.argument("model")
 @click.argument("catalog")
 @options.table_output("ESTIMATES", " Without an ending, a folder of Parquet partitions.")
-@click.option("--pdfs", metavar="FILE.hdf5", help="Also write the PDFs, as a qp file; or beside a folder, a folder.")
+@click.option(
+    "--pdfs",
+    metavar="FILE.hdf5",
+    help="Also write the PDFs, as a qp file; or beside a folder, a folder.",
+)
 @options.pdf_storage
-@click.option("--partition-rows", type=int, metavar="N", help="Rows in a partition.  [default: 65536]")
+@click.option(
+    "--partition-rows", type=int, metavar="N", help="Rows in a partition.  [default: 65536]"
+)
 @click.option(
     "--zero-points",
     type=click.UNPROCESSED,
@@ -168,9 +200,15 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
 
 @cli.command()
 @click.argument("estimates")
-@click.option("--truth", required=True, metavar="CATALOG", help="The catalogue with the true redshifts.")
-@click.option("--pdfs", metavar="FILE.hdf5", help="The estimates' PDFs, for the scores that need them.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with the scores by redshift and so on.")
+@click.option(
+    "--truth", required=True, metavar="CATALOG", help="The catalogue with the true redshifts."
+)
+@click.option(
+    "--pdfs", metavar="FILE.hdf5", help="The estimates' PDFs, for the scores that need them."
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON, with the scores by redshift and so on."
+)
 @click.option("--report", metavar="FILE.html", help="Also write a report.")
 @click.option("--stars", metavar="CONDITION", help="What marks a star in the truth, as in type==6.")
 @options.joining
@@ -178,7 +216,13 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
 @options.figures
 @options.running
 def evaluate(
-    estimates: str, truth: str, pdfs: str | None, as_json: bool, report: str | None, figures: str | None, **reading: Any
+    estimates: str,
+    truth: str,
+    pdfs: str | None,
+    as_json: bool,
+    report: str | None,
+    figures: str | None,
+    **reading: Any,
 ) -> None:
     """Score estimates against true redshifts."""
     from pzazz.metrics import scorecard
@@ -192,7 +236,9 @@ def evaluate(
         from pzazz.report.export import write_report
 
         named = {"Estimates": estimates, "Truth": truth, "PDFs": pdfs}
-        facts = {key: Path(path).name for key, path in named.items() if path} | {"pzazz": __version__}
+        facts = {key: Path(path).name for key, path in named.items() if path} | {
+            "pzazz": __version__
+        }
         sections = [scores_section("Scores", "", outcomes), provenance_section(facts)]
         with ExitStack() as outputs:
             write_report(report, "Photometric redshift scores", sections, figures, outputs)
@@ -214,7 +260,11 @@ def evaluate(
     help="Each may add :KEY=VALUE for a setting, or for bands (g+r+i), rows, subset (mag_i<22), extra or split-by.",
 )
 @click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
-@click.option("--best", is_flag=True, help="Also score each method's 70% of sources with the smallest uncertainty.")
+@click.option(
+    "--best",
+    is_flag=True,
+    help="Also score each method's 70% of sources with the smallest uncertainty.",
+)
 @options.reading
 @options.fitting
 @options.figures
@@ -260,25 +310,46 @@ def nz(train: str, target: str, output: str, **chosen: Any) -> None:
 
 
 @cli.command()
-@click.option("-o", "--output", required=True, metavar="DIR", help="Where to write train and target.")
-@click.option("--train-size", type=click.IntRange(0), default=29_663, metavar="N", show_default=True)
-@click.option("--target-size", type=click.IntRange(0), default=24_534, metavar="N", show_default=True)
-@click.option("--format", "ending", type=click.Choice(["parquet", "fits", "csv", "hdf5"]), default="parquet")
+@click.option(
+    "-o", "--output", required=True, metavar="DIR", help="Where to write train and target."
+)
+@click.option(
+    "--train-size", type=click.IntRange(0), default=29_663, metavar="N", show_default=True
+)
+@click.option(
+    "--target-size", type=click.IntRange(0), default=24_534, metavar="N", show_default=True
+)
+@click.option(
+    "--format", "ending", type=click.Choice(["parquet", "fits", "csv", "hdf5"]), default="parquet"
+)
 @click.option("--fluxes", is_flag=True, help="Write fluxes in microjansky, not magnitudes.")
-@click.option("--agn", is_flag=True, help="X-ray AGN in the bands of Mountrichas et al. 2017, not galaxies.")
+@click.option(
+    "--agn", is_flag=True, help="X-ray AGN in the bands of Mountrichas et al. 2017, not galaxies."
+)
 @click.option("--no-shift", is_flag=True, help="Draw the target like the training set.")
 @options.seeding
 @options.running
 def simulate(
-    output: str, train_size: int, target_size: int, ending: str, fluxes: bool, no_shift: bool, agn: bool, seed: int
+    output: str,
+    train_size: int,
+    target_size: int,
+    ending: str,
+    fluxes: bool,
+    no_shift: bool,
+    agn: bool,
+    seed: int,
 ) -> None:
     """Simulate a spectroscopic sample and a deeper target."""
     from pzazz import simulation
 
     require(not (agn and no_shift), "--no-shift is for galaxies. Leave it out with --agn.")
     drawn = simulation.simulate_agn if agn else partial(simulation.simulate, shift=not no_shift)
-    paths = _write_simulation(output, drawn(train_size, target_size, seed=seed), f"{{}}.{ending}", fluxes)
-    click.echo(f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}.")
+    paths = _write_simulation(
+        output, drawn(train_size, target_size, seed=seed), f"{{}}.{ending}", fluxes
+    )
+    click.echo(
+        f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}."
+    )
 
 
 cli.add_command(match)

@@ -19,11 +19,20 @@ def filters(words: tuple[str, ...], as_json: bool) -> None:
     from pzazz.sed.filters import load_filter, search_filters
 
     curves = {name: load_filter(name) for name in search_filters(" ".join(words).split())}
-    rows = [{"name": name, "pivot": round(curve.pivot), "width": round(curve.width)} for name, curve in curves.items()]
+    rows = [
+        {"name": name, "pivot": round(curve.pivot), "width": round(curve.width)}
+        for name, curve in curves.items()
+    ]
     if as_json:
         click.echo(json.dumps(rows, indent=1))
         return
     require(
-        rows, f"no filter's name holds {' and '.join(map(repr, words))}. Try fewer words, or none to list them all."
+        rows,
+        f"no filter's name holds {' and '.join(map(repr, words))}. Try fewer words, or none to list them all.",
     )
-    printing.table([{"Name": row["name"], "Pivot (angstroms)": row["pivot"], "Width": row["width"]} for row in rows])
+    printing.table(
+        [
+            {"Name": row["name"], "Pivot (angstroms)": row["pivot"], "Width": row["width"]}
+            for row in rows
+        ]
+    )

@@ -35,7 +35,9 @@ def _settings(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]
     settings = dict(context.meta.get("set", {}))
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
-        require(equals and key, f"cannot understand --set {pair!r}. Write KEY=VALUE, as in basis=100.")
+        require(
+            equals and key, f"cannot understand --set {pair!r}. Write KEY=VALUE, as in basis=100."
+        )
         settings[key] = parse_value(value)
     return settings
 
@@ -45,7 +47,9 @@ def _read_config(context: click.Context, _: click.Parameter, path: str | None) -
     if path is None:
         return
     try:
-        require(Path(path).stat().st_size <= MAX_CONFIG_BYTES, "a config file may hold at most 1 MiB.")
+        require(
+            Path(path).stat().st_size <= MAX_CONFIG_BYTES, "a config file may hold at most 1 MiB."
+        )
         config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         context.default_map = _defaults(config, context)
     except (OSError, ValueError, RecursionError) as error:
@@ -73,10 +77,15 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
             continue
         if not isinstance(value, list | dict):
             value = _as_typed(key, value, option)
-        if option.multiple and isinstance(value, dict) and option.type is click.UNPROCESSED:  # [band.g]
+        if (
+            option.multiple and isinstance(value, dict) and option.type is click.UNPROCESSED
+        ):  # [band.g]
             value = [value]
         elif option.multiple and isinstance(value, dict):  # unit.W1 = "vega"
-            value = [f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}" for k, v in value.items()]
+            value = [
+                f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}"
+                for k, v in value.items()
+            ]
         elif option.multiple and not isinstance(value, list):
             value = [value]
         require(
@@ -91,28 +100,50 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
 
 def _as_typed(key: str, value: Any, option: click.Option) -> Any:
     """Judged as the same text would be on the command line, so that 1.7 is no seed."""
-    require(option.is_flag or not isinstance(value, bool), f"{key} takes a value, not true or false.")
+    require(
+        option.is_flag or not isinstance(value, bool), f"{key} takes a value, not true or false."
+    )
     try:
         return option.type.convert(str(value), None, None)
     except click.BadParameter as error:
         raise InputError(f"{key}: {error.message}") from error
 
 
-_BANDS: dict[str, Any] = {"multiple": True, "type": click.UNPROCESSED, "metavar": "NAME=VALUE[,ERROR]"}
-_PRESETS = ", ".join(sorted(path.stem for path in (Path(__file__).parents[1] / "io/catalogs/presets").glob("*.toml")))
+_BANDS: dict[str, Any] = {
+    "multiple": True,
+    "type": click.UNPROCESSED,
+    "metavar": "NAME=VALUE[,ERROR]",
+}
+_PRESETS = ", ".join(
+    sorted(path.stem for path in (Path(__file__).parents[1] / "io/catalogs/presets").glob("*.toml"))
+)
 
 naming = _together(
     click.option("--z", metavar="COLUMN", help="The spectroscopic redshift.  [default: z_spec]"),
-    click.option("--id", metavar="COLUMN", help="The identifier.  [default: id, or the row number]"),
+    click.option(
+        "--id", metavar="COLUMN", help="The identifier.  [default: id, or the row number]"
+    ),
     click.option(
         "--band",
         "bands",
         **_BANDS,
         help="A band and its columns; repeat it.  [default: recognised by name]",
     ),
-    click.option("--preset", multiple=True, metavar="NAME", help=f"Conventions to follow; repeat it: {_PRESETS}."),
-    click.option("--photometry", multiple=True, metavar="PATTERN", help="A kind to read, as 'modelMag_*'; repeat it."),
-    click.option("--fill", **_BANDS, help="Further columns for a band's gaps, as K=KUK,KUK_ERR,offset=0.03."),
+    click.option(
+        "--preset",
+        multiple=True,
+        metavar="NAME",
+        help=f"Conventions to follow; repeat it: {_PRESETS}.",
+    ),
+    click.option(
+        "--photometry",
+        multiple=True,
+        metavar="PATTERN",
+        help="A kind to read, as 'modelMag_*'; repeat it.",
+    ),
+    click.option(
+        "--fill", **_BANDS, help="Further columns for a band's gaps, as K=KUK,KUK_ERR,offset=0.03."
+    ),
     click.option(
         "--extinction",
         multiple=True,
@@ -131,24 +162,47 @@ target_naming = _together(
     click.option("--target-id", metavar="COLUMN", help="As --id, where the target differs."),
     click.option("--target-band", "target_bands", **_BANDS, help="As --band, likewise."),
     click.option("--target-preset", multiple=True, metavar="NAME", help="As --preset, likewise."),
-    click.option("--target-photometry", multiple=True, metavar="PATTERN", help="As --photometry, likewise."),
+    click.option(
+        "--target-photometry", multiple=True, metavar="PATTERN", help="As --photometry, likewise."
+    ),
     click.option("--target-fill", **_BANDS, help="As --fill, likewise."),
-    click.option("--target-extinction", multiple=True, metavar="HOW", help="As --extinction, likewise."),
-    click.option("--target-unit", multiple=True, metavar="[BAND,...=]UNIT", help="As --unit, likewise."),
+    click.option(
+        "--target-extinction", multiple=True, metavar="HOW", help="As --extinction, likewise."
+    ),
+    click.option(
+        "--target-unit", multiple=True, metavar="[BAND,...=]UNIT", help="As --unit, likewise."
+    ),
 )
-keeping = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output; repeat it.")
+keeping = click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output; repeat it."
+)
 reading = _together(
     naming,
-    click.option("--extra", "extras", multiple=True, metavar="COLUMN", help="A further feature; repeat it."),
+    click.option(
+        "--extra", "extras", multiple=True, metavar="COLUMN", help="A further feature; repeat it."
+    ),
     click.option("--weight", metavar="COLUMN", help="Each training source's weight."),
-    click.option("--where", multiple=True, metavar="CONDITION", help="Use only such training rows, as 'flag>=3'."),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="CONDITION",
+        help="Use only such training rows, as 'flag>=3'.",
+    ),
     keeping,
 )
 matching = _together(
-    click.option("--allow-missing-bands", is_flag=True, help="Accept a target that lacks some of the model's bands."),
-    click.option("--no-unit-check", is_flag=True, help="Accept a target with other units or zero points."),
+    click.option(
+        "--allow-missing-bands",
+        is_flag=True,
+        help="Accept a target that lacks some of the model's bands.",
+    ),
+    click.option(
+        "--no-unit-check", is_flag=True, help="Accept a target with other units or zero points."
+    ),
 )
-seeding = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The random seed.  [default: 0]")
+seeding = click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The random seed.  [default: 0]"
+)
 method = click.option(
     "--method",
     type=click.UNPROCESSED,
@@ -158,31 +212,66 @@ method = click.option(
     "gpz-weighted-validation, gpz-resample, gpz-divide, gpz-logz, gpz-all or gpz-gomes.",
 )
 setting = click.option(
-    "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="A method's setting; repeat it."
+    "--set",
+    "settings",
+    multiple=True,
+    callback=_settings,
+    metavar="KEY=VALUE",
+    help="A method's setting; repeat it.",
 )
-effort = click.option("--effort", type=click.Choice(["quick", "normal", "thorough"]), help="Trade time for accuracy.")
+effort = click.option(
+    "--effort", type=click.Choice(["quick", "normal", "thorough"]), help="Trade time for accuracy."
+)
 fitting = _together(
     target_naming,
     setting,
-    click.option("--split-by", multiple=True, metavar="COLUMN[:THRESHOLD]", help="Fit a model for each value of it."),
+    click.option(
+        "--split-by",
+        multiple=True,
+        metavar="COLUMN[:THRESHOLD]",
+        help="Fit a model for each value of it.",
+    ),
     effort,
-    click.option("--filter", "filters", multiple=True, metavar="BAND=CURVE", help="A band's filter curve; repeat it."),
+    click.option(
+        "--filter",
+        "filters",
+        multiple=True,
+        metavar="BAND=CURVE",
+        help="A band's filter curve; repeat it.",
+    ),
     click.option(
         "--zero-points",
         type=click.UNPROCESSED,
         metavar="auto|fit|off|BAND=MAG,...",
         help="What to add to the target's magnitudes.  [default: auto]",
     ),
-    click.option("--calibrators", metavar="CATALOG", help="Sources with spectra, measured as the target is."),
-    click.option("--stars", metavar="CONDITION", help="The training file's stars, as in type==6.  [default: z = 0]"),
-    click.option("--zmax", type=float, metavar="Z", help="Where the PDFs end.  [default: well past the training set]"),
-    click.option("--group-by", metavar="COLUMN", help="Rows with one value here share a validation fold."),
+    click.option(
+        "--calibrators", metavar="CATALOG", help="Sources with spectra, measured as the target is."
+    ),
+    click.option(
+        "--stars",
+        metavar="CONDITION",
+        help="The training file's stars, as in type==6.  [default: z = 0]",
+    ),
+    click.option(
+        "--zmax",
+        type=float,
+        metavar="Z",
+        help="Where the PDFs end.  [default: well past the training set]",
+    ),
+    click.option(
+        "--group-by", metavar="COLUMN", help="Rows with one value here share a validation fold."
+    ),
     seeding,
     matching,
 )
-contours = click.option("--contours", is_flag=True, help="Say who is inside the training set's 90% colour contours.")
+contours = click.option(
+    "--contours", is_flag=True, help="Say who is inside the training set's 90% colour contours."
+)
 figures = click.option(
-    "--figures", type=click.Choice(["pdf", "png"]), help="Also write each figure, and each table as CSV and LaTeX."
+    "--figures",
+    type=click.Choice(["pdf", "png"]),
+    help="Also write each figure, and each table as CSV and LaTeX.",
 )
 joining = click.option(
     "--join",
@@ -192,8 +281,12 @@ joining = click.option(
 )
 xray = _together(
     click.option("--xray-flux", metavar="COLUMN", help="Add X-ray luminosities from this flux."),
-    click.option("--xray-unit", metavar="UNIT", help="Of that flux.  [default: the file's, or erg/(s cm2)]"),
-    click.option("--photon-index", type=float, metavar="GAMMA", help="For its K-correction.  [default: 1.8]"),
+    click.option(
+        "--xray-unit", metavar="UNIT", help="Of that flux.  [default: the file's, or erg/(s cm2)]"
+    ),
+    click.option(
+        "--photon-index", type=float, metavar="GAMMA", help="For its K-correction.  [default: 1.8]"
+    ),
 )
 pdf_storage = _together(
     click.option(
@@ -204,8 +297,12 @@ pdf_storage = _together(
     ),
     click.option("--pdf-column", is_flag=True, help="Put the PDFs in a column of the estimates."),
 )
-_threads = click.option("--threads", type=click.IntRange(1), metavar="N", help="CPU threads.  [default: every core]")
-_device = click.option("--device", type=click.Choice(["auto", "cpu", "gpu"]), default="auto", help="Where to compute.")
+_threads = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="CPU threads.  [default: every core]"
+)
+_device = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "gpu"]), default="auto", help="Where to compute."
+)
 configurable = click.option(
     "--config",
     metavar="FILE.toml",
@@ -238,8 +335,15 @@ def spreading(command: Command) -> Command:
     return _together(
         _threads,
         _device,
-        click.option("--workers", type=click.IntRange(1), metavar="N", help="Start this many Dask workers here."),
-        click.option("--scheduler", metavar="ADDRESS", help="Or use the workers of this Dask scheduler."),
+        click.option(
+            "--workers",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Start this many Dask workers here.",
+        ),
+        click.option(
+            "--scheduler", metavar="ADDRESS", help="Or use the workers of this Dask scheduler."
+        ),
     )(_quietly(command))
 
 
@@ -262,16 +366,22 @@ def running(command: Command) -> Command:
 def _quietly(command: Command) -> Command:
     """Adds --quiet and --config, and sets the process up."""
 
-    @click.option("--quiet", "-q", is_flag=True, help="Show only warnings and errors on standard error.")
+    @click.option(
+        "--quiet", "-q", is_flag=True, help="Show only warnings and errors on standard error."
+    )
     @configurable
     @wraps(command)
     def run(*, quiet: bool, **options: Any) -> None:
         from pzazz.core.compute.progress import showing_progress
 
         if options["threads"] is not None:
-            os.environ["PJRT_NPROC"] = str(options["threads"])  # the size of JAX's own pool, read when it starts
+            os.environ["PJRT_NPROC"] = str(
+                options["threads"]
+            )  # the size of JAX's own pool, read when it starts
         if options["device"] == "cpu":
-            os.environ.setdefault("JAX_PLATFORMS", "cpu")  # or JAX takes memory on a GPU that it will not use
+            os.environ.setdefault(
+                "JAX_PLATFORMS", "cpu"
+            )  # or JAX takes memory on a GPU that it will not use
         logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
         if "no_unit_check" in options:
             options["check_units"] = not options.pop("no_unit_check")

@@ -18,7 +18,10 @@ HEADLINES = ("n", "nmad", "outliers", "bias", "nll", "pit_ks", "coverage68")
 
 class StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
+        click.echo(
+            ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
+            err=True,
+        )
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -31,7 +34,9 @@ def table(rows: Sequence[Mapping[str, Any]]) -> None:
     for line in lines:
         cells = zip(line, widths, numeric.values(), strict=True)
         click.echo(
-            "  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in cells).rstrip()
+            "  ".join(
+                text.rjust(width) if right else text.ljust(width) for text, width, right in cells
+            ).rstrip()
         )
 
 
@@ -40,19 +45,31 @@ def scores(cards: Mapping[str, Mapping[str, Any]], names: Sequence[str] | None =
     from pzazz.metrics import METRICS
 
     shown = [name for name in names or METRICS if any(name in card for card in cards.values())]
-    table([{"": METRICS[name].heading} | {title: card.get(name) for title, card in cards.items()} for name in shown])
+    table(
+        [
+            {"": METRICS[name].heading} | {title: card.get(name) for title, card in cards.items()}
+            for name in shown
+        ]
+    )
 
 
 def tally(found: "Tally") -> None:
-    reasons = "; ".join(f"{FLAG_MEANINGS[flag]}: {count:,}" for flag, count in found.flags.items() if count)
-    click.echo(f"{found.rows:,} sources, {found.flagged:,} flagged" + (f" ({reasons})." if reasons else "."))
+    reasons = "; ".join(
+        f"{FLAG_MEANINGS[flag]}: {count:,}" for flag, count in found.flags.items() if count
+    )
+    click.echo(
+        f"{found.rows:,} sources, {found.flagged:,} flagged"
+        + (f" ({reasons})." if reasons else ".")
+    )
 
 
 def run(result: "Run", folder: str) -> None:
     from pzazz.report.run_tables import headed
 
     named = {"Reweighted to target": "reweighted", "Target's spectra": "target"}
-    others = {title: result.validation[key] for title, key in named.items() if key in result.validation}
+    others = {
+        title: result.validation[key] for title, key in named.items() if key in result.validation
+    }
     if cards := ({"Validation": result.validation} if result.validation["n"] else {}) | others:
         scores(cards, HEADLINES)
     for key in ("by_band_set", "split_or_feature", "comparison", "luminosity"):
@@ -61,7 +78,9 @@ def run(result: "Run", folder: str) -> None:
             table([headed(row) for row in rows])
     click.echo()
     tally(result.tally)
-    click.echo(f"Wrote {Path(folder) / 'redshifts.fits'}. Start with {Path(folder) / 'report.html'}.")
+    click.echo(
+        f"Wrote {Path(folder) / 'redshifts.fits'}. Start with {Path(folder) / 'report.html'}."
+    )
 
 
 def tomography(bins: Sequence[Mapping[str, Any]]) -> None:
@@ -76,8 +95,12 @@ def tomography(bins: Sequence[Mapping[str, Any]]) -> None:
                 "z_phot": f"{row['z_phot_low']:.2f} to {row['z_phot_high']:.2f}",
                 "Sources": row["sources"],
                 "Spectra": row["spectra"],
-                **{f"Mean z, {kind}": mean(row, kind) for kind in ("stacked", "neighbours", "cells")},
-                "Uncovered (%)": row["uncovered_fraction"] and round(100 * row["uncovered_fraction"], 1),
+                **{
+                    f"Mean z, {kind}": mean(row, kind)
+                    for kind in ("stacked", "neighbours", "cells")
+                },
+                "Uncovered (%)": row["uncovered_fraction"]
+                and round(100 * row["uncovered_fraction"], 1),
             }
             for row in bins
         ]
@@ -87,13 +110,19 @@ def tomography(bins: Sequence[Mapping[str, Any]]) -> None:
 def description(found: Mapping[str, Any]) -> None:
     click.echo(f"{found['name']}: {found['rows']:,} rows\nId: {found['id'] or 'the row number'}")
     if found["where"]:
-        click.echo(f"Left out: {found['left_out']:,} more rows, which do not have {' and '.join(found['where'])}")
+        click.echo(
+            f"Left out: {found['left_out']:,} more rows, which do not have {' and '.join(found['where'])}"
+        )
     z = found["redshifts"]
     span = f", from {z['min']:.3f} to {z['max']:.3f}" if z["usable"] else ""
     markers = "".join(f", the marker {marker['value']:g}" for marker in z.get("markers", ()))
     unusable = f"{z['unusable']:,} unusable (0 or less, 20 or more{markers})"
     counts = f"{z['usable']:,} usable{span}; {unusable}; {z['absent']:,} empty"
-    click.echo(f"Redshift: {found['z']} ({counts})\n" if found["z"] else "Redshift: none; name it with --z\n")
+    click.echo(
+        f"Redshift: {found['z']} ({counts})\n"
+        if found["z"]
+        else "Redshift: none; name it with --z\n"
+    )
     table(
         [
             {
@@ -101,7 +130,10 @@ def description(found: Mapping[str, Any]) -> None:
                 "Columns": ", ".join(filter(None, [band["value"], band["error"]])),
                 "Unit": f"{band['unit']} ({band['unit_from']})",
                 "Median AB": band["median_magnitude"],
-                **{state.replace("_", " ").capitalize(): count for state, count in band["states"].items()},
+                **{
+                    state.replace("_", " ").capitalize(): count
+                    for state, count in band["states"].items()
+                },
                 "Bad errors": band["bad_errors"],
             }
             for band in found["bands"]
@@ -113,11 +145,21 @@ def description(found: Mapping[str, Any]) -> None:
         click.echo("Galactic extinction: no correction is made")
     for band in found["bands"]:
         dust = [f"extinction {band['extinction'] or 'not corrected'}"] if corrected else []
-        if notes := [*band["notes"], *dust, *([f"filter {band['filter']}"] if band["filter"] else [])]:
+        if notes := [
+            *band["notes"],
+            *dust,
+            *([f"filter {band['filter']}"] if band["filter"] else []),
+        ]:
             click.echo(f"{band['name']}: {'; '.join(notes)}")
     for band in found["bands"]:
         for marker in band["markers"]:
-            click.echo(f"{band['value']}: {marker['count']:,} of {marker['value']}, taken as {marker['taken_as']}")
-    for key, label in (("extras", "Further features"), ("keep", "Copied to the output"), ("unused", "Not used")):
+            click.echo(
+                f"{band['value']}: {marker['count']:,} of {marker['value']}, taken as {marker['taken_as']}"
+            )
+    for key, label in (
+        ("extras", "Further features"),
+        ("keep", "Copied to the output"),
+        ("unused", "Not used"),
+    ):
         if found[key]:
             click.echo(f"{label}: {', '.join(found[key])}")

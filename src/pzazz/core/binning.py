@@ -23,7 +23,8 @@ def binned(edges: Array, mean: Array, sigma: Array, weight: Array | None = None)
     """Sources by bins, from one Gaussian a source or several (sources by components), cut to the edges' range."""
     parts = np.ones(mean.shape) if weight is None else weight, mean, sigma
     return binned_mixtures(
-        edges, np.stack([part if part.ndim == 2 else part[:, None] for part in parts], 1, dtype=float)
+        edges,
+        np.stack([part if part.ndim == 2 else part[:, None] for part in parts], 1, dtype=float),
     )
 
 
@@ -38,7 +39,10 @@ def binned_mixtures(edges: Array, mixtures: Array) -> Array:
         np.pad(part, (0, -len(part) % _RUN)).astype(np.float32).reshape(-1, _RUN)
         for part in ((edges[1:] + edges[:-1]) / 2, np.diff(edges))
     )
-    mass, rows = Empty((len(mixtures), len(edges) - 1), np.float32), Scratch(centers.size, np.float32)
+    mass, rows = (
+        Empty((len(mixtures), len(edges) - 1), np.float32),
+        Scratch(centers.size, np.float32),
+    )
     runs = np.append(edges[:-1:_RUN], edges[-1])
     return _binned(mass, mixtures, rows, edges, runs, centers, widths, widths.max(1), _CDF)
 
@@ -96,7 +100,9 @@ def _midpoint(t2: Any, h: Any) -> Any:
     f = np.float32
     t2 = t2 if t2 < f(45) else f(45)
     x = t2 * f(-1 / 32)
-    e = f(1) + x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * (f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720))))))
+    e = f(1) + x * (
+        f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * (f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720)))))
+    )
     e *= e
     e *= e
     e *= e

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pzazz.core.compute.chunks import join_chunks
 from pzazz.core.errors import require, unknown
-from pzazz.core.grid import Grid
 from pzazz.core.notebook import summary
 from pzazz.core.stored import Array
 
@@ -27,9 +27,6 @@ class State(IntEnum):
     UNOBSERVED = 3  # NaN; NaN
 
 
-_ROW_FIELDS = ("flux", "error", "state", "id", "z", "weight", "held_out")
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalog:
     """Sources by bands, with fluxes in microjansky. `catalog[rows]` slices everything together."""
@@ -41,15 +38,17 @@ class Catalog:
     id: Array
     z: Array  # spectroscopic; NaN where there is none
     weight: Array
-    held_out: Array  # rows that a fit should use to make choices, not to learn; it picks its own if none is marked
-    columns: dict[str, Array] = field(default_factory=dict)  # numbers (NaN in gaps) or text ("" in gaps)
+    columns: dict[str, Array] = field(
+        default_factory=dict
+    )  # numbers (NaN in gaps) or text ("" in gaps)
     extras: tuple[str, ...] = ()  # the columns that are features
     keep: tuple[str, ...] = ()  # the columns that are copied to the output
     group_by: str | None = None  # the column whose equal values must share a fold
-    filters: dict[str, str] = field(default_factory=dict)  # each band's curve, by name or path, where it is known
-    # What the outermost fit hands down to the estimators inside it.
-    grid: Grid | None = None
-    label: Literal["z", "log z"] = "z"
+    filters: dict[str, str] = field(
+        default_factory=dict
+    )  # each band's curve, by name or path, where it is known
+
+    row_fields: ClassVar[tuple[str, ...]] = ("flux", "error", "state", "id", "z", "weight")
 
     @classmethod
     def from_fluxes(
@@ -66,10 +65,15 @@ class Catalog:
     ) -> "Catalog":
         """Without `state`, a flux that is not finite is unobserved. An error that is not positive is unknown."""
         flux = np.array(flux, float)
-        require(flux.shape[1:] == (len(bands),), f"expected fluxes of shape (n, {len(bands)}), found {flux.shape}.")
+        require(
+            flux.shape[1:] == (len(bands),),
+            f"expected fluxes of shape (n, {len(bands)}), found {flux.shape}.",
+        )
         n = len(flux)
         error = np.full(flux.shape, np.nan) if error is None else np.array(error, float)
-        state = np.array(np.where(np.isfinite(flux), 0, State.UNOBSERVED) if state is None else state, np.uint8)
+        state = np.array(
+            np.where(np.isfinite(flux), 0, State.UNOBSERVED) if state is None else state, np.uint8
+        )
         flux[(state == State.UNOBSERVED) | (state == State.UNDETECTED)] = np.nan
         error[(state == State.UNOBSERVED) | ~(error > 0) | np.isinf(error)] = np.nan
         return cls(
@@ -80,36 +84,44 @@ class Catalog:
             np.arange(n) if id is None else np.asanyarray(id),
             np.full(n, np.nan) if z is None else np.array(z, float),
             np.ones(n) if weight is None else np.array(weight, float),
-            np.zeros(n, bool),
             **others,
         )
 
     @classmethod
     def from_magnitudes(
-        cls, bands: Sequence[str], magnitude: ArrayLike, error: ArrayLike | None = None, **others: Any
+        cls,
+        bands: Sequence[str],
+        magnitude: ArrayLike,
+        error: ArrayLike | None = None,
+        **others: Any,
     ) -> "Catalog":
         """From AB magnitudes, NaN where unobserved."""
         flux = flux_of(np.asarray(magnitude, float))
-        return cls.from_fluxes(bands, flux, None if error is None else flux * np.asarray(error) / POGSON, **others)
+        return cls.from_fluxes(
+            bands, flux, None if error is None else flux * np.asarray(error) / POGSON, **others
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Catalog"]) -> "Catalog":
         """The rows of catalogues that have the same bands and columns."""
-
-        def join(arrays: list[Array]) -> Array:
-            return np.ma.concatenate(arrays) if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate(arrays)
-
-        rows: dict[str, Any] = {name: join([getattr(part, name) for part in parts]) for name in _ROW_FIELDS}
-        columns = {name: join([part.columns[name] for part in parts]) for name in parts[0].columns}
+        rows: dict[str, Any] = {
+            name: join_chunks([getattr(part, name) for part in parts])
+            for name in parts[0].row_fields
+        }
+        columns = {
+            name: join_chunks([part.columns[name] for part in parts]) for name in parts[0].columns
+        }
         return replace(parts[0], columns=columns, **rows)
 
     def __len__(self) -> int:
         return len(self.flux)
 
-    def __getitem__(self, rows: slice | ArrayLike) -> "Catalog":
+    def __getitem__(self, rows: slice | ArrayLike) -> Self:
         index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-        sliced: dict[str, Any] = {name: getattr(self, name)[index] for name in _ROW_FIELDS}
-        return replace(self, columns={name: column[index] for name, column in self.columns.items()}, **sliced)
+        sliced: dict[str, Any] = {name: getattr(self, name)[index] for name in self.row_fields}
+        return replace(
+            self, columns={name: column[index] for name, column in self.columns.items()}, **sliced
+        )
 
     def __repr__(self) -> str:
         return f"Catalog({len(self):,} sources, {self.has_redshift.sum():,} with redshifts; {', '.join(self.bands)})"
@@ -122,8 +134,13 @@ class Catalog:
                 if np.isfinite(magnitude).any()
                 else "",
             }
-            | {state.name.replace("_", " ").capitalize(): int(np.sum(states == state)) for state in State}
-            for band, magnitude, states in zip(self.bands, self.magnitude.T, self.state.T, strict=True)
+            | {
+                state.name.replace("_", " ").capitalize(): int(np.sum(states == state))
+                for state in State
+            }
+            for band, magnitude, states in zip(
+                self.bands, self.magnitude.T, self.state.T, strict=True
+            )
         ]
         return summary(repr(self), rows)
 
@@ -156,7 +173,7 @@ class Catalog:
             raise unknown("column", name, self.columns)
         return self.columns[name]
 
-    def with_bands(self, bands: Sequence[str]) -> "Catalog":
+    def with_bands(self, bands: Sequence[str]) -> Self:
         """These bands, in this order."""
         if tuple(bands) == self.bands:
             return self
@@ -165,20 +182,31 @@ class Catalog:
                 raise unknown("band", band, self.bands)
         at = [self.bands.index(band) for band in bands]
         return replace(
-            self, bands=tuple(bands), flux=self.flux[:, at], error=self.error[:, at], state=self.state[:, at]
+            self,
+            bands=tuple(bands),
+            flux=self.flux[:, at],
+            error=self.error[:, at],
+            state=self.state[:, at],
         )
 
     @property
     def measured_bands(self) -> tuple[str, ...]:
         """The bands in which any source is measured."""
-        return tuple(band for band, column in zip(self.bands, self.measured.T, strict=True) if column.any())
+        return tuple(
+            band for band, column in zip(self.bands, self.measured.T, strict=True) if column.any()
+        )
 
-    def hiding(self, hidden: Array) -> "Catalog":
+    def hiding(self, hidden: Array) -> Self:
         """A copy in which the marked measurements are unobserved."""
         flux, error = np.where(hidden, np.nan, self.flux), np.where(hidden, np.nan, self.error)
-        return replace(self, flux=flux, error=error, state=np.where(hidden, np.uint8(State.UNOBSERVED), self.state))
+        return replace(
+            self,
+            flux=flux,
+            error=error,
+            state=np.where(hidden, np.uint8(State.UNOBSERVED), self.state),
+        )
 
-    def weighted(self, factor: Array) -> "Catalog":
+    def weighted(self, factor: Array) -> Self:
         """With each weight multiplied by its `factor`, less the rows where that is 0."""
         return replace(self, weight=self.weight * factor)[factor > 0]
 
@@ -187,19 +215,20 @@ class Catalog:
         """(sum w)^2 / sum w^2: how many sources of equal weight would say as much."""
         return round(float(self.weight.sum() ** 2 / max(self.weight @ self.weight, 1e-300)), 6)
 
-    def unmarked(self) -> "Catalog":
-        return replace(self, held_out=np.zeros(len(self), bool))
-
-    def without_redshifts(self) -> "Catalog":
+    def without_redshifts(self) -> Self:
         return replace(self, z=np.full(len(self), np.nan))
 
-    def perturbed(self, deviates: Array) -> "Catalog":
+    def perturbed(self, deviates: Array) -> Self:
         """Each measured flux moved by `deviates` times its error; one without an error stays."""
-        return replace(self, flux=self.flux + np.where(self.measured, np.nan_to_num(self.error) * deviates, 0))
+        return replace(
+            self, flux=self.flux + np.where(self.measured, np.nan_to_num(self.error) * deviates, 0)
+        )
 
-    def sample(self, size: int, rng: np.random.Generator) -> "Catalog":
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
         """At most `size` rows, drawn at random and left in order."""
-        return self if len(self) <= size else self[np.sort(rng.choice(len(self), size, replace=False))]
+        return (
+            self if len(self) <= size else self[np.sort(rng.choice(len(self), size, replace=False))]
+        )
 
 
 def is_redshift(z: Array) -> Array:

@@ -37,7 +37,8 @@ class Condition(Stored):
         """False in gaps. Text is matched in any letter case."""
         if values.dtype.kind not in "biuf":
             require(
-                self.test in ("=", "==", "!="), f"{self.column!r} holds text, so it can only be tested by == or !=."
+                self.test in ("=", "==", "!="),
+                f"{self.column!r} holds text, so it can only be tested by == or !=.",
             )
             text = np.strings.lower(np.strings.strip(np.asarray(values).astype(str)))
             return _TESTS[self.test](text, self.value.lower()) & (text != "")
@@ -45,5 +46,7 @@ class Condition(Stored):
         try:
             number = int(spelled) if spelled.lstrip("+-").isdigit() else float(spelled)
         except ValueError:
-            raise InputError(f"{self.column!r} holds numbers, so it cannot be compared with {self.value!r}.") from None
+            raise InputError(
+                f"{self.column!r} holds numbers, so it cannot be compared with {self.value!r}."
+            ) from None
         return np.ma.filled(_TESTS[self.test](values, number) & ~np.isnan(values), False)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.near_duplicates import LEAST_SHARED_BANDS, SAME_MAGNITUDE, Copies, linked_sets
+from pzazz.core.near_duplicates import MIN_SHARED_BANDS, SAME_MAGNITUDE, Copies, linked_sets
 from pzazz.core.stored import Array, Stored
 
 log = logging.getLogger("pzazz")
@@ -40,7 +40,9 @@ class KnownSources(Stored):
         """Each source's place in `keys`, or -1."""
         keys = fingerprints(catalog)
         at = np.searchsorted(self.keys, keys)
-        return np.where(self.keys.take(at, mode="clip") == keys if len(self.keys) else False, at, -1)
+        return np.where(
+            self.keys.take(at, mode="clip") == keys if len(self.keys) else False, at, -1
+        )
 
 
 class KnownSpectra:
@@ -66,7 +68,9 @@ class KnownSpectra:
         found, rows = self._fluxes.holds(catalog), catalog.has_redshift
         spectra = catalog[rows]
         z, ids = spectra.z.astype(np.float32), np.asarray(spectra.id, str)
-        named = _among(self._ids, ids) & _among(self._named, z + 1j * np.searchsorted(self._ids, ids))
+        named = _among(self._ids, ids) & _among(
+            self._named, z + 1j * np.searchsorted(self._ids, ids)
+        )
         found[rows] |= named | self._alike(z, spectra.magnitude)
         rest = rows & ~found
         if rest.any() and len(self._train):
@@ -80,7 +84,7 @@ class KnownSpectra:
     def _alike(self, z: Array, magnitudes: Array) -> Array:
         """Each band in turn offers the training sources that agree in it and in redshift; all bands then judge."""
         found = np.zeros(len(z), bool)
-        least = np.minimum(np.isfinite(magnitudes).sum(1), LEAST_SHARED_BANDS)
+        least = np.minimum(np.isfinite(magnitudes).sum(1), MIN_SHARED_BANDS)
         for keys, order, magnitude in zip(self._keys, self._order, magnitudes.T, strict=True):
             rows = np.flatnonzero(np.isfinite(magnitude) & ~found)
             at = np.searchsorted(keys, z[rows] + 1j * (magnitude[rows] - SAME_MAGNITUDE))
@@ -96,7 +100,9 @@ class KnownSpectra:
 
 def _among(ordered: Array, keys: Array) -> Array:
     return (
-        ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys if len(ordered) else np.zeros(len(keys), bool)
+        ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
+        if len(ordered)
+        else np.zeros(len(keys), bool)
     )
 
 
@@ -108,7 +114,7 @@ def scramble(key: Array) -> Array:
     return key ^ (key >> np.uint64(31))
 
 
-def families(catalog: Catalog) -> Array:
+def duplicate_groups(catalog: Catalog) -> Array:
     """A number from 0 for each set of linked rows.
 
     Equal fluxes, an equal id or an equal `group_by` value link rows, as does being near duplicates.
@@ -140,12 +146,18 @@ def merged_repeats(catalog: Catalog, name: str) -> Catalog:
     key = scramble(fingerprints(catalog)) + fingerprints(replace(catalog, flux=catalog.error))
     ids = np.unique(np.asarray(catalog.id), return_inverse=True)[1].astype(np.uint64) + np.uint64(1)
     key = scramble(key) + ids * (catalog.measured.sum(1) < _TELLING_BANDS)
-    _, first, source, count = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    _, first, source, count = np.unique(
+        key, return_index=True, return_inverse=True, return_counts=True
+    )
     if len(first) == len(catalog):
         return catalog
     weight = np.bincount(source, catalog.weight)
-    z = np.where(count > 1, np.bincount(source, catalog.weight * catalog.z) / weight, catalog.z[first])
-    disputed = np.bincount(source, np.abs(catalog.z - z[source]) > AGREEMENT / 2 * (1 + z[source])) > 0
+    z = np.where(
+        count > 1, np.bincount(source, catalog.weight * catalog.z) / weight, catalog.z[first]
+    )
+    disputed = (
+        np.bincount(source, np.abs(catalog.z - z[source]) > AGREEMENT / 2 * (1 + z[source])) > 0
+    )
     if averaged := np.count_nonzero((count > 1) & ~disputed):
         log.info("%s: averaged the repeated spectra of %s sources.", name, f"{averaged:,}")
     if disputed.any():
@@ -153,7 +165,12 @@ def merged_repeats(catalog: Catalog, name: str) -> Catalog:
             f"id {catalog.id[first[k]]}: z = {', '.join(f'{value:.4g}' for value in catalog.z[source == k][:4])}"
             for k in np.flatnonzero(disputed)[:3]
         )
-        log.warning("%s: left out %s sources whose spectra disagree (%s).", name, f"{disputed.sum():,}", examples)
+        log.warning(
+            "%s: left out %s sources whose spectra disagree (%s).",
+            name,
+            f"{disputed.sum():,}",
+            examples,
+        )
     kept = np.flatnonzero(~disputed)
     kept = kept[np.argsort(first[kept])]
     return replace(catalog[first[kept]], z=z[kept], weight=(weight / count)[kept])

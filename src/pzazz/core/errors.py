@@ -1,7 +1,11 @@
 """The one error that a user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+_option_prefix: ContextVar[str] = ContextVar("option_prefix", default="--")
 
 
 class InputError(ValueError):
@@ -21,3 +25,18 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def option(name: str) -> str:
+    """A reading option as a message must spell it: --unit, or --target-unit for a fit's target."""
+    return _option_prefix.get() + name
+
+
+@contextmanager
+def reading_target() -> Iterator[None]:
+    """Within this, the catalogue that is read is the target beside a training set."""
+    token = _option_prefix.set("--target-")
+    try:
+        yield
+    finally:
+        _option_prefix.reset(token)

@@ -20,7 +20,10 @@ class Grid(Stored):
 
     def __post_init__(self) -> None:
         require(self.step > 0, f"the grid's step must be positive, not {self.step}.")
-        require(2 <= self.bins <= MAX_BINS, f"a grid has 2 to {MAX_BINS} bins, not {self.bins}. Lower --zmax.")
+        require(
+            2 <= self.bins <= MAX_BINS,
+            f"a grid has 2 to {MAX_BINS} bins, not {self.bins}. Lower --zmax.",
+        )
 
     @classmethod
     def reaching(cls, zmax: float, step: float = MAX_STEP) -> "Grid":

@@ -50,6 +50,8 @@ class UnseenLabels:
 
     def warn(self, source: str) -> None:
         for name, counts in self._counts.items():
-            listed = ", ".join(repr(text) for text, _ in counts.most_common(5)) + ", ..." * (len(counts) > 5)
+            listed = ", ".join(repr(text) for text, _ in counts.most_common(5)) + ", ..." * (
+                len(counts) > 5
+            )
             message = "%s: %s sources have a value of %r that training never showed (%s). It is taken as a gap."
             log.warning(message, source, f"{counts.total():,}", name, listed)

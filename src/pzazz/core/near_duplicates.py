@@ -18,7 +18,7 @@ from pzazz.core.catalog import POGSON, Catalog
 from pzazz.core.stored import Array
 
 SAME_MAGNITUDE = 0.0101  # covers rounding to two decimals
-LEAST_SHARED_BANDS = 3
+MIN_SHARED_BANDS = 3
 
 # The most by which copies differ, in magnitudes and in ln(1+z): one spectrum with new photometry,
 # a little of both, and one photometry with a new spectrum.
@@ -28,7 +28,7 @@ _CROWDED = 20  # sources for each distinct redshift
 _NEIGHBOURS = 4
 _PROBES = 1500
 _CHANCE_COST = 5  # the matches that one chance match cancels
-_LEAST_EXCESS = 10  # matches, unless rounding explains them and chance gives none
+_MIN_EXCESS = 10  # matches, unless rounding explains them and chance gives none
 _COMPLETE = 0.95  # a band that this share of the sources have
 _GAP = 1000.0  # stands for a missing magnitude, and agrees only with another
 
@@ -66,7 +66,7 @@ class Copies:
         # Copies from two surveys have different gaps, so the complete bands are also tried alone.
         complete = spectra.measured.mean(0) >= _COMPLETE
         views = [np.ones(len(complete), bool)]
-        if LEAST_SHARED_BANDS <= complete.sum() < len(complete):
+        if MIN_SHARED_BANDS <= complete.sum() < len(complete):
             views.append(complete)
         self._searches = [self._search(bands, *most) for bands in views for most in _TOLERANCES]
 
@@ -147,7 +147,7 @@ def _telling_radius(found: Array, by_chance: Array) -> float | None:
     chance_matches = np.searchsorted(by_chance, found, side="right")
     rounded = (found <= SAME_MAGNITUDE) & (by_chance[0] > SAME_MAGNITUDE)
     excess = matches - _CHANCE_COST * chance_matches
-    excess = np.where(rounded | (excess > _LEAST_EXCESS), excess, 0)
+    excess = np.where(rounded | (excess > _MIN_EXCESS), excess, 0)
     if excess.max() <= 0:
         return None
     # The margin is for the copies that were no probes.

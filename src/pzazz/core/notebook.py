@@ -10,7 +10,11 @@ def summary(title: str, rows: Sequence[Mapping[str, Any]]) -> str:
 
     def line(tag: str, cells: Any) -> str:
         texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
-        return "<tr>" + "".join(f"<{tag} style='text-align:left'>{escape(text)}</{tag}>" for text in texts) + "</tr>"
+        return (
+            "<tr>"
+            + "".join(f"<{tag} style='text-align:left'>{escape(text)}</{tag}>" for text in texts)
+            + "</tr>"
+        )
 
     body = [line("th", rows[0]), *(line("td", row.values()) for row in rows)] if rows else []
     return f"<b>{escape(title)}</b><table>{''.join(body)}</table>"

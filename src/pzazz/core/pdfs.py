@@ -44,9 +44,13 @@ class PDFs:
     grid: Grid
     mass: Array  # float32, sources by bins
     flags: Array  # int32; see Flag
-    diagnostics: dict[str, Array] = field(default_factory=dict)  # what the method adds to the estimates
+    diagnostics: dict[str, Array] = field(
+        default_factory=dict
+    )  # what the method adds to the estimates
     summary: Summary = Summary()
-    source: dict[str, Array] = field(default_factory=dict)  # id, n_bands and the columns copied from the input
+    source: dict[str, Array] = field(
+        default_factory=dict
+    )  # id, n_bands and the columns copied from the input
 
     def __post_init__(self) -> None:
         check_bins(self.mass, self.grid.edges)
@@ -62,7 +66,9 @@ class PDFs:
 
     @classmethod
     def unflagged(cls, grid: Grid, mass: Array, **diagnostics: Array) -> "PDFs":
-        return cls(grid, mass.astype(np.float32, copy=False), np.zeros(len(mass), np.int32), diagnostics)
+        return cls(
+            grid, mass.astype(np.float32, copy=False), np.zeros(len(mass), np.int32), diagnostics
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["PDFs"]) -> "PDFs":
@@ -75,8 +81,12 @@ class PDFs:
         def join(tables: list[dict[str, Array]]) -> dict[str, Array]:
             joined = {}
             for name in {name: None for table in tables for name in table}:
-                pieces = [t.get(name, np.full(len(p), np.nan)) for t, p in zip(tables, parts, strict=True)]
-                joined[name] = (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
+                pieces = [
+                    t.get(name, np.full(len(p), np.nan)) for t, p in zip(tables, parts, strict=True)
+                ]
+                joined[name] = (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(
+                    pieces
+                )
             return joined
 
         whole = replace(
@@ -115,7 +125,9 @@ class PDFs:
 
     def _repr_html_(self) -> str:
         first, shown = self[:5].estimates, ("id", "z_phot", "z_lo68", "z_hi68", "z_conf", "flags")
-        return html_summary(repr(self), [{name: first[name][i] for name in shown} for i in range(len(first["id"]))])
+        return html_summary(
+            repr(self), [{name: first[name][i] for name in shown} for i in range(len(first["id"]))]
+        )
 
     @property
     def density(self) -> Array:
@@ -184,10 +196,14 @@ class PDFs:
         added = {}
         for name in ("mode", "mean") if self.summary.mode_and_mean else ():
             added[f"z_conf_{name}"] = self.confidence(found[f"z_{name}"])
-            added[f"z_err_{name}"] = half_width(self.mass, self.grid.edges, found[f"z_{name}"], 0.68)
+            added[f"z_err_{name}"] = half_width(
+                self.mass, self.grid.edges, found[f"z_{name}"], 0.68
+            )
         labels = {}
         if "var_density" in (parts := self.diagnostics):
-            labels["extrapolative"] = is_extrapolative(parts["var_density"], parts["var_noise"], parts["var_input"])
+            labels["extrapolative"] = is_extrapolative(
+                parts["var_density"], parts["var_noise"], parts["var_input"]
+            )
         source = dict(self.source)
         return {
             "id": source.pop("id", np.arange(len(self))),

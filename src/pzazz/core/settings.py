@@ -23,7 +23,9 @@ class Settings(Stored):
             try:
                 object.__setattr__(self, name, _converted(value, hint))
             except TypeError:
-                raise InputError(f"{name} of {type(self).__name__} must be {_spelled(hint)}, not {value!r}.") from None
+                raise InputError(
+                    f"{name} of {type(self).__name__} must be {_spelled(hint)}, not {value!r}."
+                ) from None
         self.check()
 
     def check(self) -> None:
@@ -32,7 +34,9 @@ class Settings(Stored):
     def at_least(self, **least: float) -> None:
         for name, bound in least.items():
             value = getattr(self, name)
-            require(value is None or value >= bound, f"{name} must be at least {bound}, not {value}.")
+            require(
+                value is None or value >= bound, f"{name} must be at least {bound}, not {value}."
+            )
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with each `name`, or `Class.name`, set wherever it occurs, however deeply nested."""
@@ -41,7 +45,11 @@ class Settings(Stored):
             owner, _, name = key.rpartition(".")
             if not result.has(key):
                 keys = [found for part in walk(result, Settings) for found in _keys(part)]
-                raise unknown("setting", key, (f"{o}.{n}" if o else n for o, n in keys if bool(o) == bool(owner)))
+                raise unknown(
+                    "setting",
+                    key,
+                    (f"{o}.{n}" if o else n for o, n in keys if bool(o) == bool(owner)),
+                )
             result = _changed(result, (owner.lower(), name), value)
         return result
 
@@ -73,12 +81,19 @@ class Settings(Stored):
                 raise unknown(f"setting of {kind.__name__}", key, field_types(kind))
         for field in fields(kind):
             optional = field.default is not MISSING or field.default_factory is not MISSING
-            require(optional or field.name in values, f"{kind.__name__} needs the setting {field.name!r}.")
+            require(
+                optional or field.name in values,
+                f"{kind.__name__} needs the setting {field.name!r}.",
+            )
         return kind(**values)
 
     def __str__(self) -> str:
         """The Python expression for these settings, less the defaults."""
-        said = [f"{f.name}={_text(getattr(self, f.name))}" for f in fields(self) if getattr(self, f.name) != f.default]
+        said = [
+            f"{f.name}={_text(getattr(self, f.name))}"
+            for f in fields(self)
+            if getattr(self, f.name) != f.default
+        ]
         return f"{type(self).__name__}({', '.join(said)})"
 
 
@@ -86,7 +101,10 @@ def _depth(value: Any) -> int:
     """Of tables and lists, counted without recursion."""
     level, depth = [value], 0
     while level := [v for v in level if isinstance(v, Mapping | list | tuple)]:
-        level, depth = [item for v in level for item in (v.values() if isinstance(v, Mapping) else v)], depth + 1
+        level, depth = (
+            [item for v in level for item in (v.values() if isinstance(v, Mapping) else v)],
+            depth + 1,
+        )
     return depth
 
 
@@ -119,7 +137,11 @@ def field_types(kind: Any) -> dict[str, Any]:
 
 
 def _keys(part: Settings) -> Iterator[tuple[str, str]]:
-    owners = [kind.__name__.lower() for kind in type(part).__mro__ if issubclass(kind, Settings) and kind != Settings]
+    owners = [
+        kind.__name__.lower()
+        for kind in type(part).__mro__
+        if issubclass(kind, Settings) and kind != Settings
+    ]
     return ((owner, name) for owner in ["", *owners] for name in field_types(type(part)))
 
 
@@ -148,12 +170,17 @@ def _converted(value: Any, hint: Any) -> Any:
     elif origin is tuple:
         if isinstance(value, str):
             value = value.split(",")
-        return tuple(_converted(item, arguments[0]) for item in (value if isinstance(value, list | tuple) else [value]))
+        return tuple(
+            _converted(item, arguments[0])
+            for item in (value if isinstance(value, list | tuple) else [value])
+        )
     elif origin is dict:
         if isinstance(value, Mapping):
             return {str(key): _converted(item, arguments[1]) for key, item in value.items()}
     elif hint in (int, float):
-        number = isinstance(value, Integral if hint is int else Real) and not isinstance(value, bool)
+        number = isinstance(value, Integral if hint is int else Real) and not isinstance(
+            value, bool
+        )
         if number and -1e300 < value < 1e300:
             return hint(value)
     elif hint is Any or isinstance(value, hint):
@@ -169,8 +196,16 @@ def _spelled(hint: Any) -> str:
         return " or ".join(_spelled(option) for option in arguments if option is not NoneType)
     if origin is Literal:
         return "one of " + ", ".join(arguments)
-    plain = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
-    return plain.get(origin or hint) or ("a table" if origin is dict else f"a kind of {hint.__name__}")
+    plain = {
+        int: "a whole number",
+        float: "a number",
+        bool: "true or false",
+        str: "text",
+        tuple: "a list",
+    }
+    return plain.get(origin or hint) or (
+        "a table" if origin is dict else f"a kind of {hint.__name__}"
+    )
 
 
 def _text(value: Any) -> str:

@@ -16,7 +16,7 @@ from pzazz.core.stored import Array
 
 SMOOTHING = 0.06  # of 1 + z, for z_phot and the peaks
 _NODE_STEP = SMOOTHING / 4  # the smoothed PDF is sampled this finely in ln(1+z)
-_LEAST_PEAK = 0.01
+_MIN_PEAK = 0.01
 _LEVELS = {"z_lo95": 0.025, "z_lo68": 0.16, "z_median": 0.5, "z_hi68": 0.84, "z_hi95": 0.975}
 
 
@@ -28,8 +28,18 @@ def summarise(grid: Grid, mass: Array) -> dict[str, Array]:
     smooth = device.compile(_product)(mass, _smoother(grid))
     space = Scratch(smooth.shape[1], np.int64), Scratch(smooth.shape[1])
     first, second, p_second = _peaks(Empty((3, len(mass))), smooth, *space)[:, :sources]
-    first, second = (np.clip(np.expm1((at - 1) * _NODE_STEP), grid.centers[0], grid.zmax) for at in (first, second))
-    named = {"z_phot": first, "z_mode": mode, "z_mean": mean, "z_std": std, "z_peak2": second, "p_peak2": p_second}
+    first, second = (
+        np.clip(np.expm1((at - 1) * _NODE_STEP), grid.centers[0], grid.zmax)
+        for at in (first, second)
+    )
+    named = {
+        "z_phot": first,
+        "z_mode": mode,
+        "z_mean": mean,
+        "z_std": std,
+        "z_peak2": second,
+        "p_peak2": p_second,
+    }
     return named | dict(zip(_LEVELS, quantiles, strict=True))
 
 
@@ -41,7 +51,9 @@ def quantiles_at(mass: Array, edges: Array, levels: Array) -> Array:
 def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
     check_bins(mass, edges)
     centers = (edges[1:] + edges[:-1]) / 2
-    return _moments(Empty((3 + len(levels), len(mass))), mass, edges, centers, np.diff(edges), levels)
+    return _moments(
+        Empty((3 + len(levels), len(mass))), mass, edges, centers, np.diff(edges), levels
+    )
 
 
 def _product(xp: Any, left: Array, right: Array) -> Array:
@@ -57,7 +69,9 @@ def _smoother(grid: Grid) -> Array:
 
 
 @row_loop()
-def _moments(out: Array, mass: Array, edges: Array, center: Array, width: Array, levels: Array) -> None:
+def _moments(
+    out: Array, mass: Array, edges: Array, center: Array, width: Array, levels: Array
+) -> None:
     """The mean, the standard deviation, the mode and the quantiles."""
     for i in prange(len(mass)):
         for k in range(len(out)):
@@ -105,7 +119,7 @@ def _peaks(out: Array, smooth: Array, all_tops: Array, all_areas: Array) -> None
                 best = peak
         out[0, i], out[2, i] = _vertex(s, tops[best]), 0.0
         for peak in range(last + 1):
-            if peak != best and areas[peak] > total * max(out[2, i], _LEAST_PEAK):
+            if peak != best and areas[peak] > total * max(out[2, i], _MIN_PEAK):
                 out[1, i], out[2, i] = _vertex(s, tops[peak]), areas[peak] / total
 
 
@@ -170,12 +184,18 @@ def half_width(mass: Array, edges: Array, center: ArrayLike, level: float) -> Ar
 def _between(mass: Array, edges: Array, low: Array, high: Array) -> Array:
     out = np.empty(len(mass))
     for i in range(len(mass)):
-        total = 0.0 * mass[i, 0] if low[i] <= high[i] else np.nan  # NaN without a PDF or an interval
+        total = (
+            0.0 * mass[i, 0] if low[i] <= high[i] else np.nan
+        )  # NaN without a PDF or an interval
         for k in range(len(edges) - 1):
             if edges[k] >= high[i]:
                 break
             if edges[k + 1] > low[i]:
-                total += mass[i, k] * (min(high[i], edges[k + 1]) - max(low[i], edges[k])) / (edges[k + 1] - edges[k])
+                total += (
+                    mass[i, k]
+                    * (min(high[i], edges[k + 1]) - max(low[i], edges[k]))
+                    / (edges[k + 1] - edges[k])
+                )
         out[i] = 1.0 if total > 1 else total
     return out
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pzazz.core.compute.chunks import PREDICT_ROWS
 from pzazz.core.errors import require
 from pzazz.io.atomic import PathLike
 from pzazz.io.tables.dispatch import existing_file
-from pzazz.workflows.layout import CHUNK_ROWS
 from pzazz.workflows.model import PhotoZ, load
 
 
@@ -31,8 +31,10 @@ def predict(
     """
     model = existing_file(model) if isinstance(model, str | os.PathLike) else model
     if check_units:
-        predict_partition(catalog.head(CHUNK_ROWS), model, **options)
-    return catalog.map_partitions(predict_partition, model, pdfs=pdfs, check_units=False, threads=threads, **options)
+        predict_partition(catalog.head(PREDICT_ROWS), model, **options)
+    return catalog.map_partitions(
+        predict_partition, model, pdfs=pdfs, check_units=False, threads=threads, **options
+    )
 
 
 def predict_partition(
@@ -51,15 +53,29 @@ def predict_partition(
     if isinstance(model, str | os.PathLike):
         path = existing_file(model)
         model = _loaded(path, path.stat().st_mtime_ns)
-    require(isinstance(model, PhotoZ), f"a {type(model).__name__} is no model. Give one from pzazz.fit, or its path.")
-    found = model.predict(_readable(frame, model), check_units=check_units, threads=threads, **options)
-    copied = found.source.keys() - {"n_bands"}  # the frame has these, ids among them, in its own types
-    added = {name: pa.array(own, from_pandas=True) for name, own in found.estimates.items() if name not in copied}
+    require(
+        isinstance(model, PhotoZ),
+        f"a {type(model).__name__} is no model. Give one from pzazz.fit, or its path.",
+    )
+    found = model.predict(
+        _readable(frame, model), check_units=check_units, threads=threads, **options
+    )
+    copied = found.source.keys() - {
+        "n_bands"
+    }  # the frame has these, ids among them, in its own types
+    added = {
+        name: pa.array(own, from_pandas=True)
+        for name, own in found.estimates.items()
+        if name not in copied
+    }
     if pdfs:
         added["pdf"] = pa.FixedSizeListArray.from_arrays(found.density.ravel(), model.grid.bins)
     renamed = {name: f"input_{name}" for name in frame.columns if name in added}
     clashes = ", ".join(name for name in renamed.values() if name in frame.columns)
-    require(not clashes, f"the columns {clashes} are left from an earlier prediction. Drop them or rename them.")
+    require(
+        not clashes,
+        f"the columns {clashes} are left from an earlier prediction. Drop them or rename them.",
+    )
     columns = {name: pd.arrays.ArrowExtensionArray(own) for name, own in added.items()}
     return frame.rename(columns=renamed).assign(**columns)
 
@@ -75,4 +91,6 @@ def _readable(frame: pd.DataFrame, model: PhotoZ) -> pd.DataFrame:
     if len(frame):
         return frame
     wanted = (column for band in model.layout.reading.bands for column in band.columns)
-    return frame.assign(**{name: np.empty(0) for name in wanted if name.rpartition("[")[0] in frame.columns})
+    return frame.assign(
+        **{name: np.empty(0) for name in wanted if name.rpartition("[")[0] in frame.columns}
+    )

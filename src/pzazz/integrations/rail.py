@@ -24,7 +24,7 @@ from pzazz.workflows.fit import fit
 from pzazz.workflows.model import PhotoZ, load
 
 _KEY = "pzazz_model"
-_MOST_CUT = 0.02  # a PDF is flagged if more of it lies off RAIL's grid
+_MAX_CUT = 0.02  # a PDF is flagged if more of it lies off RAIL's grid
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Photometry:
             len(self.err_bands) in (0, len(self.bands)),
             f"there are {len(self.bands)} bands and {len(self.err_bands)} err_bands. Give one for each, or none.",
         )
-        return [Band(value, value, error) for value, error in zip_longest(self.bands, self.err_bands)]
+        return [
+            Band(value, value, error) for value, error in zip_longest(self.bands, self.err_bands)
+        ]
 
     def for_model(self, own: Sequence[Band], columns: Columns) -> list[Band]:
         """Where to read a model's bands; nothing if that is where it was trained."""
@@ -56,11 +58,19 @@ class Photometry:
             name = known_name(band.name)
             twins = [one for one in listed if one.value == band.value]
             twins = twins or [one for one in listed if name and known_name(one.value) == name]
-            if len(twins) != 1 and len(listed) == len(own) and not (name and known_name(listed[at].value)):
+            if (
+                len(twins) != 1
+                and len(listed) == len(own)
+                and not (name and known_name(listed[at].value))
+            ):
                 twins = [listed[at]]
             if len(twins) == 1:
                 same = twins[0].value == band.value
-                found.append(replace(band, error=twins[0].error) if same else replace(twins[0], name=band.name))
+                found.append(
+                    replace(band, error=twins[0].error)
+                    if same
+                    else replace(twins[0], name=band.name)
+                )
             else:
                 require(
                     not (self.chosen and band.value in columns),
@@ -78,7 +88,9 @@ class Photometry:
             columns[band.value] = np.where(undetected, 99.0, np.where(unobserved, np.nan, value))
             if band.error and band.value in self.mag_limits:
                 error = columns[band.error]
-                lacking = undetected & ~((error > 10) & (error < 40))  # a row's own limit is the better one
+                lacking = undetected & ~(
+                    (error > 10) & (error < 40)
+                )  # a row's own limit is the better one
                 columns[band.error] = np.where(lacking, self.mag_limits[band.value], error)
         return columns
 
@@ -88,10 +100,16 @@ def inform(
 ) -> dict[str, bytes]:
     """RAIL pickles what this returns. Plain bytes will still load when our classes have changed."""
     listed = photometry.listed
-    bands = open_catalog(train, Reading.from_options(bands=listed, unit=options.get("unit"))).reading.bands
+    bands = open_catalog(
+        train, Reading.from_options(bands=listed, unit=options.get("unit"))
+    ).reading.bands
     if target is not None:
-        target = photometry.marked(target, open_catalog(target, like=Reading(bands=bands)).reading.bands)
-    return {_KEY: model_bytes(fit(photometry.marked(train, bands), target, bands=listed, **options))}
+        target = photometry.marked(
+            target, open_catalog(target, like=Reading(bands=bands)).reading.bands
+        )
+    return {
+        _KEY: model_bytes(fit(photometry.marked(train, bands), target, bands=listed, **options))
+    }
 
 
 def is_model_file(path: Any) -> bool:
@@ -110,13 +128,19 @@ def unpacked(model: Any) -> PhotoZ:
         return model
     if is_model_file(model):
         return load(model)
-    raise InputError(f"the model is a {type(model).__name__}. Give one from PzazzInformer, or from `pzazz fit`.")
+    raise InputError(
+        f"the model is a {type(model).__name__}. Give one from PzazzInformer, or from `pzazz fit`."
+    )
 
 
-def estimate(model: PhotoZ, columns: Columns, photometry: Photometry, options: Mapping[str, Any]) -> PDFs:
+def estimate(
+    model: PhotoZ, columns: Columns, photometry: Photometry, options: Mapping[str, Any]
+) -> PDFs:
     bands = photometry.for_model(model.layout.reading.bands, columns)
     reading = Reading.from_options(bands=bands, unit=options.get("unit"))
-    found = open_catalog(columns, reading, like=replace(model.layout.reading, weight=None), read_z=False).reading
+    found = open_catalog(
+        columns, reading, like=replace(model.layout.reading, weight=None), read_z=False
+    ).reading
     return model.predict(photometry.marked(columns, found.bands), bands=bands, **options)
 
 
@@ -125,9 +149,14 @@ def on_grid(pdfs: PDFs, z: Array) -> tuple[Array, Columns]:
 
     Each is the mean around its point, so that no narrow peak falls between two. What lies off the grid is cut.
     """
-    require(len(z) > 1 and 0 <= z[0] < z[-1], "the grid needs 0 <= zmin < zmax, and nzbins of 2 or more.")
+    require(
+        len(z) > 1 and 0 <= z[0] < z[-1],
+        "the grid needs 0 <= zmin < zmax, and nzbins of 2 or more.",
+    )
     edges = np.concatenate([z[:1], (z[1:] + z[:-1]) / 2, z[-1:]])
-    mass = rebin(pdfs.mass, pdfs.grid.edges, np.array([-np.inf, *edges, np.inf]))[:, 1:-1].astype(float)
+    mass = rebin(pdfs.mass, pdfs.grid.edges, np.array([-np.inf, *edges, np.inf]))[:, 1:-1].astype(
+        float
+    )
     kept = mass.sum(1, keepdims=True)
     empty = ~(kept > 0)  # qp needs a PDF in every row; the flags tell
     density = np.where(empty, 1 / (z[-1] - z[0]), mass / np.where(empty, 1, kept) / np.diff(edges))
@@ -135,5 +164,5 @@ def on_grid(pdfs: PDFs, z: Array) -> tuple[Array, Columns]:
         "zmode": np.where(empty, np.nan, z[density.argmax(1)][:, None]),
         "z_phot": pdfs.estimates["z_phot"],
         "z_conf": pdfs.estimates["z_conf"],
-        "flags": pdfs.flagged(Flag.AT_GRID_EDGE, kept[:, 0] < 1 - _MOST_CUT).flags,
+        "flags": pdfs.flagged(Flag.AT_GRID_EDGE, kept[:, 0] < 1 - _MAX_CUT).flags,
     }

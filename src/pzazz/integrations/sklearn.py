@@ -17,8 +17,8 @@ from pzazz.core.stored import Array
 from pzazz.io.catalogs.measurements import is_gap_marker
 from pzazz.io.catalogs.reading import Band
 from pzazz.io.catalogs.source import read_catalog
-from pzazz.methods.base import LEAST_TRAINING
 from pzazz.methods.recipes import Method
+from pzazz.methods.training_set import MIN_TRAINING
 from pzazz.workflows.fit import fit
 
 _MAGNITUDES: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
@@ -45,22 +45,36 @@ class PhotoZRegressor(RegressorMixin, BaseEstimator):
         self.threads, self.random_state = threads, random_state
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, target: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        target: ArrayLike | None = None,
     ) -> "PhotoZRegressor":
         """`target` is the X that will be predicted, for methods that adapt to it."""
-        x, z = validate_data(self, X, y, y_numeric=True, ensure_min_samples=LEAST_TRAINING, **_MAGNITUDES)
+        x, z = validate_data(
+            self, X, y, y_numeric=True, ensure_min_samples=MIN_TRAINING, **_MAGNITUDES
+        )
         require(
             is_redshift(z).all(),
             f"y must hold redshifts, above 0 and below {MAX_REDSHIFT:.0f}, but runs from {z.min():.4g} to "
             f"{z.max():.4g}. Leave out stars and sources without a spectrum, and do not scale y.",
         )
-        weight = np.ones(len(z)) if sample_weight is None else check_array(sample_weight, ensure_2d=False, dtype=float)
-        require(weight.shape == z.shape, f"sample_weight has the shape {weight.shape}, and y {z.shape}.")
+        weight = (
+            np.ones(len(z))
+            if sample_weight is None
+            else check_array(sample_weight, ensure_2d=False, dtype=float)
+        )
+        require(
+            weight.shape == z.shape, f"sample_weight has the shape {weight.shape}, and y {z.shape}."
+        )
         require(weight.any(), "every weight is zero.")
         state = self.random_state
         self.model_ = fit(
             self._catalog(x, z=z, weight=weight),
-            None if target is None else self._catalog(validate_data(self, target, reset=False, **_MAGNITUDES)),
+            None
+            if target is None
+            else self._catalog(validate_data(self, target, reset=False, **_MAGNITUDES)),
             method=self.method,
             seed=state if isinstance(state, Integral) else check_random_state(state).randint(2**31),
             threads=self.threads,
@@ -81,7 +95,10 @@ class PhotoZRegressor(RegressorMixin, BaseEstimator):
     def _catalog(self, x: Array, **known: Array) -> Catalog:
         """Read as a file's magnitudes are, markers such as 99 included."""
         count, odd = divmod(x.shape[1], 2 if self.errors else 1)
-        require(not odd, f"with errors=True, X holds magnitudes and then as many errors, not {x.shape[1]} columns.")
+        require(
+            not odd,
+            f"with errors=True, X holds magnitudes and then as many errors, not {x.shape[1]} columns.",
+        )
         usual = getattr(self, "feature_names_in_", [f"b{at}" for at in range(count)])[:count]
         names = usual if self.bands is None else self.bands
         require(len(names) == count, f"bands has {len(names)} names, and X has {count} magnitudes.")
@@ -89,7 +106,10 @@ class PhotoZRegressor(RegressorMixin, BaseEstimator):
             is_gap_marker(x[:, :count][x[:, :count] < 0]).all(),
             "Negative values in data: X must hold apparent magnitudes. Do not scale it, or pass colours.",
         )
-        bands = [Band(name, f"x{at}", f"x{count + at}" if self.errors else None, "ab") for at, name in enumerate(names)]
+        bands = [
+            Band(name, f"x{at}", f"x{count + at}" if self.errors else None, "ab")
+            for at, name in enumerate(names)
+        ]
         columns = {f"x{at}": column for at, column in enumerate(x.T)} | known
         return read_catalog(columns, bands=bands, **{name: name for name in known})
 

@@ -141,31 +141,52 @@ def write_record(record: Path, checksums: Mapping[str, str]) -> None:
     record.write_text("".join(lines), encoding="utf-8")
 
 
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = (), *, folders: bool = False) -> None:
+def check_outputs(
+    outputs: Iterable[PathLike | None], inputs: Iterable[object] = (), *, folders: bool = False
+) -> None:
     """Refuse, before any work, outputs that clash or cannot be written. What is not a path is ignored."""
     places = [place for source in inputs for name in named_paths(source) for place in locate(name)]
     found = [place.path for place in places]
     read = [path for path in found if path.is_dir()]
-    found += [file for folder in read for file in parquet_files(folder)]  # they may be links to elsewhere
+    found += [
+        file for folder in read for file in parquet_files(folder)
+    ]  # they may be links to elsewhere
     taken = {_identity(path): f"the input {path}" for path in found}
     patterns = {place.pattern for place in places if place.pattern}
     earlier: list[PathLike] = []
     for path in filter(None, outputs):
         file = _identity(path)
-        require(file not in taken, f"{path}: this output would overwrite {taken.get(file)}. Choose another name.")
+        require(
+            file not in taken,
+            f"{path}: this output would overwrite {taken.get(file)}. Choose another name.",
+        )
         for folder in read:
             inside = _real(path).is_relative_to(_real(folder))
-            require(not inside, f"{path}: this output would land inside the input {folder}. Choose another place.")
+            require(
+                not inside,
+                f"{path}: this output would land inside the input {folder}. Choose another place.",
+            )
         for pattern in patterns:
             joins = _real(path).match(str(_real(pattern)))
-            require(not joins, f"{path}: this output would become part of the input {pattern}. Choose another name.")
+            require(
+                not joins,
+                f"{path}: this output would become part of the input {pattern}. Choose another name.",
+            )
         taken[file] = f"the output {path}"
         if folders:
             for other in earlier:
-                nested = _real(path).is_relative_to(_real(other)) or _real(other).is_relative_to(_real(path))
-                require(not nested, f"{path} and {other}: one folder lies in the other. Put them side by side.")
+                nested = _real(path).is_relative_to(_real(other)) or _real(other).is_relative_to(
+                    _real(path)
+                )
+                require(
+                    not nested,
+                    f"{path} and {other}: one folder lies in the other. Put them side by side.",
+                )
             earlier.append(path)
-            require(not _real(path).is_file(), f"{path}: this is a file, where a folder is needed. Move it.")
+            require(
+                not _real(path).is_file(),
+                f"{path}: this is a file, where a folder is needed. Move it.",
+            )
         try:
             _check_writable(Path(path, "part") if folders else path)
         except OSError as error:

@@ -56,9 +56,16 @@ def _write(target: Path | BytesIO, model: Stored) -> None:
             return [encoded(item) for item in value]
         return value.item() if isinstance(value, np.generic) else value
 
-    document = {"format": "pzazz model", "version": FORMAT_VERSION, "written_by": __version__, "model": encoded(model)}
+    document = {
+        "format": "pzazz model",
+        "version": FORMAT_VERSION,
+        "written_by": __version__,
+        "model": encoded(model),
+    }
     with zipfile.ZipFile(target, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document))  # undated, so that a fit repeats to the byte
+        archive.writestr(
+            zipfile.ZipInfo(_DOCUMENT), json.dumps(document)
+        )  # undated, so that a fit repeats to the byte
         for kind, arrays in pools.items():
             with archive.open(zipfile.ZipInfo(f"{kind}.npy"), "w", force_zip64=True) as file:
                 np.save(file, np.concatenate(arrays), allow_pickle=False)
@@ -68,10 +75,14 @@ def read_model(source: PathLike | bytes) -> Any:
     """From a file, or its content."""
     path = "the model" if isinstance(source, bytes) else source
     try:
-        with zipfile.ZipFile(BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()) as archive:
+        with zipfile.ZipFile(
+            BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()
+        ) as archive:
             return _read(archive)
     except OSError as error:
-        raise InputError(f"{path}: cannot open the model ({error.strerror or error}). Check the path.") from error
+        raise InputError(
+            f"{path}: cannot open the model ({error.strerror or error}). Check the path."
+        ) from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # on damaged bytes, the libraries raise errors of every kind

@@ -37,7 +37,10 @@ _LAYOUTS = (
     ("z_peak", "l68", "u68"),  # EAZY
     ("value", "uncertainty"),  # GPz++
 )
-_VARIANCES = (("var_density", "var_noise", "var_input"), ("var.density", "var.tr.noise", "var.in.noise"))
+_VARIANCES = (
+    ("var_density", "var_noise", "var_input"),
+    ("var.density", "var.tr.noise", "var.in.noise"),
+)
 _OTHERS = ("z_phot", "flags", "extrapolative", "in_training", *_VARIANCES[0], *_VARIANCES[1])
 _EAZY = ".data.fits"
 _NARROWEST = 0.001  # sigma / (1 + z); codes round their limits, at times onto the redshift itself
@@ -55,7 +58,9 @@ class Results:
     step: float  # in ln(1+z), of bins that resolve the PDFs
     name: str = "the PDFs"
     id: Array | None = None
-    columns: Columns = field(default_factory=dict)  # z_phot, flags, extrapolative and in_training, where known
+    columns: Columns = field(
+        default_factory=dict
+    )  # z_phot, flags, extrapolative and in_training, where known
 
 
 def named_files(source: Any) -> list[str]:
@@ -81,8 +86,15 @@ def read_results(source: Any, id: str | None = None) -> Results:
     if files[1:]:
         pdfs = _from_eazy(path) if files[1].endswith(_EAZY) else _from_qp(files[1], id)
         found = _described(pdfs, files[0], id)
-        same = pdfs.id is None or found.id is None or np.array_equal(pdfs.id.astype(str), found.id.astype(str))
-        require(same, f"{files[1]}: these PDFs are not of the sources in {files[0]}. Use one prediction's files.")
+        same = (
+            pdfs.id is None
+            or found.id is None
+            or np.array_equal(pdfs.id.astype(str), found.id.astype(str))
+        )
+        require(
+            same,
+            f"{files[1]}: these PDFs are not of the sources in {files[0]}. Use one prediction's files.",
+        )
     elif detail:
         found = _from_table(path, [name.strip() for name in detail.split(",")], id)
     else:
@@ -131,17 +143,23 @@ def _from_eazy(path: str) -> Results:
     place = existing_file(path)
     with reading_errors(path), fits.open(place) as file:
         require(
-            "ZGRID" in file and "CHI2" in file, "it lacks EAZY's ZGRID and CHI2. Name its columns, as FILE:Z,LO,HI."
+            "ZGRID" in file and "CHI2" in file,
+            "it lacks EAZY's ZGRID and CHI2. Name its columns, as FILE:Z,LO,HI.",
         )
         z, chi2 = file["ZGRID"].data.astype(float), file["CHI2"].data.astype(np.float32)
     _log.info("%s holds the likelihood alone, without EAZY's prior.", path)
-    density = np.exp((chi2.min(1, keepdims=True) - chi2) / 2) * chi2.any(1, keepdims=True)  # all 0 if not fitted
+    density = np.exp((chi2.min(1, keepdims=True) - chi2) / 2) * chi2.any(
+        1, keepdims=True
+    )  # all 0 if not fitted
     mass = (density[:, 1:] + density[:, :-1]) * np.diff(z).astype(np.float32)
     return _histograms(z, mass)
 
 
 def _from_table(source: Any, chosen: list[str], id: str | None) -> Results:
-    source, title = _lephare_table(source) or source, source if isinstance(source, str) else "the table"
+    source, title = (
+        _lephare_table(source) or source,
+        source if isinstance(source, str) else "the table",
+    )
     table = open_table(source)
     names = {name.lower(): name for name in table.names}
     layout = chosen or next((list(layout) for layout in _LAYOUTS if set(layout) <= set(names)), [])
@@ -175,7 +193,11 @@ def _from_table(source: Any, chosen: list[str], id: str | None) -> Results:
     z = np.where(good, z, np.nan)
     found = _split_normals(z, *(np.maximum(side, _NARROWEST * (1 + z)) for side in (below, above)))
     found = _described(replace(found, name=title), source, id)
-    return replace(found, columns=found.columns | {"z_phot": z}) if chosen or "z_phot" not in found.columns else found
+    return (
+        replace(found, columns=found.columns | {"z_phot": z})
+        if chosen or "z_phot" not in found.columns
+        else found
+    )
 
 
 def _lephare_table(source: Any) -> Columns | None:
@@ -193,7 +215,11 @@ def _lephare_table(source: Any) -> Columns | None:
         text = file.read().decode("utf-8-sig", "replace")
         rows = [line for line in text.splitlines() if line.strip() and line[0] != "#"]
         require(rows, "it has no rows. Check that LePhare finished.")
-        columns = dict(zip(places, np.loadtxt(rows, str, usecols=list(places.values()), ndmin=2).T, strict=True))
+        columns = dict(
+            zip(
+                places, np.loadtxt(rows, str, usecols=list(places.values()), ndmin=2).T, strict=True
+            )
+        )
     whole = all(re.fullmatch(r"0|[1-9]\d{0,17}", name) for name in columns["IDENT"])
     return columns | {"IDENT": columns["IDENT"].astype(np.int64 if whole else str)}
 
@@ -204,7 +230,9 @@ def _described(results: Results, source: Any, id: str | None) -> Results:
     names = {name.lower(): name for name in table.names}
     key = next((name for name in ((id or "").lower(), *_IDS) if name and name in names), None)
     wanted = [name for name in dict.fromkeys((key, *_OTHERS)) if name in names]
-    chunks = table.chunks([names[name] for name in wanted], max(results.rows, 1), id=names.get(key or ""))
+    chunks = table.chunks(
+        [names[name] for name in wanted], max(results.rows, 1), id=names.get(key or "")
+    )
     read, *more = chunks if wanted else [{}]
     require(
         not more and all(len(column) == results.rows for column in read.values()),
@@ -213,13 +241,22 @@ def _described(results: Results, source: Any, id: str | None) -> Results:
     with reading_errors(table.name):
         # Another code's flags mean other things.
         ours = "z_lo68" in names or set(names) == {"id", "z_phot", "flags"}
-        found = {n: to_floats(read[names[n]], n) for n in wanted if n != key and (ours or n != "flags")}
-    columns: Columns = {name: found[name] > 0 for name in ("extrapolative", "in_training") if name in found}
+        found = {
+            n: to_floats(read[names[n]], n) for n in wanted if n != key and (ours or n != "flags")
+        }
+    columns: Columns = {
+        name: found[name] > 0 for name in ("extrapolative", "in_training") if name in found
+    }
     for density, noise, inputs in _VARIANCES:
         if density in found and noise in found:  # Hatfield et al. 2020, section 5.1
-            columns.setdefault("extrapolative", is_extrapolative(found[density], found[noise], found.get(inputs, 0)))
+            columns.setdefault(
+                "extrapolative",
+                is_extrapolative(found[density], found[noise], found.get(inputs, 0)),
+            )
     if "flags" in found:
-        columns["flags"] = np.nan_to_num(found["flags"]).astype(np.int32) & ~np.int32(Flag.NO_PHOTOMETRY)
+        columns["flags"] = np.nan_to_num(found["flags"]).astype(np.int32) & ~np.int32(
+            Flag.NO_PHOTOMETRY
+        )
     if "z_phot" in found:
         columns["z_phot"] = found["z_phot"]
     return replace(results, id=read[names[key]] if key else results.id, columns=columns)
@@ -250,7 +287,11 @@ def _mixtures(mean: Array, sigma: Array, weight: Array) -> Results:
     used = valid & (weight > 0) & (mean > -_REACH * sigma)
     good = used.any(1) & (weight.sum(1, where=~valid) <= _NEGLIGIBLE * weight.sum(1))
     used &= good[:, None]
-    mean, sigma, weight = np.where(used, mean, 0), np.where(used, sigma, 1), np.where(used, weight, 0)
+    mean, sigma, weight = (
+        np.where(used, mean, 0),
+        np.where(used, sigma, 1),
+        np.where(used, weight, 0),
+    )
 
     def mass(rows: Array, edges: Array) -> Array:
         return binned(edges, mean[rows], sigma[rows], weight[rows]) * good[rows, None]

@@ -24,9 +24,15 @@ class PartFolder:
         self._output, self._ending = Path(output).expanduser().resolve(), ending
         self._job = {**job, "kind of output": ending}
         self.path = self._output if _has_files(self._output) else unfinished(output)
-        self._parts: int | None = self._check_job().get("parts")  # known once the folder is finished
+        self._parts: int | None = self._check_job().get(
+            "parts"
+        )  # known once the folder is finished
         # What a run that was killed may leave.
-        self._temporaries = [_JOB_TEMPORARY, f".part-{_NUMBER}.*{ending}", f"{_RECORDS}/.{_NUMBER}.*.json"]
+        self._temporaries = [
+            _JOB_TEMPORARY,
+            f".part-{_NUMBER}.*{ending}",
+            f"{_RECORDS}/.{_NUMBER}.*.json",
+        ]
 
     def part(self, number: int) -> Path:
         return self.path / f"part-{number:06d}{self._ending}"
@@ -39,7 +45,11 @@ class PartFolder:
         record, part = self._read(self._record(number)), self.part(number)
         expected = self._parts is None or number < self._parts
         self._require(expected and record.get("input", fingerprint) == fingerprint, "input")
-        return record["tally"] if record and part.is_file() and part.stat().st_size == record["bytes"] else {}
+        return (
+            record["tally"]
+            if record and part.is_file() and part.stat().st_size == record["bytes"]
+            else {}
+        )
 
     def add(self, number: int, content: bytes, fingerprint: str, tally: Mapping[str, Any]) -> None:
         record = {"input": fingerprint, "bytes": len(content), "tally": tally}
@@ -53,19 +63,29 @@ class PartFolder:
 
     def check_whole(self, fingerprints: Sequence[str]) -> None:
         """That it holds these parts and no others, whatever happened to it while the job ran."""
-        self._require(all(int(path.stem) < len(fingerprints) for path in self.path.glob(_RECORD_FILES)), "input")
+        self._require(
+            all(int(path.stem) < len(fingerprints) for path in self.path.glob(_RECORD_FILES)),
+            "input",
+        )
         for number, fingerprint in enumerate(fingerprints):
             found = self.finished(number, fingerprint)
-            require(found, f"{self.part(number)} was removed or changed meanwhile. Give the same command again.")
+            require(
+                found,
+                f"{self.part(number)} was removed or changed meanwhile. Give the same command again.",
+            )
 
     def publish(self, parts: int) -> None:
         self._unlink(self._temporaries)
         if self._parts is None:
-            self._write(self.path / _JOB, json.dumps(self._job | {"parts": parts}, indent=1).encode())
+            self._write(
+                self.path / _JOB, json.dumps(self._job | {"parts": parts}, indent=1).encode()
+            )
         try:
             self.path.replace(self._output)
         except OSError as error:
-            raise InputError(f"{self._output}: cannot make the folder ({error.strerror}). See {self.path}.") from error
+            raise InputError(
+                f"{self._output}: cannot make the folder ({error.strerror}). See {self.path}."
+            ) from error
 
     def remove(self) -> None:
         """Files that others put there stay."""
@@ -96,7 +116,10 @@ class PartFolder:
             temporary.write_bytes(content)
 
     def _require(self, same: bool, what: str) -> None:
-        require(same, f"{self.path}: it holds results from another {what}. Delete it, or choose another output.")
+        require(
+            same,
+            f"{self.path}: it holds results from another {what}. Delete it, or choose another output.",
+        )
 
     @staticmethod
     def _read(path: Path) -> dict[str, Any]:

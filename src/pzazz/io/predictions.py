@@ -42,7 +42,10 @@ class Outputs:
     def __post_init__(self) -> None:
         if self.form not in FORMS:
             raise unknown("PDF form", self.form, FORMS)
-        require(self.form == "hist" or self.pdfs or self.column, "--pdf-form needs --pdfs or --pdf-column.")
+        require(
+            self.form == "hist" or self.pdfs or self.column,
+            "--pdf-form needs --pdfs or --pdf-column.",
+        )
         if not names_folder(self.estimates):
             check_table_ending(self.estimates)
             fits = not self.column or holds_vectors(self.estimates)
@@ -56,21 +59,32 @@ class Outputs:
 
     def descriptions(self, grid: Grid) -> dict[str, str]:
         if self.form == "hist":
-            return DESCRIPTIONS | {"pdf": f"p(z) between edges exp(k step) - 1; step = {grid.step!r}"}
-        return DESCRIPTIONS | {self._column: f"z where P(<z) = sin^2(k pi / {2 * len(LEVELS) - 2}), from k = 0"}
+            return DESCRIPTIONS | {
+                "pdf": f"p(z) between edges exp(k step) - 1; step = {grid.step!r}"
+            }
+        return DESCRIPTIONS | {
+            self._column: f"z where P(<z) = sin^2(k pi / {2 * len(LEVELS) - 2}), from k = 0"
+        }
 
     def encode(self, pdfs: "PDFs") -> Rows:
         values = stored(pdfs, self.form) if self.pdfs or self.column else None
         clash = self.column and self._column in map(str.lower, pdfs.estimates)
-        require(not clash, f"a kept column is named {self._column}, as the PDF column is. Leave one out.")
-        return Rows(to_batch(pdfs.estimates | ({self._column: values} if self.column else {})), values)
+        require(
+            not clash,
+            f"a kept column is named {self._column}, as the PDF column is. Leave one out.",
+        )
+        return Rows(
+            to_batch(pdfs.estimates | ({self._column: values} if self.column else {})), values
+        )
 
     @contextmanager
     def writer(self, grid: Grid) -> Iterator[Callable[[Rows], None]]:
         """Neither file appears unless both are complete."""
         require(not names_folder(self.pdfs), f"{self.pdfs}: PDFs need a name ending in .hdf5.")
         with ExitStack() as files, ExitStack() as writers:
-            estimates, *pdfs = (files.enter_context(replacing(path)) for path in (self.estimates, self.pdfs) if path)
+            estimates, *pdfs = (
+                files.enter_context(replacing(path)) for path in (self.estimates, self.pdfs) if path
+            )
             table = writers.enter_context(table_writer(estimates, self.descriptions(grid)))
             qp = [writers.enter_context(qp_writer(path, grid, self.form)) for path in pdfs]
 

@@ -10,13 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from pzazz.core.catalog import MAX_REDSHIFT
+from pzazz.core.compute.chunks import join_chunks, spans
 from pzazz.core.errors import require
 from pzazz.core.flags import DESCRIPTIONS, Flag
 from pzazz.core.grid import Grid, has_negative_probability
-from pzazz.core.quantiles import LEVELS, from_quantiles, highest_redshift, to_quantiles, valid_quantiles
+from pzazz.core.quantiles import (
+    LEVELS,
+    from_quantiles,
+    highest_redshift,
+    to_quantiles,
+    valid_quantiles,
+)
 from pzazz.core.stored import Array
 from pzazz.io.atomic import PathLike, replacing
-from pzazz.io.tables.base import described, join, reading_errors, spans, to_numpy
+from pzazz.io.tables.base import described, reading_errors, to_numpy
 from pzazz.io.tables.dispatch import existing_file
 from pzazz.io.tables.hdf5 import creating, read_dataset, write_datasets
 from pzazz.io.tables.spool import Spool, spooling
@@ -51,7 +58,11 @@ class QpWriter:
             file["meta/quants"], self._uniform = LEVELS[None], LEVELS * grid.zmax
         width = len(self._uniform)
         self._data = file.create_dataset(
-            _DATA[form], (0, width), "f4", maxshape=(None, width), chunks=(_BLOCK_ROWS * max(1, 256 // width), width)
+            _DATA[form],
+            (0, width),
+            "f4",
+            maxshape=(None, width),
+            chunks=(_BLOCK_ROWS * max(1, 256 // width), width),
         )
 
     def write(self, values: Array, estimates: pa.RecordBatch) -> None:
@@ -64,7 +75,9 @@ class QpWriter:
         self._check_disk()
         batch = estimates.select(_ANCILLARY)
         if self._ancillary is None:
-            self._ancillary = self._stack.enter_context(spooling(self._path, described(batch.schema, DESCRIPTIONS, {})))
+            self._ancillary = self._stack.enter_context(
+                spooling(self._path, described(batch.schema, DESCRIPTIONS, {}))
+            )
         self._ancillary.write(batch)
 
     def _finish(self) -> None:
@@ -106,7 +119,9 @@ def read_qp_and_faults(path: PathLike) -> tuple[Array, Array, Array | None, Arra
     masses, faults, ids = [], [], []
     with reading_errors(str(path)):
         grids = [_edges(file) for file in files]
-        edges = max(grids, key=lambda grid: grid[-1])  # quantiles are binned as far as the highest of any file
+        edges = max(
+            grids, key=lambda grid: grid[-1]
+        )  # quantiles are binned as far as the highest of any file
         for found, own in zip(files, grids, strict=True):
             with h5py.File(found) as file:
                 same = _has_quantiles(file) or np.array_equal(own, edges)
@@ -117,7 +132,7 @@ def read_qp_and_faults(path: PathLike) -> tuple[Array, Array, Array | None, Arra
                 if "ancil/id" in file:
                     ids.append(to_numpy(read_dataset(file["ancil/id"], slice(None)).ravel(), "id"))
     mass = np.vstack(masses) if masses[1:] else masses[0]
-    return edges, mass, join(ids) if ids else None, np.concatenate(faults)
+    return edges, mass, join_chunks(ids) if ids else None, np.concatenate(faults)
 
 
 def _has_quantiles(file: h5py.File) -> bool:
@@ -150,16 +165,23 @@ def _mass(file: h5py.File, edges: Array) -> tuple[Array, Array]:
     with np.errstate(invalid="ignore"):
         mass /= mass.sum(1, keepdims=True)
     if "ancil/flags" in file and "ancil/z_phot" in file:
-        mass[np.isnan(file["ancil/z_phot"][()]) & (file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0)] = np.nan
+        mass[
+            np.isnan(file["ancil/z_phot"][()])
+            & (file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0)
+        ] = np.nan
     return mass, faulty
 
 
 def _on_grid(file: h5py.File, edges: Array) -> tuple[Array, Array]:
-    mass = np.atleast_2d(file["data/pdfs" if _has_bins(file) else "data/yvals"].astype(np.float32)[()])
+    mass = np.atleast_2d(
+        file["data/pdfs" if _has_bins(file) else "data/yvals"].astype(np.float32)[()]
+    )
     faulty = _clip_negative(mass)
     if not _has_bins(file):
         mass = (mass[:, 1:] + mass[:, :-1]) / 2
-    require(mass.shape[1] == len(edges) - 1, "its PDFs do not match its grid. Write the file again.")
+    require(
+        mass.shape[1] == len(edges) - 1, "its PDFs do not match its grid. Write the file again."
+    )
     mass *= np.diff(edges).astype(np.float32)
     return mass, faulty
 

@@ -1,26 +1,28 @@
 """Fits that also give each training source a PDF from a model that never saw it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.duplicates import families
+from pzazz.core.duplicates import duplicate_groups
 from pzazz.core.errors import require
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator, Model
-from pzazz.methods.folds import assign_folds, is_marked
+from pzazz.methods.folds import assign_folds
+from pzazz.methods.photometry.density_ratio import Shift
+from pzazz.methods.training_set import TrainingSet
 
 T = TypeVar("T")
 
 FOLDS = 5
-CHOOSING = 0  # the fold on which settings are chosen; it takes no part in validation
-_MOST_JUDGED = 20_000
-_LEAST_IN_FOLD = 2
+TUNING_FOLD = 0  # the fold on which settings are chosen; it takes no part in validation
+_MAX_JUDGED = 20_000
+_MIN_IN_FOLD = 2
 
 
 class _PerFold(Generic[T]):
@@ -49,18 +51,21 @@ class _PerFold(Generic[T]):
 class Folds:
     fold: Array  # of each training row
     weight: Array  # what each row counts for in a choice
-    judged: Array  # the rows on which choices are made, in order
+    evaluation_rows: Array  # the rows on which choices are made, in order
 
     @classmethod
-    def of(cls, train: Catalog, rng: np.random.Generator) -> "Folds":
+    def of(cls, train: TrainingSet, rng: np.random.Generator) -> "Folds":
         """If `train` marks rows as held out, the fold for choices is drawn from those."""
         fold = _drawn_folds(train, rng)
-        require(fold.max() > 0, "all training sources are copies, or of one group, so none can be held out.")
+        require(
+            fold.max() > 0,
+            "all training sources are copies, or of one group, so none can be held out.",
+        )
         return cls(fold, train.weight, _judged_rows(len(train), rng))
 
     def within(
         self,
-        group: Catalog,
+        group: TrainingSet,
         rows: Array,
         share: Array,
         rng: np.random.Generator,
@@ -81,7 +86,7 @@ class Folds:
         weight = self.weight[rows] * share
         weight = weight / weight.mean()
         fold = self.fold[rows]
-        if np.bincount(fold, minlength=self.count).min() < _LEAST_IN_FOLD:
+        if np.bincount(fold, minlength=self.count).min() < _MIN_IN_FOLD:
             return replace(Folds.of(group, rng), weight=weight)
         return Folds(fold, weight, _judged_rows(len(rows), rng))
 
@@ -90,8 +95,8 @@ class Folds:
         return int(self.fold.max()) + 1
 
     @property
-    def choosing(self) -> Array:
-        return self.judged[self.fold[self.judged] == CHOOSING]
+    def tuning_rows(self) -> Array:
+        return self.evaluation_rows[self.fold[self.evaluation_rows] == TUNING_FOLD]
 
     def each(self, rows: Array, predict: Callable[[int, Array], PDFs]) -> PDFs:
         """`predict(fold, its rows)` for the folds of `rows`, put back in their order."""
@@ -99,25 +104,25 @@ class Folds:
         parts = [predict(k, rows[fold == k]) for k in np.unique(fold).tolist()]
         return PDFs.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]
 
-    def crossed(self, learn: Callable[[Array], T]) -> Callable[[int | None], T]:
+    def leave_one_out(self, learn: Callable[[Array], T]) -> Callable[[int | None], T]:
         """What `learn` makes of a mask of the judged rows: all but one fold's, or with None, all."""
-        return _PerFold(lambda k: learn(self.fold[self.judged] != k))
+        return _PerFold(lambda k: learn(self.fold[self.evaluation_rows] != k))
 
 
-def _drawn_folds(train: Catalog, rng: np.random.Generator) -> Array:
-    if not is_marked(train):
+def _drawn_folds(train: TrainingSet, rng: np.random.Generator) -> Array:
+    if not train.is_marked:
         return assign_folds(train, FOLDS, rng)
     # Only a fold's worth of marked rows is taken, so that the folds stay alike in size.
-    family = families(train)
+    family = duplicate_groups(train)
     marked = np.bincount(family, train.held_out) > np.bincount(family) / 2
     chance = len(train) / FOLDS / train.held_out.sum()
     chosen = marked & (rng.random(len(marked)) < chance)
-    fold = np.where(chosen[family], CHOOSING, 1 + assign_folds(train, FOLDS - 1, rng))
-    return np.unique(fold, return_inverse=True)[1]  # with few families, a fold may be empty
+    fold = np.where(chosen[family], TUNING_FOLD, 1 + assign_folds(train, FOLDS - 1, rng))
+    return np.unique(fold, return_inverse=True)[1]  # with few duplicate_groups, a fold may be empty
 
 
 def _judged_rows(sources: int, rng: np.random.Generator) -> Array:
-    return np.sort(rng.permutation(sources)[:_MOST_JUDGED])
+    return np.sort(rng.permutation(sources)[:_MAX_JUDGED])
 
 
 @dataclass(frozen=True)
@@ -125,7 +130,9 @@ class CrossFit:
     """Both parts may be lazy, so that a caller pays only for what it asks."""
 
     model: Callable[[], Model]
-    unseen: Callable[[Array], PDFs]  # of one or more training rows
+    out_of_fold_pdfs: Callable[[Array], PDFs]  # of one or more training rows
+    # How the target differs, if the fit measured that.
+    shift: Shift | None = field(default=None, kw_only=True)
 
 
 class CrossFitted(Estimator):
@@ -135,10 +142,12 @@ class CrossFitted(Estimator):
     def cross_fits(self) -> bool:
         return True
 
-    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+    def cross_fit(
+        self, train: TrainingSet, target: Catalog | None, folds: Folds, rng: np.random.Generator
+    ) -> CrossFit:
         raise NotImplementedError
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+    def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
         return self.cross_fit(train, target, Folds.of(train, rng), rng).model()
 
 
@@ -153,11 +162,18 @@ class Wrapper(CrossFitted):
 
 
 def cross_fit(
-    estimator: Estimator, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator
+    estimator: Estimator,
+    train: TrainingSet,
+    target: Catalog | None,
+    folds: Folds,
+    rng: np.random.Generator,
 ) -> CrossFit:
     """For any estimator. One that has no way of its own is fitted without each fold, and then on all."""
     if isinstance(estimator, CrossFitted) and estimator.cross_fits:
         return estimator.cross_fit(train, target, folds, rng)
     streams = rng.spawn(folds.count + 1)
     without = _PerFold(lambda k: estimator.fit(train[folds.fold != k], target, streams[k]))
-    return CrossFit(lambda: without(-1), lambda rows: folds.each(rows, lambda k, own: without(k).predict(train[own])))
+    return CrossFit(
+        lambda: without(-1),
+        lambda rows: folds.each(rows, lambda k, own: without(k).predict(train[own])),
+    )

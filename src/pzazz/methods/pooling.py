@@ -13,11 +13,13 @@ Part = tuple[Array | slice, PDFs, Array | float]  # some rows, their PDFs, and t
 # The log likelihood a source that a member must add, to be worth its time. Out-of-fold PDFs come from one model of an
 # ensemble, so they overstate what a second method adds to the whole ensemble by about half of this.
 _EARNS = 0.02
-_LEAST_TO_DROP = 100  # effective sources
-_SPREAD = np.array([2 / 3, 1, 4 / 3])  # the midpoints of f's range, from half of `useless` to one and a half times
+_MIN_TO_DROP = 100  # effective sources
+_SPREAD = np.array(
+    [2 / 3, 1, 4 / 3]
+)  # the midpoints of f's range, from half of `useless` to one and a half times
 _USELESS = (0.003, 0.02, 0.1)
 _POWERS = (0.4, 0.6, 0.8, 1.0, 1.3, 1.7)
-_MOST_TUNED = 1500  # sources
+_MAX_TUNED = 1500  # sources
 
 
 def pooled(parts: Iterable[Part], sources: int) -> PDFs:
@@ -41,29 +43,44 @@ def pooled(parts: Iterable[Part], sources: int) -> PDFs:
                 columns[name][rows] += share * values
                 weights[name][rows] += share
             else:
-                columns[name] = columns[name].astype(np.result_type(columns[name], values), copy=False)
-                columns[name][rows] = np.where(share > weights[name][rows], values, columns[name][rows])
+                columns[name] = columns[name].astype(
+                    np.result_type(columns[name], values), copy=False
+                )
+                columns[name][rows] = np.where(
+                    share > weights[name][rows], values, columns[name][rows]
+                )
                 weights[name][rows] = np.maximum(share, weights[name][rows])
     assert first is not None, "there is nothing to pool"
     for name, column in columns.items():
         if column.dtype.kind == "f":
             column /= np.where(weights[name] > 0, weights[name], np.nan)
-    if "gpz_mean" in columns:  # the law of total variance: the scatter of the means counts as input noise
+    if (
+        "gpz_mean" in columns
+    ):  # the law of total variance: the scatter of the means counts as input noise
         columns["var_input"] += np.maximum(columns.pop("gpz_square") - columns["gpz_mean"] ** 2, 0)
-        columns["gpz_sigma"] = np.sqrt(columns["var_density"] + columns["var_noise"] + columns["var_input"])
+        columns["gpz_sigma"] = np.sqrt(
+            columns["var_density"] + columns["var_noise"] + columns["var_input"]
+        )
     return replace(first, mass=mass, flags=columns.pop("flags"), diagnostics=columns)
 
 
 def _gpz_square(pdfs: PDFs) -> dict[str, Array]:
-    return {"gpz_square": pdfs.diagnostics["gpz_mean"] ** 2} if "gpz_mean" in pdfs.diagnostics else {}
+    return (
+        {"gpz_square": pdfs.diagnostics["gpz_mean"] ** 2} if "gpz_mean" in pdfs.diagnostics else {}
+    )
 
 
-def best_shares(likelihood: Array, weight: Array, prior: Array | float = 0.0, iterations: int = 200) -> Array:
+def fit_mixture_weights(
+    likelihood: Array, weight: Array, prior: Array | float = 0.0, iterations: int = 200
+) -> Array:
     """Maximises sum_i weight_i ln sum_k share_k likelihood_ik, by expectation and maximisation.
 
     `prior` is how many further sources each part is taken to have won, beside the effective number of real ones.
     """
-    likelihood, weight = likelihood.astype(float) + 1e-12, weight * weight.sum() / max(weight @ weight, 1e-300)
+    likelihood, weight = (
+        likelihood.astype(float) + 1e-12,
+        weight * weight.sum() / max(weight @ weight, 1e-300),
+    )
     shares = np.full(likelihood.shape[1], 1 / likelihood.shape[1])
     for _ in range(iterations):
         shares = shares * ((weight / (likelihood @ shares)) @ likelihood) + prior
@@ -71,14 +88,18 @@ def best_shares(likelihood: Array, weight: Array, prior: Array | float = 0.0, it
     return shares
 
 
-def earners(likelihood: Array, weight: Array) -> list[int]:
+def useful_members(likelihood: Array, weight: Array) -> list[int]:
     """The members left after dropping, one by one, those without which the stack is hardly worse."""
 
     def score(members: list[int]) -> float:
-        return weight @ np.log(likelihood[:, members] @ best_shares(likelihood[:, members], weight)) / weight.sum()
+        return (
+            weight
+            @ np.log(likelihood[:, members] @ fit_mixture_weights(likelihood[:, members], weight))
+            / weight.sum()
+        )
 
     kept = list(range(likelihood.shape[1]))
-    while len(kept) > 1 and weight.sum() ** 2 >= _LEAST_TO_DROP * (weight @ weight):
+    while len(kept) > 1 and weight.sum() ** 2 >= _MIN_TO_DROP * (weight @ weight):
         fewer = max(([k for k in kept if k != out] for out in kept), key=score)
         if score(kept) - score(fewer) > _EARNS:
             break
@@ -99,7 +120,9 @@ class Hierarchy(Stored):
     fallback: Array  # u, as the probability in each bin
     beta: float = 2.0
     useless: float = 0.1
-    powers: tuple[float, ...] = ()  # to which each estimate's density is first raised, to calibrate it
+    powers: tuple[
+        float, ...
+    ] = ()  # to which each estimate's density is first raised, to calibrate it
 
     def __call__(self, masses: Sequence[Array], widths: Array) -> Array:
         """Each of `masses` is sources by bins of these `widths`; a row of NaN is an estimate that is missing."""
@@ -108,7 +131,10 @@ class Hierarchy(Stored):
         raised = [_raised(mass, widths, power) for mass, power in zip(masses, powers, strict=True)]
         calibrated = [(np.fmax(mass, 0), ~np.isnan(mass[:, :1])) for mass in raised]
         logs = [
-            sum(np.log((f * fallback + (1 - f) * mass) / widths + 1e-30) * given for mass, given in calibrated)
+            sum(
+                np.log((f * fallback + (1 - f) * mass) / widths + 1e-30) * given
+                for mass, given in calibrated
+            )
             / self.beta
             for f in (self.useless * _SPREAD).tolist()
         ]
@@ -116,16 +142,25 @@ class Hierarchy(Stored):
         return (combined / combined.sum(1, keepdims=True)).astype(np.float32)
 
     @classmethod
-    def tuned(cls, masses: Sequence[Array], widths: Array, bins: Array, weight: Array, fallback: Array) -> "Hierarchy":
+    def tuned(
+        cls, masses: Sequence[Array], widths: Array, bins: Array, weight: Array, fallback: Array
+    ) -> "Hierarchy":
         """The powers, then beta and f, that give held-out sources' true `bins` the most probability."""
-        rows = np.linspace(0, len(bins) - 1, min(len(bins), _MOST_TUNED)).astype(int)
+        rows = np.linspace(0, len(bins) - 1, min(len(bins), _MAX_TUNED)).astype(int)
         masses, bins, weight = [mass[rows] for mass in masses], bins[rows], weight[rows]
 
         def score(mass: Array) -> float:
-            return weight @ np.log(np.nan_to_num(mass[np.arange(len(bins)), bins]) + 0.003 * fallback[bins] + 1e-12)
+            return weight @ np.log(
+                np.nan_to_num(mass[np.arange(len(bins)), bins]) + 0.003 * fallback[bins] + 1e-12
+            )
 
-        powers = tuple(max(_POWERS, key=lambda p, m=mass: score(_raised(m, widths, p))) for mass in masses)  # type: ignore[misc]
-        trials = (cls(fallback, float(b), f, powers) for b, f in product(np.linspace(1, len(masses), 4), _USELESS))
+        powers = tuple(
+            max(_POWERS, key=lambda p, m=mass: score(_raised(m, widths, p))) for mass in masses
+        )  # type: ignore[misc]
+        trials = (
+            cls(fallback, float(b), f, powers)
+            for b, f in product(np.linspace(1, len(masses), 4), _USELESS)
+        )
         return max(trials, key=lambda trial: score(trial(masses, widths)))
 
 

@@ -57,7 +57,9 @@ RECIPES: dict[str, Callable[[], Estimator]] = {
     "combined": lambda: Combine(RECIPES["gpz-all"](), Templates()),
     "hierarchical": lambda: Hierarchical((Templates(), GPz())),  # Duncan et al. 2018
     # Mountrichas et al. 2017. --split-by adds the morphology.
-    "xray-tpz": lambda: Split(ColorContours(TPZ(split_on="z", features=Colors(colors="all"))), (AvailableBands(),)),
+    "xray-tpz": lambda: Split(
+        ColorContours(TPZ(split_on="z", features=Colors(colors="all"))), (AvailableBands(),)
+    ),
 }
 
 
@@ -84,13 +86,21 @@ def estimator_for(
         method = method.from_table({})
     elif not isinstance(method, Estimator):
         kind = type(method).__name__
-        require(isinstance(method, Mapping), f"a {kind} is no method. Give a name such as 'gpz', or an estimator.")
+        require(
+            isinstance(method, Mapping),
+            f"a {kind} is no method. Give a name such as 'gpz', or an estimator.",
+        )
         method = Estimator.from_table(method)
     if effort is not None:
         if effort not in EFFORTS:
             raise unknown("effort", effort, EFFORTS)
-        require(any(walk(method, Network)), "--effort is for the methods auto and network. Use --set for this one.")
-        method = method.changed({key: value for key, value in EFFORTS[effort].items() if method.has(key)})
+        require(
+            any(walk(method, Network)),
+            "--effort is for the methods auto and network. Use --set for this one.",
+        )
+        method = method.changed(
+            {key: value for key, value in EFFORTS[effort].items() if method.has(key)}
+        )
     if contours and not any(walk(method, ColorContours)):
         method = ColorContours(method)
     for rule in reversed(split_rules(split)):
@@ -100,7 +110,12 @@ def estimator_for(
 
 def split_rules(split: Splits) -> list[Rule]:
     """From rules, and texts of the form COLUMN[:THRESHOLD]."""
-    listed: list[Any] = [] if split is None else list(split) if isinstance(split, list | tuple) else [split]
+    listed: list[Any] = (
+        [] if split is None else list(split) if isinstance(split, list | tuple) else [split]
+    )
     for rule in listed:
-        require(isinstance(rule, str | Rule), f"cannot split by {rule!r}. Give a column's name, or a rule.")
+        require(
+            isinstance(rule, str | Rule),
+            f"cannot split by {rule!r}. Give a column's name, or a rule.",
+        )
     return [Column.parse(rule) if isinstance(rule, str) else rule for rule in listed]

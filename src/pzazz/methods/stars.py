@@ -10,7 +10,7 @@ from pzazz.methods.photometry.features import Colors
 from pzazz.methods.photometry.missing import FilledFeatures
 from pzazz.methods.tpz.forest import Forest
 
-LEAST_STARS = 20
+MIN_STARS = 20
 _TREES, _ROWS = 32, 20_000
 _DISTINCT = 0.85  # the least chance of ranking a held-out star above a held-out galaxy
 
@@ -22,7 +22,9 @@ class StarClassifier(Stored):
     forest: Forest
 
     @classmethod
-    def fit(cls, stars: Catalog, galaxies: Catalog, rng: np.random.Generator) -> "StarClassifier | None":
+    def fit(
+        cls, stars: Catalog, galaxies: Catalog, rng: np.random.Generator
+    ) -> "StarClassifier | None":
         """None if the two look alike, as they do when z = 0 only marks a missing redshift."""
         parts = [catalog.sample(_ROWS, rng) for catalog in (stars, galaxies)]
         both, is_star = Catalog.concatenate(parts), np.repeat([1, 0], [len(part) for part in parts])
@@ -34,11 +36,17 @@ class StarClassifier(Stored):
         def grow(tree: int) -> Forest:
             rows = np.flatnonzero(drawn[tree])
             data = x[rows], is_star[rows], is_star[rows], (weight * drawn[tree])[rows]
-            return Forest.grow(*data, attributes=-(-x.shape[1] // 3), min_leaf=3, seed=int(seeds[tree]))
+            return Forest.grow(
+                *data, attributes=-(-x.shape[1] // 3), min_leaf=3, seed=int(seeds[tree])
+            )
 
         forest = Forest.joined(list(parallel_map(grow, range(_TREES))))
-        unseen = forest.histograms(forest.leaves(x[None]), 2, drawn == 0)[:, 1] + 1e-6 * rng.random(len(x))
-        above = np.searchsorted(np.sort(unseen[is_star == 0]), unseen[is_star == 1]).mean() / len(parts[1])
+        unseen = forest.histograms(forest.leaves(x[None]), 2, drawn == 0)[:, 1] + 1e-6 * rng.random(
+            len(x)
+        )
+        above = np.searchsorted(np.sort(unseen[is_star == 0]), unseen[is_star == 1]).mean() / len(
+            parts[1]
+        )
         return cls(features, forest) if above >= _DISTINCT else None
 
     def __call__(self, catalog: Catalog) -> Array:

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.compute.parallel import blocks, parallel_map, spread
+from pzazz.core.compute.chunks import blocks
+from pzazz.core.compute.parallel import map_fits, parallel_map
 from pzazz.core.compute.progress import track
 from pzazz.core.errors import require
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
-from pzazz.methods.base import LEAST_TRAINING, Estimator, Model
-from pzazz.methods.crossfit import CHOOSING, FOLDS, CrossFit, Folds, cross_fit
+from pzazz.methods.base import Estimator, Model
+from pzazz.methods.crossfit import FOLDS, TUNING_FOLD, CrossFit, Folds, cross_fit
 from pzazz.methods.folds import assign_folds
+from pzazz.methods.training_set import MIN_TRAINING, TrainingSet
 
 ENOUGH_ROWS = 1500  # NMAD is then known to 3%
-_MOST_ROWS = 50_000
+_MAX_ROWS = 50_000
 _BLOCK_ROWS = 8192
 
 
@@ -31,7 +33,7 @@ class HeldOut:
 
 def cross_fitted(
     estimator: Estimator,
-    train: Catalog,
+    train: TrainingSet,
     target: Catalog | None,
     seed: int,
 ) -> tuple[CrossFit, Folds]:
@@ -41,30 +43,30 @@ def cross_fitted(
     return cross_fit(estimator, train, target, folds, rng), folds
 
 
-def unseen_redshifts(crossed: CrossFit, folds: Folds, rows: Array) -> Array:
+def out_of_fold_redshifts(crossed: CrossFit, folds: Folds, rows: Array) -> Array:
     """z_phot of these training rows, each from parts of the fit that never saw it."""
     # Fits that were put off are made now, on every core, while no other thread waits for them.
-    crossed.unseen(np.unique(folds.fold, return_index=True)[1])
+    crossed.out_of_fold_pdfs(np.unique(folds.fold, return_index=True)[1])
 
     def z_phot(block: slice) -> Array:
-        return crossed.unseen(rows[block]).estimates["z_phot"]
+        return crossed.out_of_fold_pdfs(rows[block]).estimates["z_phot"]
 
     return np.concatenate(list(parallel_map(z_phot, blocks(len(rows), _BLOCK_ROWS))))
 
 
 def out_of_fold(crossed: CrossFit, folds: Folds, seed: int) -> HeldOut:
     """From the fit itself, less the fold on which it chose its settings."""
-    rows = folds.judged[folds.fold[folds.judged] != CHOOSING]
+    rows = folds.evaluation_rows[folds.fold[folds.evaluation_rows] != TUNING_FOLD]
     how = (
         f"{len(rows):,} training sources, each predicted by parts of the fit that never saw it. "
         "The fold on which settings were chosen is left out."
     )
-    return HeldOut(rows, crossed.unseen(rows), how, seed, [], crossed)
+    return HeldOut(rows, crossed.out_of_fold_pdfs(rows), how, seed, [], crossed)
 
 
 def validated_alike(
     estimator: Estimator,
-    train: Catalog,
+    train: TrainingSet,
     target: Catalog | None,
     held: HeldOut,
 ) -> PDFs:
@@ -72,7 +74,7 @@ def validated_alike(
     if held.crossed is None:
         return cross_validate(estimator, train, target, held.seed).pdfs
     crossed, _ = cross_fitted(_without_importance(estimator), train, target, held.seed)
-    return crossed.unseen(held.rows)
+    return crossed.out_of_fold_pdfs(held.rows)
 
 
 def _without_importance(estimator: Estimator) -> Estimator:
@@ -83,14 +85,18 @@ def _without_importance(estimator: Estimator) -> Estimator:
 
 
 def cross_validate(
-    estimator: Estimator, train: Catalog, target: Catalog | None, seed: int, enough: int = ENOUGH_ROWS
+    estimator: Estimator,
+    train: TrainingSet,
+    target: Catalog | None,
+    seed: int,
+    enough: int = ENOUGH_ROWS,
 ) -> HeldOut:
     """Repeat the whole fit without each fold in turn, until `enough` rows have been predicted."""
     rng = np.random.default_rng([seed, *b"validation"])
     estimator = _without_importance(estimator)
     fold = assign_folds(train, FOLDS, rng)
     sizes = np.bincount(fold)
-    usable = np.flatnonzero(len(train) - sizes >= LEAST_TRAINING)
+    usable = np.flatnonzero(len(train) - sizes >= MIN_TRAINING)
     require(
         len(usable),
         f"{len(train)} training sources in {len(sizes)} groups are too few to validate. Use `pzazz fit`, or add more.",
@@ -99,16 +105,23 @@ def cross_validate(
 
     def without(job: tuple[int, np.random.Generator]) -> tuple[Array, Model, PDFs]:
         rows = np.flatnonzero(fold == job[0])
-        rows = np.sort(job[1].permutation(rows)[:_MOST_ROWS])
+        rows = np.sort(job[1].permutation(rows)[:_MAX_ROWS])
         model = estimator.fit(train[fold != job[0]], target, job[1])
         return rows, model, model.predict(train[rows].without_redshifts())
 
     jobs = list(zip(used, rng.spawn(len(used)), strict=True))
     rows, models, pdfs = zip(
-        *track(spread(without, jobs, nested=estimator.nests), "Validating", len(jobs)), strict=True
+        *track(map_fits(without, jobs, nested=estimator.nests), "Validating", len(jobs)),
+        strict=True,
     )
     how = (
         f"{sum(map(len, rows)):,} training sources, in {len(used)} of {len(sizes)} folds, each predicted by the same "
         "method fitted without its fold. The saved model is fitted to all folds."
     )
-    return HeldOut(np.concatenate(rows), PDFs.concatenate(pdfs), how, seed, list(zip(rows, models, strict=True)))
+    return HeldOut(
+        np.concatenate(rows),
+        PDFs.concatenate(pdfs),
+        how,
+        seed,
+        list(zip(rows, models, strict=True)),
+    )

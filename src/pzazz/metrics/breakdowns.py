@@ -27,7 +27,11 @@ def score_by(
     if by == "uncertainty" and isinstance(bins, int):
         edges, groups = np.linspace(0, 100, bins + 1), outcomes.equal_shares(values, bins)
     else:
-        edges = _even_edges(values[np.isfinite(values)], bins) if isinstance(bins, int) else np.asarray(bins, float)
+        edges = (
+            _even_edges(values[np.isfinite(values)], bins)
+            if isinstance(bins, int)
+            else np.asarray(bins, float)
+        )
         index = np.searchsorted(edges, values, side="right") - 1 - (values == edges[-1])
         groups = [np.flatnonzero(index == k) for k in range(len(edges) - 1)]
     table = []

@@ -52,12 +52,19 @@ class Outcomes:
 
     @classmethod
     def of(
-        cls, pdfs: "PDFs", truth: Catalog, *, band: str | None = None, weight: ArrayLike | None = None
+        cls,
+        pdfs: "PDFs",
+        truth: Catalog,
+        *,
+        band: str | None = None,
+        weight: ArrayLike | None = None,
     ) -> "Outcomes":
         """From PDFs and the catalogue of the same rows. Name the `band` when scoring chunks: each picks its own."""
         band = band or truth.reference_band
         magnitude = truth.with_bands([band]).magnitude[:, 0]
-        return cls.from_arrays(truth.z, pdfs.estimates, pdfs.grid.edges, pdfs.mass, magnitude, band=band, weight=weight)
+        return cls.from_arrays(
+            truth.z, pdfs.estimates, pdfs.grid.edges, pdfs.mass, magnitude, band=band, weight=weight
+        )
 
     @classmethod
     def from_arrays(
@@ -78,11 +85,18 @@ class Outcomes:
         rows = np.flatnonzero(is_redshift(z))
 
         def aligned(name: str, values: Any) -> Any:
-            require(len(values) == len(z), f"{name}: {len(values):,} rows for {len(z):,} redshifts. Match them first.")
+            require(
+                len(values) == len(z),
+                f"{name}: {len(values):,} rows for {len(z):,} redshifts. Match them first.",
+            )
             return values
 
         given = {name: estimates.get(name) for name in ("z_phot", "z_conf", "z_mean")}
-        given |= {f"z_{end}{level}": estimates.get(f"z_{end}{level}") for level in _INTERVALS for end in ("lo", "hi")}
+        given |= {
+            f"z_{end}{level}": estimates.get(f"z_{end}{level}")
+            for level in _INTERVALS
+            for end in ("lo", "hi")
+        }
         others = {"uncertainty": estimates.get("z_std"), "magnitude": magnitude, "weight": weight}
         found: dict[str, Any] = {
             name: aligned(name, _floats(values))[rows]
@@ -91,7 +105,10 @@ class Outcomes:
         }
         if weight is not None:
             valid = np.isfinite(found["weight"]) & (found["weight"] >= 0)
-            require(valid.all(), f"{np.sum(~valid):,} weights are negative or not finite. Give 0 to leave a row out.")
+            require(
+                valid.all(),
+                f"{np.sum(~valid):,} weights are negative or not finite. Give 0 to leave a row out.",
+            )
         for name in found.keys() & {"z_phot", "z_mean"}:
             found[name][~is_estimate(found[name])] = np.nan
         for level in _INTERVALS:
@@ -114,7 +131,9 @@ class Outcomes:
     @classmethod
     def concatenate(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         """The rows of several that were built alike."""
-        joined: dict[str, Any] = {name: np.concatenate([vars(p)[name] for p in parts]) for name in parts[0]._arrays}
+        joined: dict[str, Any] = {
+            name: np.concatenate([vars(p)[name] for p in parts]) for name in parts[0]._arrays
+        }
         return replace(parts[0], **joined)
 
     def __len__(self) -> int:
@@ -174,7 +193,9 @@ class Outcomes:
         self._check_length("values", values)
         n, order = len(self), np.argsort(values, kind="stable")
         steps = np.arange(1, bins)
-        cuts = steps * (n // bins) + np.minimum(steps, n % bins)  # the first groups take the rows left over
+        cuts = steps * (n // bins) + np.minimum(
+            steps, n % bins
+        )  # the first groups take the rows left over
         if self.weight is not None and n:
             weight = self.weight[order] / self.weight.mean()
             cuts = np.searchsorted(np.cumsum(weight) - weight / 2, cuts)
@@ -210,12 +231,21 @@ def _judge_pdfs(z: Array, edges: Array, mass: Array) -> dict[str, Array]:
     # CRPS = int (F - H)^2 dz, with H a step at z_spec: int F^2, plus int (1 - 2F) above z_spec. F is linear in a bin.
     middle = cdf - mass / 2
     above = ((edges[:-1] >= edges[k + 1, None]) * middle) @ width + rest * (pit + cdf[rows, k]) / 2
-    crps = middle**2 @ width + squares @ width / 12 + (edges[-1] - on_grid) - 2 * above + np.abs(z - on_grid)
+    crps = (
+        middle**2 @ width
+        + squares @ width / 12
+        + (edges[-1] - on_grid)
+        - 2 * above
+        + np.abs(z - on_grid)
+    )
     return {
         "z_mean": mass @ (edges[:-1] + width / 2),
         "density": density * (z == on_grid),
         "sharpness": squares @ (1 / width),
         "pit": pit,
         "crps": crps,
-        **{f"inside{level}": (tail <= pit) & (pit <= 1 - tail) for level, tail in _INTERVALS.items()},
+        **{
+            f"inside{level}": (tail <= pit) & (pit <= 1 - tail)
+            for level, tail in _INTERVALS.items()
+        },
     }

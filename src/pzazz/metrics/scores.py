@@ -12,7 +12,7 @@ from pzazz.metrics.outcomes import Outcomes
 
 OUTLIER = 0.15  # of |d|
 TOMOGRAPHIC_BINS = 5
-_LEAST_DENSITY = 1e-3  # so that one hopeless source does not decide the likelihood
+_MIN_DENSITY = 1e-3  # so that one hopeless source does not decide the likelihood
 _TAIL = 1e-3
 _BOOTSTRAP_ROWS = 3000
 
@@ -39,7 +39,9 @@ class Metric:
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
 
-def _percentage(label: str, definition: str, test: Callable[[Any], Array], needs: str = "z_phot") -> Metric:
+def _percentage(
+    label: str, definition: str, test: Callable[[Any], Array], needs: str = "z_phot"
+) -> Metric:
     return Metric(label, definition, lambda o: 100 * o.mean(test(o)), needs, "%", (0, 100))
 
 
@@ -47,10 +49,16 @@ _SIGNED = (-np.inf, np.inf)
 
 METRICS = {
     "n": Metric("Sources", "Sources with a spectroscopic redshift", len),
-    "nmad": Metric("NMAD", "1.4826 median |d|, the robust scatter", lambda o: 1.4826 * o.median(o.miss)),
-    "outliers": _percentage("Outliers", "Share with |d| > 0.15, or without an estimate", lambda o: o.miss > OUTLIER),
+    "nmad": Metric(
+        "NMAD", "1.4826 median |d|, the robust scatter", lambda o: 1.4826 * o.median(o.miss)
+    ),
+    "outliers": _percentage(
+        "Outliers", "Share with |d| > 0.15, or without an estimate", lambda o: o.miss > OUTLIER
+    ),
     "rmse": Metric(
-        "RMSE", "Root mean square of z_phot - z_spec", lambda o: np.sqrt(o.mean((o.z_phot - o.z_spec) ** 2))
+        "RMSE",
+        "Root mean square of z_phot - z_spec",
+        lambda o: np.sqrt(o.mean((o.z_phot - o.z_spec) ** 2)),
     ),
     "bias": Metric("Bias", "Mean of d", lambda o: o.mean(o.residual), limits=_SIGNED),
     "fr15": _percentage("FR15", "Share with |d| within 0.15", lambda o: o.miss <= OUTLIER),
@@ -58,7 +66,7 @@ METRICS = {
     "nll": Metric(
         "NLL",
         "Mean of -ln max(p(z_spec), 0.001); lower is better",
-        lambda o: -o.mean(np.log(np.maximum(o.density, _LEAST_DENSITY))),
+        lambda o: -o.mean(np.log(np.maximum(o.density, _MIN_DENSITY))),
         needs="density",
         limits=_SIGNED,
     ),
@@ -70,7 +78,10 @@ METRICS = {
         limits=_SIGNED,
     ),
     "crps": Metric(
-        "CRPS", "Mean of the integral of (CDF - a step at z_spec)^2", lambda o: o.mean(o.crps), needs="crps"
+        "CRPS",
+        "Mean of the integral of (CDF - a step at z_spec)^2",
+        lambda o: o.mean(o.crps),
+        needs="crps",
     ),
     "pit_ks": Metric(
         "PIT KS",
@@ -85,8 +96,12 @@ METRICS = {
         lambda o: (o.pit < _TAIL) | (o.pit > 1 - _TAIL),
         needs="pit",
     ),
-    "coverage68": _percentage("68% coverage", "Share inside their 68% interval", lambda o: o.inside68, "inside68"),
-    "coverage95": _percentage("95% coverage", "Share inside their 95% interval", lambda o: o.inside95, "inside95"),
+    "coverage68": _percentage(
+        "68% coverage", "Share inside their 68% interval", lambda o: o.inside68, "inside68"
+    ),
+    "coverage95": _percentage(
+        "95% coverage", "Share inside their 95% interval", lambda o: o.inside95, "inside95"
+    ),
     "tomo": Metric(
         "Tomographic bias",
         "Mean over five z_phot bins of |stacked mean - mean z_spec| / (1 + mean z_spec)",
@@ -99,12 +114,21 @@ METRICS = {
 def score(outcomes: Outcomes) -> dict[str, float]:
     """Every metric that the outcomes allow; NaN where there are no rows to score."""
     outcomes = outcomes.counted()
-    allowed = {name: metric for name, metric in METRICS.items() if getattr(outcomes, metric.needs) is not None}
-    scores = {name: float(metric.formula(outcomes)) if len(outcomes) else np.nan for name, metric in allowed.items()}
+    allowed = {
+        name: metric
+        for name, metric in METRICS.items()
+        if getattr(outcomes, metric.needs) is not None
+    }
+    scores = {
+        name: float(metric.formula(outcomes)) if len(outcomes) else np.nan
+        for name, metric in allowed.items()
+    }
     return scores | {"n": len(outcomes)}
 
 
-def bootstrap(outcomes: Outcomes, rng: np.random.Generator, draws: int = 200) -> dict[str, tuple[float, float]]:
+def bootstrap(
+    outcomes: Outcomes, rng: np.random.Generator, draws: int = 200
+) -> dict[str, tuple[float, float]]:
     """68% intervals: each score, give or take its standard deviation over resamples. NaN for fewer than two rows."""
     outcomes = outcomes.counted()
     n, scores = len(outcomes), score(outcomes)
@@ -143,6 +167,13 @@ def tomography(outcomes: Outcomes, bins: int = TOMOGRAPHIC_BINS) -> list[dict[st
     for rows in filter(len, means.equal_shares(means.z_phot, bins)):
         part: Any = means[rows]
         true, stacked = part.mean(part.z_spec), part.mean(part.z_mean)
-        limits = {"low": float(part.z_phot[0]), "high": float(np.fmax.reduce(part.z_phot)), "n": len(part)}
-        table.append(limits | {"mean_z_spec": true, "stacked_mean": stacked, "bias": (stacked - true) / (1 + true)})
+        limits = {
+            "low": float(part.z_phot[0]),
+            "high": float(np.fmax.reduce(part.z_phot)),
+            "n": len(part),
+        }
+        table.append(
+            limits
+            | {"mean_z_spec": true, "stacked_mean": stacked, "bias": (stacked - true) / (1 + true)}
+        )
     return table

@@ -4,4 +4,12 @@ from pzazz.report.page import Figure, Section, Table, render
 from pzazz.report.provenance import provenance_section
 from pzazz.report.sections import distribution_section, scores_section
 
-__all__ = ["Figure", "Section", "Table", "distribution_section", "provenance_section", "render", "scores_section"]
+__all__ = [
+    "Figure",
+    "Section",
+    "Table",
+    "distribution_section",
+    "provenance_section",
+    "render",
+    "scores_section",
+]

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN = ("nmad", "outliers", "rmse", "bias", "nll", "pit_ks", "tomo")
-_AXES = {"uncertainty": "Percentile of uncertainty", "z_spec": "z_spec", "z_phot": "z_phot", "magnitude": "Magnitude"}
+_AXES = {
+    "uncertainty": "Percentile of uncertainty",
+    "z_spec": "z_spec",
+    "z_phot": "z_phot",
+    "magnitude": "Magnitude",
+}
 _TRENDS = (
     ("rmse", "uncertainty", "The surest sources are on the left."),
     ("fr15", "uncertainty", "The surest sources are on the left."),
@@ -32,7 +37,9 @@ def comparison_rows(found: Mapping[str, Any]) -> list[dict[str, Any]]:
         {
             "Method": row["method"],
             **{
-                METRICS[name].heading: with_error(row[name], row[f"{name}_high"] and row[f"{name}_high"] - row[name])
+                METRICS[name].heading: with_error(
+                    row[name], row[f"{name}_high"] and row[f"{name}_high"] - row[name]
+                )
                 for name in _SHOWN
             },
             "Fit (s)": round(row["fit_seconds"], 1),
@@ -46,7 +53,9 @@ def comparison_section(found: Mapping[str, Any]) -> Section:
     table = Table("Scores", "Errors are 68% intervals, by bootstrap.", comparison_rows(found))
     trends = [
         Figure(
-            f"{METRICS[metric].label} by {by}", caption, partial(trend, curves=found["curves"], metric=metric, by=by)
+            f"{METRICS[metric].label} by {by}",
+            caption,
+            partial(trend, curves=found["curves"], metric=metric, by=by),
         )
         for metric, by, caption in _TRENDS
     ]
@@ -55,14 +64,28 @@ def comparison_section(found: Mapping[str, Any]) -> Section:
         caption = f"Against {found['reference']}: 0 is no change, and 100 is no bias at all."
         draw = partial(trend, curves=curves, metric="bias_improvement", by=by)
         trends.append(Figure(f"Improvement in bias by {by}", caption, draw))
-    if pit := {label: own["pit_above_z1"] for label, own in curves.items() if sum(own["pit_above_z1"]) >= 50}:
+    if pit := {
+        label: own["pit_above_z1"]
+        for label, own in curves.items()
+        if sum(own["pit_above_z1"]) >= 50
+    }:
         draw = partial(histograms, edges=np.linspace(0, 1, 21), counts=pit, xlabel="PIT")
-        trends.append(Figure("Calibration above z = 1", "Flat is calibrated. A U means too narrow.", draw))
-    nz = {"Spectra": found["true_nz"]} | {label: own["stacked"] for label, own in curves.items() if own["stacked"]}
+        trends.append(
+            Figure("Calibration above z = 1", "Flat is calibrated. A U means too narrow.", draw)
+        )
+    nz = {"Spectra": found["true_nz"]} | {
+        label: own["stacked"] for label, own in curves.items() if own["stacked"]
+    }
     starts = np.unique(np.linspace(0, np.flatnonzero(found["true_nz"])[-1] + 1, 41).astype(int))
-    coarse = {label: np.diff(np.append(0, np.cumsum(values))[starts]) for label, values in nz.items()}
-    draw = partial(histograms, edges=np.array(found["edges"])[starts], counts=coarse, xlabel="Redshift")
-    trends.append(Figure("Stacked PDFs", "Look at the high-redshift tail, which learners tend to miss.", draw))
+    coarse = {
+        label: np.diff(np.append(0, np.cumsum(values))[starts]) for label, values in nz.items()
+    }
+    draw = partial(
+        histograms, edges=np.array(found["edges"])[starts], counts=coarse, xlabel="Redshift"
+    )
+    trends.append(
+        Figure("Stacked PDFs", "Look at the high-redshift tail, which learners tend to miss.", draw)
+    )
     return Section("Comparison", text, [table, *trends])
 
 
@@ -73,7 +96,10 @@ def trend(ax: "Axes", curves: Mapping[str, Any], metric: str, by: str) -> None:
         rows = [row for row in found[f"by_{by}"] if row["n"] >= figures.SPARSE_BIN]
         x, y = [(row["low"] + row["high"]) / 2 for row in rows], [row[metric] for row in rows]
         (lines[label],) = ax.plot(x, y, marker=".", **style)
-    ax.set(xlabel=_AXES[by], ylabel=METRICS[metric].heading if metric in METRICS else "Improvement in bias (%)")
+    ax.set(
+        xlabel=_AXES[by],
+        ylabel=METRICS[metric].heading if metric in METRICS else "Improvement in bias (%)",
+    )
     if metric not in METRICS:
         ax.set_ylim(-100, 105)
     figures.legend(ax, lines, "best")
@@ -84,7 +110,10 @@ def histograms(ax: "Axes", edges: Any, counts: Mapping[str, Any], xlabel: str) -
     lines, edges = {}, np.array(edges)
     for (label, values), style in zip(counts.items(), figures.line_styles(), strict=False):
         lines[label] = ax.stairs(
-            np.divide(values, max(sum(values), 1e-9)) / np.diff(edges), edges, linewidth=1.3, **style
+            np.divide(values, max(sum(values), 1e-9)) / np.diff(edges),
+            edges,
+            linewidth=1.3,
+            **style,
         )
     ax.set(xlabel=xlabel, ylabel="Relative frequency", xlim=edges[[0, -1]])
     figures.legend(ax, lines, "best")

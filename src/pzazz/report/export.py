@@ -47,18 +47,35 @@ def check_export(ending: str | None) -> None:
 
 def latex(table: Table) -> str:
     """A tabular environment, in which every cell is text."""
-    lines = [list(table.columns), *([cell(row.get(name)) for name in table.columns] for row in table.rows)]
-    head, *body = (" & ".join(text.translate(str.maketrans(_LATEX)) for text in line) + r" \\" for line in lines)
+    lines = [
+        list(table.columns),
+        *([cell(row.get(name)) for name in table.columns] for row in table.rows),
+    ]
+    head, *body = (
+        " & ".join(text.translate(str.maketrans(_LATEX)) for text in line) + r" \\"
+        for line in lines
+    )
     columns = "".join("r" if numeric else "l" for numeric in table.columns.values())
     return "\n".join(
-        [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+        [
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\hline",
+            head,
+            r"\hline",
+            *body,
+            r"\hline",
+            r"\end{tabular}",
+            "",
+        ]
     )
 
 
 def write_csv(table: Table, path: PathLike) -> None:
     columns = {name: [row.get(name) for row in table.rows] for name in table.columns}
     arrays = {
-        name: np.array(values, float) if table.columns[name] else np.array([str(v or "") for v in values])
+        name: np.array(values, float)
+        if table.columns[name]
+        else np.array([str(v or "") for v in values])
         for name, values in columns.items()
     }
     write_table(path, arrays)

@@ -57,9 +57,13 @@ class Figure:
         import matplotlib.style
 
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, Matplotlib only measures the text
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing"
+            )  # in SVG, Matplotlib only measures the text
             undated = {"metadata": {"Date": None}} if format == "svg" else {}
-            self.drawn().savefig(file, format=format, dpi=130 if format == "svg" else 250, **undated)  # type: ignore[arg-type]
+            self.drawn().savefig(
+                file, format=format, dpi=130 if format == "svg" else 250, **undated
+            )  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,10 @@ class Table:
     def columns(self) -> dict[str, bool]:
         """Each heading, and whether its column holds numbers."""
         names = [name for row in self.rows for name in row]
-        return {name: any(isinstance(row.get(name), Real) for row in self.rows) for name in dict.fromkeys(names)}
+        return {
+            name: any(isinstance(row.get(name), Real) for row in self.rows)
+            for name in dict.fromkeys(names)
+        }
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,10 @@ def render(title: str, sections: Sequence[Section]) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
     )
     environment.filters |= {"cell": cell, "image": _image}
     return environment.get_template("page.html").render(title=title, sections=sections)
@@ -102,7 +112,11 @@ def cell(value: Any) -> str:
         return "\N{EN DASH}"
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
-    return f"{int(value):,}" if isinstance(value, Integral) else f"{float(f'{float(value):.4g}'):,.10g}"
+    return (
+        f"{int(value):,}"
+        if isinstance(value, Integral)
+        else f"{float(f'{float(value):.4g}'):,.10g}"
+    )
 
 
 def with_error(value: float | None, error: float | None) -> str:

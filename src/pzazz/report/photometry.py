@@ -16,17 +16,24 @@ if TYPE_CHECKING:
 
 def _scatter(ax: "Axes", points: Array, **style: Any) -> Any:
     size = np.clip(6000 / max(len(points), 1), 3, 12)
-    return ax.scatter(*points.T, **{"s": size, "linewidths": 0, "alpha": 0.6, "rasterized": True} | style)
+    return ax.scatter(
+        *points.T, **{"s": size, "linewidths": 0, "alpha": 0.6, "rasterized": True} | style
+    )
 
 
 def _samples(ax: "Axes", samples: Mapping[str, Array]) -> dict[str, Any]:
     styles = cycle([{"color": BLUE}, {"color": VERMILION, "marker": "^"}])
-    return {name: _scatter(ax, p[thinned(len(p))], **s) for (name, p), s in zip(samples.items(), styles, strict=False)}
+    return {
+        name: _scatter(ax, p[thinned(len(p))], **s)
+        for (name, p), s in zip(samples.items(), styles, strict=False)
+    }
 
 
 def _frame(ax: "Axes", names: tuple[str, str], *samples: Array) -> None:
     """Limits that hold 99% of each sample, with room for a legend."""
-    ends = [np.nanquantile(p, [0.005, 0.995], axis=0) for p in samples if np.isfinite(p).all(1).any()]
+    ends = [
+        np.nanquantile(p, [0.005, 0.995], axis=0) for p in samples if np.isfinite(p).all(1).any()
+    ]
     low, high = (np.min(ends, (0, 1)), np.max(ends, (0, 1))) if ends else np.array([[0, 0], [1, 1]])
     pad = 0.08 * (high - low) + 1e-3
     ax.set(xlim=(low[0] - pad[0], high[0] + pad[0]), ylim=(low[1] - pad[1], high[1] + 3 * pad[1]))
@@ -40,7 +47,8 @@ def footprint(ax: "Axes", samples: Mapping[str, Array]) -> None:
     start = ra[(np.argmax(np.diff(ra, append=ra[0] + 360)) + 1) % len(ra)]
     start -= 360 * (start > ra[0])
     unwrapped = {
-        name: np.column_stack([(p[:, 0] - start + 1e-9) % 360 + start, p[:, 1]]) for name, p in samples.items()
+        name: np.column_stack([(p[:, 0] - start + 1e-9) % 360 + start, p[:, 1]])
+        for name, p in samples.items()
     }
     handles = _samples(ax, unwrapped)
     _frame(ax, ("RA (degrees)", "Dec (degrees)"), *unwrapped.values())
@@ -53,18 +61,33 @@ def color_plane(ax: "Axes", names: tuple[str, str], train: Array, target: Array)
     """Two colours of both catalogues, and the contour that holds 90% of the training set."""
     handles = _samples(ax, {"Training set": train, "Target": target})
     if len(known := train[np.isfinite(train).all(1)]) >= 10:
-        ax.contour(*Contour.fit((0, 1), known, 0.9).outline(), [0.5], colors="black", linewidths=1.2)
+        ax.contour(
+            *Contour.fit((0, 1), known, 0.9).outline(), [0.5], colors="black", linewidths=1.2
+        )
     _frame(ax, names, train, target)
     legend(ax, handles)
 
 
 def weighted_plane(
-    ax: "Axes", names: tuple[str, str], train: Array, weights: Array, mixtures: Mapping[str, tuple[Array, Array]]
+    ax: "Axes",
+    names: tuple[str, str],
+    train: Array,
+    weights: Array,
+    mixtures: Mapping[str, tuple[Array, Array]],
 ) -> None:
     """Training sources coloured by weight, under the one-sigma ellipses of each (means, covariances)."""
     rows, angle = thinned(len(train)), np.linspace(0, 2 * np.pi, 60)
     reach = max(2.0, float(np.quantile(weights, 0.98)))
-    points = _scatter(ax, train[rows], c=weights[rows], norm="log", vmin=1 / reach, vmax=reach, cmap="cividis", alpha=1)
+    points = _scatter(
+        ax,
+        train[rows],
+        c=weights[rows],
+        norm="log",
+        vmin=1 / reach,
+        vmax=reach,
+        cmap="cividis",
+        alpha=1,
+    )
     bar = ax.figure.colorbar(points, ax=ax, format="{x:g}", label="Weight", pad=0.02)
     bar.minorticks_off()
     handles = {}
@@ -80,7 +103,13 @@ def weighted_plane(
 
 def weight_histogram(ax: "Axes", weights: Array) -> None:
     edges = np.geomspace(max(weights.min(), 1e-3) / 1.05, weights.max() * 1.05, 31)
-    ax.stairs(np.histogram(np.maximum(weights, edges[0]), edges)[0], edges, fill=True, color=BLUE, alpha=0.6)
+    ax.stairs(
+        np.histogram(np.maximum(weights, edges[0]), edges)[0],
+        edges,
+        fill=True,
+        color=BLUE,
+        alpha=0.6,
+    )
     ax.axvline(1, color=GREY, linestyle="--", linewidth=0.8)
     ax.set(xscale="log", xlabel="Weight toward the target", ylabel="Training sources")
     ax.xaxis.set_major_formatter("{x:g}")
@@ -91,7 +120,9 @@ def outlier_plane(ax: "Axes", names: tuple[str, str], colors: Array, outlier: Ar
     rest, outliers = colors[~outlier], colors[outlier]
     handles = {
         "Others": _scatter(ax, rest[thinned(len(rest))], color="#9AA5B1"),
-        "Outliers": _scatter(ax, outliers[thinned(len(outliers))], color=VERMILION, marker="^", s=14, alpha=0.9),
+        "Outliers": _scatter(
+            ax, outliers[thinned(len(outliers))], color=VERMILION, marker="^", s=14, alpha=0.9
+        ),
     }
     _frame(ax, names, colors)
     legend(ax, handles)

@@ -35,12 +35,30 @@ _PAPERS = {
 
 def provenance_section(facts: Mapping[str, str], made_with: Iterable[Stored] = ()) -> Section:
     """`made_with` are the models and estimators whose papers to list."""
-    versions = ", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _LIBRARIES)])
-    items = [Table("Settings", "", [{"Item": k, "Value": v} for k, v in {**facts, "Libraries": versions}.items()])]
+    versions = ", ".join(
+        [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _LIBRARIES)]
+    )
+    items = [
+        Table(
+            "Settings",
+            "",
+            [{"Item": k, "Value": v} for k, v in {**facts, "Libraries": versions}.items()],
+        )
+    ]
     used = {type(part).__name__ for value in made_with for part in walk(value, Stored)}
     if papers := dict(paper for name, paper in _PAPERS.items() if name in used):
-        items.append(Table("Papers to cite", "", [{"For": what, "Cite": paper} for what, paper in papers.items()]))
-    return Section("How this was made", "The same inputs, options, seed and versions give the same result.", items)
+        items.append(
+            Table(
+                "Papers to cite",
+                "",
+                [{"For": what, "Cite": paper} for what, paper in papers.items()],
+            )
+        )
+    return Section(
+        "How this was made",
+        "The same inputs, options, seed and versions give the same result.",
+        items,
+    )
 
 
 def options_text(options: Mapping[str, Any]) -> str:
@@ -50,8 +68,14 @@ def options_text(options: Mapping[str, Any]) -> str:
         if isinstance(value, Settings):
             return str(value)
         return (
-            repr(value) if isinstance(value, str | int | float | tuple | list | dict) else f"<{type(value).__name__}>"
+            repr(value)
+            if isinstance(value, str | int | float | tuple | list | dict)
+            else f"<{type(value).__name__}>"
         )
 
-    given = {k: v for k, v in options.items() if v is not None and not (isinstance(v, tuple | list | dict) and not v)}
+    given = {
+        k: v
+        for k, v in options.items()
+        if v is not None and not (isinstance(v, tuple | list | dict) and not v)
+    }
     return ", ".join(f"{name}={text(value)}" for name, value in given.items()) or "none"

@@ -7,17 +7,32 @@ from pzazz.metrics import METRICS
 from pzazz.report.page import Section, Table
 
 _TABLES = {
-    "zconf_cuts": ("Cutting on zConf", "Validation sources above each cut: a purer sample costs completeness."),
+    "zconf_cuts": (
+        "Cutting on zConf",
+        "Validation sources above each cut: a purer sample costs completeness.",
+    ),
     "by_group": ("Validation by group", "Each source is scored by the model of its own group."),
-    "by_band_set": ("What each set of bands gives", "Each model on all validation sources with at least its bands."),
-    "split_or_feature": ("Split, or feature?", "The same folds, with the split columns used in three ways."),
-    "target_by_group": ("The target by group", "Scores are of the sources with a redshift that were not trained on."),
+    "by_band_set": (
+        "What each set of bands gives",
+        "Each model on all validation sources with at least its bands.",
+    ),
+    "split_or_feature": (
+        "Split, or feature?",
+        "The same folds, with the split columns used in three ways.",
+    ),
+    "target_by_group": (
+        "The target by group",
+        "Scores are of the sources with a redshift that were not trained on.",
+    ),
     "out_of_bag": ("Out-of-bag scores", "Training sources, from the trees grown without them."),
     "importance": (
         "The attributes that matter most",
         "Error with the attribute permuted over error without; 1 is none.",
     ),
-    "comparison": ("Beside the other code", "Both are scored on the same sources, none of them trained on."),
+    "comparison": (
+        "Beside the other code",
+        "Both are scored on the same sources, none of them trained on.",
+    ),
     "agreement": (
         "Agreement with the other code",
         "Target sources not trained on; higher and lower mean by 0.15 (1+z).",
@@ -38,7 +53,7 @@ _HEADINGS = {name: metric.heading for name, metric in METRICS.items()} | {
     "expected_above_42": "Expected",
     "rms": "RMS factor",
 }
-_MOST_ATTRIBUTES = 5  # of each forest
+_MAX_ATTRIBUTES = 5  # of each forest
 
 
 def analysis_section(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> Section:
@@ -49,10 +64,13 @@ def analysis_section(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> Secti
             rows = [
                 row
                 for i, row in enumerate(rows)
-                if i < _MOST_ATTRIBUTES or rows[i - _MOST_ATTRIBUTES]["group"] != row["group"]
+                if i < _MAX_ATTRIBUTES or rows[i - _MAX_ATTRIBUTES]["group"] != row["group"]
             ]
         if key == "out_of_bag":
-            rows = [{name: row[name] for name in ("group", "n", "nmad", "outliers", "nll")} for row in rows]
+            rows = [
+                {name: row[name] for name in ("group", "n", "nmad", "outliers", "nll")}
+                for row in rows
+            ]
         if rows:
             items.append(Table(title, caption, [headed(row) for row in rows]))
     return Section("Diagnostics", "validation.json holds these tables in full.", items)
@@ -61,4 +79,7 @@ def analysis_section(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> Secti
 def headed(row: Mapping[str, Any]) -> dict[str, Any]:
     """A row's plain values, under headings for people."""
     plain = {name: value for name, value in row.items() if not isinstance(value, list)}
-    return {_HEADINGS.get(name, name.replace("_", " ").capitalize()): value for name, value in plain.items()}
+    return {
+        _HEADINGS.get(name, name.replace("_", " ").capitalize()): value
+        for name, value in plain.items()
+    }

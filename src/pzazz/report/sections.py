@@ -22,8 +22,14 @@ _BREAKDOWNS: dict[Quantity, tuple[str, str]] = {
         "By redshift",
         "Bias falls with redshift when estimates are drawn towards the bulk of the training set.",
     ),
-    "magnitude": ("By magnitude", "Faint sources are noisier: see where the scores stop being good enough."),
-    "uncertainty": ("By uncertainty", "From the narrowest PDFs to the widest. A steep rise means that a cut will pay."),
+    "magnitude": (
+        "By magnitude",
+        "Faint sources are noisier: see where the scores stop being good enough.",
+    ),
+    "uncertainty": (
+        "By uncertainty",
+        "From the narrowest PDFs to the widest. A steep rise means that a cut will pay.",
+    ),
 }
 _TOMOGRAPHY = {
     "low": "z_phot from",
@@ -39,10 +45,14 @@ def scores_section(title: str, text: str, outcomes: Outcomes) -> Section:
     """The metrics with their errors, as in `scorecard(outcomes)`, and the figures behind them."""
     outcomes = outcomes.counted()
     if not len(outcomes):
-        return Section(title, f"{text} No source has a spectroscopic redshift to score against.".strip())
+        return Section(
+            title, f"{text} No source has a spectroscopic redshift to score against.".strip()
+        )
     items: list[Figure | Table] = [_scores_table(outcomes), *_score_figures(outcomes)]
     if bins := tomography(outcomes):
-        rows = [{heading: round(row[name], 4) for name, heading in _TOMOGRAPHY.items()} for row in bins]
+        rows = [
+            {heading: round(row[name], 4) for name, heading in _TOMOGRAPHY.items()} for row in bins
+        ]
         caption = "Bias is the stacked PDFs' mean less the mean z_spec, over 1 + mean z_spec."
         items.append(Table("Tomographic bins", caption, rows))
     return Section(title, text, items)
@@ -57,14 +67,25 @@ def _scores_table(outcomes: Outcomes) -> Table:
         if error > 0:  # show no more decimals than the error has
             value = round(value, 1 - int(np.floor(np.log10(error))))
         shown = f"±\N{NO-BREAK SPACE}{cell(error)}" if error > 0 else ""
-        rows.append({"Metric": metric.heading, "Value": value, "Error": shown, "Definition": metric.definition})
+        rows.append(
+            {
+                "Metric": metric.heading,
+                "Value": value,
+                "Error": shown,
+                "Definition": metric.definition,
+            }
+        )
     caption = "d = (z_phot - z_spec) / (1 + z_spec). Errors are 68% intervals, by bootstrap."
-    return Table("Scores", caption + ("" if outcomes.weight is None else " Sources are weighted."), rows)
+    return Table(
+        "Scores", caption + ("" if outcomes.weight is None else " Sources are weighted."), rows
+    )
 
 
 def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
     if len(outcomes) > _TREND_ROWS:
-        outcomes = outcomes[np.sort(np.random.default_rng(0).choice(len(outcomes), _TREND_ROWS, replace=False))]
+        outcomes = outcomes[
+            np.sort(np.random.default_rng(0).choice(len(outcomes), _TREND_ROWS, replace=False))
+        ]
     yield Figure(
         "z_phot against z_spec",
         "Outliers lie outside the dashed lines. A source beyond the axes is drawn at their edge.",
@@ -85,10 +106,14 @@ def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
     for by, (title, caption) in _BREAKDOWNS.items():
         table = score_by(outcomes, by, bins=int(np.clip(len(outcomes) // 40, 3, 10)))
         if sum(row["n"] >= figures.SPARSE_BIN for row in table) > 1:
-            yield Figure(title, caption, partial(_draw_trends, table, by, outcomes.band), panels=len(_TRENDS))
+            yield Figure(
+                title, caption, partial(_draw_trends, table, by, outcomes.band), panels=len(_TRENDS)
+            )
 
 
-def _draw_trends(table: list[dict[str, float]], by: Quantity, band: str | None, *axes: "Axes") -> None:
+def _draw_trends(
+    table: list[dict[str, float]], by: Quantity, band: str | None, *axes: "Axes"
+) -> None:
     for ax, metric in zip(axes, _TRENDS, strict=True):
         figures.score_trend(ax, table, metric, by, band)
 
@@ -96,11 +121,21 @@ def _draw_trends(table: list[dict[str, float]], by: Quantity, band: str | None, 
 def flags_table(counts: Mapping[Flag, int], flagged: int, rows: int) -> Table:
     """How many of `rows` sources carry each flag, and how many (`flagged`) carry any."""
     named = {"none: flags == 0": rows - flagged}
-    named |= {f"{int(flag)}: {FLAG_MEANINGS[flag]}": count for flag, count in sorted(counts.items()) if count}
+    named |= {
+        f"{int(flag)}: {FLAG_MEANINGS[flag]}": count
+        for flag, count in sorted(counts.items())
+        if count
+    }
     table = [
-        {"Flag": name, "Sources": int(n), "Share (%)": round(100 * n / max(rows, 1), 1)} for name, n in named.items()
+        {"Flag": name, "Sources": int(n), "Share (%)": round(100 * n / max(rows, 1), 1)}
+        for name, n in named.items()
     ]
-    return Table("Flags on the target", "A source can carry several flags; their bits add up.", table, wide=False)
+    return Table(
+        "Flags on the target",
+        "A source can carry several flags; their bits add up.",
+        table,
+        wide=False,
+    )
 
 
 def distribution_section(edges: Array, stacked: Array, spectra: Mapping[str, Array]) -> Section:

@@ -30,11 +30,18 @@ _LINES = {
 def quasar(slope: float = OPTICAL_SLOPE, reddening: float = 0.0, dust: float = 1.0) -> Array:
     """f_nu, 1 near 5500 angstroms before reddening: a broken power law, broad lines, and `dust` usual tori."""
     x = WAVELENGTH / LYMAN_ALPHA
-    disc = np.where(x < 1, x**-_EXTREME_UV_SLOPE, x**-slope) / (1 + (WAVELENGTH / 12_000) ** 2) ** 0.5
-    lines = sum(ew * np.exp(-0.5 * ((WAVELENGTH - at) / s) ** 2) / (2.507 * s) for at, (ew, s) in _LINES.items())
+    disc = (
+        np.where(x < 1, x**-_EXTREME_UV_SLOPE, x**-slope) / (1 + (WAVELENGTH / 12_000) ** 2) ** 0.5
+    )
+    lines = sum(
+        ew * np.exp(-0.5 * ((WAVELENGTH - at) / s) ** 2) / (2.507 * s)
+        for at, (ew, s) in _LINES.items()
+    )
     disc = disc * (1 + lines) / level(disc, 5500)
     # Hot dust, and cooler dust that keeps nu f_nu level beyond its peak.
     hot = WAVELENGTH**-3 / np.expm1(np.minimum(_HC_OVER_K / _HOT_DUST / WAVELENGTH, 200))
-    torus = np.where(WAVELENGTH < 30_000, hot / level(hot, 30_000), np.minimum(WAVELENGTH / 30_000, 7))
+    torus = np.where(
+        WAVELENGTH < 30_000, hot / level(hot, 30_000), np.minimum(WAVELENGTH / 30_000, 7)
+    )
     smc = 1.39 * (WAVELENGTH / 1e4) ** -1.2  # A / E(B-V); Prevot et al. 1984
     return (disc + 6.0 * dust * torus) * 10 ** (-0.4 * reddening * smc)

@@ -23,7 +23,9 @@ def package_folder(package: str) -> Path:
 
 def read_curve(path: Path) -> tuple[Array, Array]:
     """The first two columns of a text file."""
-    return parse_curve(read_lines(path), str(path), delimiter="," if path.suffix.lower() == ".csv" else None)
+    return parse_curve(
+        read_lines(path), str(path), delimiter="," if path.suffix.lower() == ".csv" else None
+    )
 
 
 def read_lines(path: Path) -> list[str]:
@@ -48,7 +50,10 @@ def parse_curve(
         raise InputError(f"{source}: {str(error).rstrip('.')}. {expected}") from error
     rows = rows[np.isfinite(rows).all(1) & (rows[:, 0] > 0) & (rows[:, 1] >= 0)]
     wavelength, value = rows[np.argsort(rows[:, 0], kind="stable")].T
-    require(np.trapezoid(value, wavelength) > 0, f"{source}: the curve has no area above zero. {expected}")
+    require(
+        np.trapezoid(value, wavelength) > 0,
+        f"{source}: the curve has no area above zero. {expected}",
+    )
     return wavelength, value
 
 

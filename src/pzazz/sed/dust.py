@@ -12,7 +12,9 @@ R_V = 4.05
 def calzetti(wavelength: Array) -> Array:
     """k = A / E(B-V). The fits cover 0.12 to 2.2 microns and are continued beyond, down to zero at 3.1 microns."""
     x = 1e4 / wavelength
-    fit = np.where(wavelength < 6300, polyval(x, [-2.156, 1.509, -0.198, 0.011]), polyval(x, [-1.857, 1.040]))
+    fit = np.where(
+        wavelength < 6300, polyval(x, [-2.156, 1.509, -0.198, 0.011]), polyval(x, [-1.857, 1.040])
+    )
     return np.maximum(2.659 * fit + R_V, 0)
 
 

@@ -39,7 +39,9 @@ class Filter(Stored):
 def named_filters() -> dict[str, Path]:
     """The curves that sedpy and speclite install."""
     layouts = {"sedpy": "data/filters/*.par", "speclite": "data/filters/*.ecsv"}
-    paths = [path for package, files in layouts.items() for path in package_folder(package).glob(files)]
+    paths = [
+        path for package, files in layouts.items() for path in package_folder(package).glob(files)
+    ]
     return {path.stem: path for path in sorted(paths, key=lambda path: path.stem.lower())}
 
 
@@ -67,8 +69,13 @@ def _read(curve: str) -> tuple[Array, Array]:
         return _eazy_curve(Path(numbered[1]), int(numbered[2]))
     if not (path.is_file() or path.suffix or len(path.parts) > 1):
         message = str(unknown("filter", curve, named_filters())).partition(" Known:")[0]
-        raise InputError(f"{message} `pzazz filters WORD` searches the names; a file may be given too.")
-    require(not path.name.upper().startswith("FILTER.RES"), f"{path}: say which of its curves, as in {path}:1.")
+        raise InputError(
+            f"{message} `pzazz filters WORD` searches the names; a file may be given too."
+        )
+    require(
+        not path.name.upper().startswith("FILTER.RES"),
+        f"{path}: say which of its curves, as in {path}:1.",
+    )
     return read_curve(path)
 
 
@@ -95,5 +102,8 @@ def _eazy_curve(path: Path, number: int) -> tuple[Array, Array]:
         )
         curves.append(lines[at + 1 : at + 1 + int(count)])
         at += 1 + int(count)
-    require(1 <= number <= len(curves), f"{path}: there is no curve {number}. It has {len(curves)}, numbered from 1.")
+    require(
+        1 <= number <= len(curves),
+        f"{path}: there is no curve {number}. It has {len(curves)}, numbered from 1.",
+    )
     return parse_curve(curves[number - 1], f"{path}:{number}", columns=(1, 2))

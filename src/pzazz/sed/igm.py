@@ -7,7 +7,12 @@ from pzazz.core.stored import Array
 
 LYMAN_ALPHA = 1215.67
 LYMAN_LIMIT = 911.75
-LYMAN_SERIES = {LYMAN_ALPHA: 3.6e-3, 1025.72: 1.7e-3, 972.54: 1.2e-3, 949.74: 9.3e-4}  # wavelength: strength
+LYMAN_SERIES = {
+    LYMAN_ALPHA: 3.6e-3,
+    1025.72: 1.7e-3,
+    972.54: 1.2e-3,
+    949.74: 9.3e-4,
+}  # wavelength: strength
 
 
 def igm_transmission(wavelength: Array, z: ArrayLike) -> Array:
@@ -19,7 +24,9 @@ def igm_transmission(wavelength: Array, z: ArrayLike) -> Array:
         np.where((wavelength < line) & (observed > line), strength * (observed / line) ** 3.46, 0)
         for line, strength in LYMAN_SERIES.items()
     )
-    x = np.clip(observed / LYMAN_LIMIT, 1, source)  # 1 + z of the nearest gas that the photon can ionise
+    x = np.clip(
+        observed / LYMAN_LIMIT, 1, source
+    )  # 1 + z of the nearest gas that the photon can ionise
     continuum = (
         0.25 * x**3 * (source**0.46 - x**0.46)
         + 9.4 * x**1.5 * (source**0.18 - x**0.18)

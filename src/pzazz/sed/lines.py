@@ -27,5 +27,7 @@ def with_lines(spectrum: Array, equivalent_width: float, redward_of: float = 0) 
     """Adds lines, scaled to this equivalent width of H-alpha in angstroms."""
     h_alpha = equivalent_width * np.interp(H_ALPHA, WAVELENGTH, spectrum) / H_ALPHA**2
     # A line of flux F is f_lambda = F / (lambda STEP) in its cell, and f_nu goes as lambda^2 f_lambda.
-    strengths = [ratio * h_alpha * line / STEP if line > redward_of else 0.0 for line, ratio in LINES.items()]
+    strengths = [
+        ratio * h_alpha * line / STEP if line > redward_of else 0.0 for line, ratio in LINES.items()
+    ]
     return spectrum + np.histogram(np.log(list(LINES)), LOG_EDGES, weights=strengths)[0]

@@ -12,7 +12,9 @@ from pzazz.sed.filters import Filter
 from pzazz.sed.igm import LYMAN_ALPHA, igm_transmission
 
 
-def flux_table(spectra: Array, reddening: ArrayLike, z: ArrayLike, filters: Sequence[Filter]) -> Array:
+def flux_table(
+    spectra: Array, reddening: ArrayLike, z: ArrayLike, filters: Sequence[Filter]
+) -> Array:
     """Fluxes by spectrum, E(B-V), redshift and band, without the dimming of distance.
 
     flux = integral of f_nu(lambda / (1+z)) R(lambda) dln(lambda) / integral of R dln(lambda). A redshift slides the
@@ -28,7 +30,9 @@ def flux_table(spectra: Array, reddening: ArrayLike, z: ArrayLike, filters: Sequ
         # Only the cells that the filter passes over at some redshift.
         first = max(np.searchsorted(LOG_EDGES, ends[0] - shift.max()) - 1, 0)
         last = min(np.searchsorted(LOG_EDGES, ends[1] - shift.min()), len(WAVELENGTH))
-        weights = cell_integrals(curve.wavelength, curve.response, LOG_EDGES[first : last + 1] + shift[:, None])
+        weights = cell_integrals(
+            curve.wavelength, curve.response, LOG_EDGES[first : last + 1] + shift[:, None]
+        )
         weights[:, : max(absorbed - first, 0)] *= igm[:, first:last]
         area = cell_integrals(curve.wavelength, curve.response, ends)
         table[..., band] = np.tensordot(dusty[..., first:last], weights, (2, 1)) / area

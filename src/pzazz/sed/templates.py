@@ -18,7 +18,9 @@ GALAXIES = {
     "ssp_25Myr_z008": (150, 0),
     "ssp_5Myr_z008": (500, 0),
 }
-COOL_STARS = "ssp_25Myr_z008"  # a model that reaches 160 microns, and is lit there by red supergiants
+COOL_STARS = (
+    "ssp_25Myr_z008"  # a model that reaches 160 microns, and is lit there by red supergiants
+)
 JOIN = 22_000.0  # the observed templates end at 2.56 microns, and are ragged for a while before
 
 
@@ -27,7 +29,10 @@ def galaxy_templates(between: int = 0) -> Array:
     folder = package_folder("desc_bpz") / "data_files" / "SED"
     spectra = {name: spectrum_of(*read_curve(folder / f"{name}.sed")) for name in GALAXIES}
     completed = np.array(
-        [with_lines(extended(spectra[name], spectra[COOL_STARS]), *GALAXIES[name]) for name in spectra]
+        [
+            with_lines(extended(spectra[name], spectra[COOL_STARS]), *GALAXIES[name])
+            for name in spectra
+        ]
     )
     completed[:, WAVELENGTH < LYMAN_LIMIT] = 0  # the galaxy's own gas absorbs its ionising light
     position = np.arange((len(GALAXIES) - 1) * (between + 1) + 1) / (between + 1)

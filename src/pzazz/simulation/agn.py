@@ -10,8 +10,23 @@ from pzazz.core.stored import Array
 from pzazz.sed.agn import OPTICAL_SLOPE, quasar
 from pzazz.sed.filters import load_filter
 from pzazz.sed.photometry import flux_table
-from pzazz.simulation.colors import MAX_Z, MIN_Z, REDSHIFTS, at_redshift, draw_departures, named_colors, nearest
-from pzazz.simulation.imaging import FIELD_WIDTH, TARGET_FIELD, TRAIN_FIELD, Band, Imaging, ids_and_generators
+from pzazz.simulation.colors import (
+    MAX_Z,
+    MIN_Z,
+    REDSHIFTS,
+    at_redshift,
+    draw_departures,
+    named_colors,
+    nearest,
+)
+from pzazz.simulation.imaging import (
+    FIELD_WIDTH,
+    TARGET_FIELD,
+    TRAIN_FIELD,
+    Band,
+    Imaging,
+    ids_and_generators,
+)
 
 # The bands of Mountrichas et al. 2017.
 MOUNTRICHAS_BANDS = {
@@ -30,7 +45,9 @@ CURVES = tuple(band.curve for band in MOUNTRICHAS_BANDS.values())
 R, W1 = (list(MOUNTRICHAS_BANDS).index(name) for name in ("r", "W1"))
 SDSS, VISTA, WISE = range(3)
 SURVEY = np.repeat([SDSS, VISTA, WISE], [5, 3, 2])  # of each band
-VARIABILITY = np.array([0.15, 0.08, 0.05])  # magnitudes r.m.s. of the nucleus, at each survey's epoch
+VARIABILITY = np.array(
+    [0.15, 0.08, 0.05]
+)  # magnitudes r.m.s. of the nucleus, at each survey's epoch
 VISTA_GAP = 0.3  # the share of the field that VISTA did not cover
 WISE_GAP = 0.1  # the share of sources lost in a neighbour's light; those below the depth in W1 are lost too
 
@@ -44,14 +61,22 @@ MISTAKES = 0.04  # the share of morphologies that are swapped
 BATCH = 4096
 
 
-def simulate_agn(train: int = 1500, target: int = 1000, *, seed: int = 0) -> tuple[Catalog, Catalog]:
+def simulate_agn(
+    train: int = 1500, target: int = 1000, *, seed: int = 0
+) -> tuple[Catalog, Catalog]:
     """A training set and a slightly fainter target, with true redshifts, `morphology` and `xray_flux` in erg/s/cm2."""
     training, targeted = ids_and_generators(train, target, seed)
-    return _survey(*training, TRAIN_LIMIT, TRAIN_FIELD), _survey(*targeted, TARGET_LIMIT, TARGET_FIELD)
+    return _survey(*training, TRAIN_LIMIT, TRAIN_FIELD), _survey(
+        *targeted, TARGET_LIMIT, TARGET_FIELD
+    )
 
 
-def _survey(ids: Array, rng: np.random.Generator, limit: float, center: tuple[float, float]) -> Catalog:
-    imaging = Imaging.draw({name: band.depth for name, band in MOUNTRICHAS_BANDS.items()}, rng, gap_rate=0)
+def _survey(
+    ids: Array, rng: np.random.Generator, limit: float, center: tuple[float, float]
+) -> Catalog:
+    imaging = Imaging.draw(
+        {name: band.depth for name, band in MOUNTRICHAS_BANDS.items()}, rng, gap_rate=0
+    )
     batches: list[Catalog] = []
     while not batches or sum(map(len, batches)) < len(ids):
         z, log_lx, xray_flux = _draw_xray_sources(BATCH, rng)
@@ -60,10 +85,17 @@ def _survey(ids: Array, rng: np.random.Generator, limit: float, center: tuple[fl
         seen = imaging.observe(flux, z, center, rng)
         lacking = np.zeros((BATCH, 3), bool)
         lacking[:, VISTA] = (seen.column("dec") - center[1]) / FIELD_WIDTH + 0.5 < VISTA_GAP
-        lacking[:, WISE] = (rng.random(BATCH) < WISE_GAP) | ~(seen.flux[:, W1] > 5 * seen.error[:, W1])
-        further = {"morphology": _draw_morphology(nucleus[:, R] / flux[:, R], z, rng), "xray_flux": xray_flux}
+        lacking[:, WISE] = (rng.random(BATCH) < WISE_GAP) | ~(
+            seen.flux[:, W1] > 5 * seen.error[:, W1]
+        )
+        further = {
+            "morphology": _draw_morphology(nucleus[:, R] / flux[:, R], z, rng),
+            "xray_flux": xray_flux,
+        }
         chosen = magnitude_of(flux[:, R]) < rng.logistic(limit, 0.25, BATCH)
-        batches.append(replace(seen.hiding(lacking[:, SURVEY]), columns=seen.columns | further)[chosen])
+        batches.append(
+            replace(seen.hiding(lacking[:, SURVEY]), columns=seen.columns | further)[chosen]
+        )
     return replace(Catalog.concatenate(batches)[: len(ids)], id=ids)
 
 
@@ -86,8 +118,15 @@ def _draw_xray_sources(size: int, rng: np.random.Generator) -> tuple[Array, Arra
     # A double power law, whose knee brightens up to z = 2 while the density falls.
     knee = 43.7 + 2.6 * np.log10(1 + np.minimum(z, 2))
     x = fluxes * 10 ** (log_l_over_f[:-1, None] - knee)
-    weight = volume[:-1, None] * 10 ** (-0.25 * z) / (x**0.5 + x**2.2) / (1 + (2 * FLUX_LIMIT / fluxes) ** 4)
-    row, column = np.unravel_index(rng.choice(weight.size, size, p=weight.ravel() / weight.sum()), weight.shape)
+    weight = (
+        volume[:-1, None]
+        * 10 ** (-0.25 * z)
+        / (x**0.5 + x**2.2)
+        / (1 + (2 * FLUX_LIMIT / fluxes) ** 4)
+    )
+    row, column = np.unravel_index(
+        rng.choice(weight.size, size, p=weight.ravel() / weight.sum()), weight.shape
+    )
     z = rng.uniform(redshifts[row], redshifts[row + 1])
     flux = fluxes[column] * 10 ** rng.uniform(0, step, size)
     return z, np.log10(flux) + np.interp(z, redshifts, log_l_over_f), flux
@@ -102,7 +141,12 @@ def _magnitude(log_luminosity: Array, z: Array) -> Array:
 @cache
 def _nuclei() -> Array:
     """Fluxes without and with the usual torus, by slope, reddening, redshift and band."""
-    spectra = [quasar(slope, reddening, dust) for dust in (0, 1) for slope in SLOPES for reddening in REDDENING]
+    spectra = [
+        quasar(slope, reddening, dust)
+        for dust in (0, 1)
+        for slope in SLOPES
+        for reddening in REDDENING
+    ]
     table = flux_table(np.array(spectra), 0, REDSHIFTS, [load_filter(curve) for curve in CURVES])
     return table.reshape(2, len(SLOPES), len(REDDENING), len(REDSHIFTS), len(CURVES))
 
@@ -115,17 +159,25 @@ def _draw_nuclei(z: Array, log_lx: Array, rng: np.random.Generator) -> Array:
     spectrum = nearest(rng.normal(OPTICAL_SLOPE, 0.2, size), SLOPES), nearest(reddening, REDDENING)
     bare, dusty = (at_redshift(table, spectrum, z) for table in _nuclei())
     ratio = bare + rng.lognormal(0, 0.3, (size, 1)) * (dusty - bare)
-    magnitude = _magnitude(rng.normal(29.5 + 1.25 * (log_lx - 44), 0.35), z)  # at 5500 angstroms, before reddening
+    magnitude = _magnitude(
+        rng.normal(29.5 + 1.25 * (log_lx - 44), 0.35), z
+    )  # at 5500 angstroms, before reddening
     departure = draw_departures(NUCLEUS_SCATTER, named_colors(CURVES).pivots, z, rng)
-    return ratio * flux_of(magnitude[:, None] + departure + rng.normal(0, VARIABILITY, (size, 3))[:, SURVEY])
+    return ratio * flux_of(
+        magnitude[:, None] + departure + rng.normal(0, VARIABILITY, (size, 3))[:, SURVEY]
+    )
 
 
 def _draw_hosts(z: Array, log_lx: Array, rng: np.random.Generator) -> Array:
     """Fluxes by source and band, of massive galaxies that are bluer at high redshift."""
     colors = named_colors(CURVES)
     spectral_type = 3 * rng.beta(1 + z, 3)  # from the elliptical to the irregular
-    log_luminosity = rng.normal(29.3 + 0.1 * (log_lx - 43), 0.22)  # at 5500 angstroms; 29.3 is M = -21.65
-    return colors.draw(_magnitude(log_luminosity, z) + colors.k_correction(spectral_type, z), spectral_type, z, rng)
+    log_luminosity = rng.normal(
+        29.3 + 0.1 * (log_lx - 43), 0.22
+    )  # at 5500 angstroms; 29.3 is M = -21.65
+    return colors.draw(
+        _magnitude(log_luminosity, z) + colors.k_correction(spectral_type, z), spectral_type, z, rng
+    )
 
 
 def _draw_morphology(share: Array, z: Array, rng: np.random.Generator) -> Array:

@@ -26,8 +26,12 @@ BAND_SCATTER = 0.02  # magnitudes of aperture and blending errors, which the quo
 
 @dataclass(frozen=True)
 class Colors:
-    table: Array  # flux over that in the selection filter, by template, reddening, redshift and band
-    selected: Array  # the dust-free flux in that filter over the rest frame's at 5500 angstroms; one band
+    table: (
+        Array  # flux over that in the selection filter, by template, reddening, redshift and band
+    )
+    selected: (
+        Array  # the dust-free flux in that filter over the rest frame's at 5500 angstroms; one band
+    )
     pivots: Array
 
     @classmethod
@@ -41,13 +45,21 @@ class Colors:
         """Magnitudes from 5500 angstroms in the rest frame to the selection filter."""
         return -2.5 * np.log10(at_redshift(self.selected, (_template(spectral_type),), z)[:, 0])
 
-    def draw(self, magnitude: Array, spectral_type: Array, z: Array, rng: np.random.Generator) -> Array:
+    def draw(
+        self, magnitude: Array, spectral_type: Array, z: Array, rng: np.random.Generator
+    ) -> Array:
         """Fluxes by galaxy and band, each galaxy with its own dust and its own departure from the templates."""
         # The young templates are free of dust, and the observed ones already hold some.
-        reddening = rng.exponential(np.interp(spectral_type, [0, 2, 5, 6], [0.02, 0.07, 0.07, 0.15]))
-        ratio = at_redshift(self.table, (_template(spectral_type), nearest(reddening, REDDENING)), z)
+        reddening = rng.exponential(
+            np.interp(spectral_type, [0, 2, 5, 6], [0.02, 0.07, 0.07, 0.15])
+        )
+        ratio = at_redshift(
+            self.table, (_template(spectral_type), nearest(reddening, REDDENING)), z
+        )
         departure = draw_departures(KNOT_SCATTER, self.pivots, z, rng)
-        return ratio * flux_of(magnitude[:, None] + departure + BAND_SCATTER * rng.standard_normal(ratio.shape))
+        return ratio * flux_of(
+            magnitude[:, None] + departure + BAND_SCATTER * rng.standard_normal(ratio.shape)
+        )
 
 
 named_colors = cache(Colors.through)  # for named curves alone: a user's file may change
@@ -68,7 +80,9 @@ def at_redshift(table: Array, spectrum: tuple[Array, ...], z: Array) -> Array:
     return nearer + part[:, None] * (farther - nearer)
 
 
-def draw_departures(scatter: Array | float, pivots: Array, z: Array, rng: np.random.Generator) -> Array:
+def draw_departures(
+    scatter: Array | float, pivots: Array, z: Array, rng: np.random.Generator
+) -> Array:
     """Magnitudes by source and band: a random rest-frame curve with this r.m.s. at the KNOTS."""
     departures = scatter * rng.standard_normal((len(z), len(KNOTS)))
     knot = np.interp(np.log(pivots / (1 + z[:, None])), KNOTS, np.arange(len(KNOTS)))

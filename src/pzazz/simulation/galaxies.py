@@ -38,7 +38,9 @@ class Selection:
     """The chance that a galaxy is in a sample."""
 
     limit: float  # the i magnitude at which half are lost
-    passive_penalty: float = 0  # how much brighter that is for ellipticals, which have no lines to measure
+    passive_penalty: float = (
+        0  # how much brighter that is for ellipticals, which have no lines to measure
+    )
     desert: float = np.inf  # the redshift at which half are lost, as [O II] leaves the spectrograph
 
     def chance(self, magnitude: Array, spectral_type: Array, z: Array) -> Array:
@@ -50,7 +52,9 @@ class Selection:
         kept = np.empty((3, 0))
         faintest = min(self.limit + 1.5, FAINTEST)
         while kept.shape[1] < size:
-            counts = rng.uniform(10 ** (COUNT_SLOPE * BRIGHTEST), 10 ** (COUNT_SLOPE * faintest), size)
+            counts = rng.uniform(
+                10 ** (COUNT_SLOPE * BRIGHTEST), 10 ** (COUNT_SLOPE * faintest), size
+            )
             magnitude = np.log10(counts) / COUNT_SLOPE
             spectral_type, z = draw_galaxies(magnitude, rng)
             chance = self.chance(magnitude, spectral_type, z) * bright_end(magnitude, z)
@@ -84,17 +88,26 @@ def simulate(
     for name, value in [*depths.items(), *zero_points.items()]:
         if name not in bands:
             raise unknown("band", name, bands)
-        require(np.isfinite(value), f"band {name!r}: a depth or zero point of {value} is no magnitude. Give a number.")
+        require(
+            np.isfinite(value),
+            f"band {name!r}: a depth or zero point of {value} is no magnitude. Give a number.",
+        )
     curves = tuple(curve for curve, _ in bands.values())
     colors = (named_colors if set(curves) <= set(named_filters()) else Colors.through)(curves)
 
     def survey(
-        ids: Array, selection: Selection, imaging: Imaging, center: tuple[float, float], rng: np.random.Generator
+        ids: Array,
+        selection: Selection,
+        imaging: Imaging,
+        center: tuple[float, float],
+        rng: np.random.Generator,
     ) -> Catalog:
         chunks = []
         for chunk in np.array_split(ids, len(ids) // CHUNK + 1):
             magnitude, spectral_type, z = selection.draw(len(chunk), rng)
-            chunks.append(imaging.observe(colors.draw(magnitude, spectral_type, z, rng), z, center, rng))
+            chunks.append(
+                imaging.observe(colors.draw(magnitude, spectral_type, z, rng), z, center, rng)
+            )
         return replace(Catalog.concatenate(chunks), id=ids)
 
     selection, imaging = SPECTROSCOPIC, Imaging.draw(depths, train_rng)

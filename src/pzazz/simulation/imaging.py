@@ -30,16 +30,26 @@ class Imaging:
 
     bands: tuple[str, ...]
     noise: Array  # one sigma, by patch and band; NaN where the band is lacking
-    forced: Array  # by patch: whether a flux below one sigma is published, or only called undetected
+    forced: (
+        Array  # by patch: whether a flux below one sigma is published, or only called undetected
+    )
 
     @classmethod
-    def draw(cls, depths: Mapping[str, float], rng: np.random.Generator, gap_rate: float = GAP_RATE) -> "Imaging":
+    def draw(
+        cls, depths: Mapping[str, float], rng: np.random.Generator, gap_rate: float = GAP_RATE
+    ) -> "Imaging":
         depth = rng.normal(list(depths.values()), DEPTH_SCATTER, (PATCHES**2, len(depths)))
         lacking = rng.random(depth.shape) < gap_rate
         lacking[lacking.all(1)] = False
-        return cls(tuple(depths), np.where(lacking, np.nan, flux_of(depth) / 5), rng.random(PATCHES**2) < 0.5)
+        return cls(
+            tuple(depths),
+            np.where(lacking, np.nan, flux_of(depth) / 5),
+            rng.random(PATCHES**2) < 0.5,
+        )
 
-    def observe(self, flux: Array, z: Array, center: tuple[float, float], rng: np.random.Generator) -> Catalog:
+    def observe(
+        self, flux: Array, z: Array, center: tuple[float, float], rng: np.random.Generator
+    ) -> Catalog:
         x, y = rng.random((2, len(flux)))
         patch = (x * PATCHES).astype(int) * PATCHES + (y * PATCHES).astype(int)
         noise = self.noise[patch]
@@ -47,14 +57,25 @@ class Imaging:
         undetected = (seen < noise) & ~self.forced[patch, None]
         # The quoted error follows the measured flux, so that it cannot give the true one away.
         error = np.where(undetected, noise, np.hypot(noise, BRIGHT_ERROR * seen))
-        state = np.select([np.isnan(noise), undetected], [State.UNOBSERVED, State.UNDETECTED], State.MEASURED)
-        sky = {"ra": center[0] + FIELD_WIDTH * (x - 0.5), "dec": center[1] + FIELD_WIDTH * (y - 0.5)}
-        return Catalog.from_fluxes(self.bands, seen, error, state=state, z=z, columns=sky, keep=tuple(sky))
+        state = np.select(
+            [np.isnan(noise), undetected], [State.UNOBSERVED, State.UNDETECTED], State.MEASURED
+        )
+        sky = {
+            "ra": center[0] + FIELD_WIDTH * (x - 0.5),
+            "dec": center[1] + FIELD_WIDTH * (y - 0.5),
+        }
+        return Catalog.from_fluxes(
+            self.bands, seen, error, state=state, z=z, columns=sky, keep=tuple(sky)
+        )
 
 
-def ids_and_generators(train: int, target: int, seed: int) -> list[tuple[Array, np.random.Generator]]:
+def ids_and_generators(
+    train: int, target: int, seed: int
+) -> list[tuple[Array, np.random.Generator]]:
     """For the training set and for the target, so that neither depends on the other's draws."""
-    require(min(train, target) >= 0, f"cannot simulate {min(train, target)} sources. Ask for 0 or more.")
+    require(
+        min(train, target) >= 0, f"cannot simulate {min(train, target)} sources. Ask for 0 or more."
+    )
     require(seed >= 0, f"the seed must be 0 or more, not {seed}.")
     ids = np.arange(1, train + target + 1, dtype=np.int64)
     return list(zip(np.split(ids, [train]), np.random.default_rng(seed).spawn(2), strict=True))
@@ -66,8 +87,15 @@ def as_columns(catalog: Catalog, fluxes: bool = False) -> dict[str, Array]:
     In magnitudes, a source without a positive flux is 99, with the one-sigma limit as its error.
     In microjansky, a non-detection is zero, with the depth as its error. Further columns come last.
     """
-    columns = {"id": catalog.id, "ra": catalog.column("ra"), "dec": catalog.column("dec"), "z_spec": catalog.z}
-    for band, flux, error, state in zip(catalog.bands, catalog.flux.T, catalog.error.T, catalog.state.T, strict=True):
+    columns = {
+        "id": catalog.id,
+        "ra": catalog.column("ra"),
+        "dec": catalog.column("dec"),
+        "z_spec": catalog.z,
+    }
+    for band, flux, error, state in zip(
+        catalog.bands, catalog.flux.T, catalog.error.T, catalog.state.T, strict=True
+    ):
         flux = np.where(state == State.UNDETECTED, 0, flux)
         if fluxes:
             columns |= {f"flux_{band}": flux, f"fluxerr_{band}": error.copy()}

@@ -13,7 +13,9 @@ FRACTION = np.array([0.35, 0.5])
 K_T = np.array([0.450, 0.147])
 # Each class's stretch along the sequence of templates, where 0 is the elliptical and 7 the youngest starburst.
 TYPE_EDGES = np.array([0, 0.5, 2.5, 7])
-BLUE_RARITY = np.array([1, 1, 1.8])  # the stretch is filled as Beta(1, this), so that newborn starbursts are few
+BLUE_RARITY = np.array(
+    [1, 1, 1.8]
+)  # the stretch is filled as Beta(1, this), so that newborn starbursts are few
 
 
 def draw_galaxies(magnitude: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -23,7 +25,9 @@ def draw_galaxies(magnitude: Array, rng: np.random.Generator) -> tuple[Array, Ar
     kind = (rng.random((len(magnitude), 1)) > fractions.cumsum(1)).sum(1)
     # The prior starts at m = 20; brighter galaxies are nearer, as 10^(0.2 m) at a fixed luminosity.
     scale = (Z_0[kind] + K_M[kind] * fainter) * 10 ** (0.2 * brighter)
-    z = scale * rng.gamma(1 + 1 / A[kind]) ** (1 / A[kind])  # (z / z_m)^a follows a gamma distribution
+    z = scale * rng.gamma(1 + 1 / A[kind]) ** (
+        1 / A[kind]
+    )  # (z / z_m)^a follows a gamma distribution
     along = rng.beta(1, BLUE_RARITY[kind])
     return TYPE_EDGES[kind] + along * np.diff(TYPE_EDGES)[kind], z
 

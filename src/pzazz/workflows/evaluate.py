@@ -61,7 +61,10 @@ def evaluate(
         estimates, pdfs = estimates.estimates, estimates if pdfs is None else pdfs
     name, columns = open_table(estimates).name, read_columns(estimates)
     columns = {key.lower(): column for key, column in columns.items()}
-    require("z_phot" in columns, f"{name}: there is no column z_phot. Give the estimates that `pzazz predict` wrote.")
+    require(
+        "z_phot" in columns,
+        f"{name}: there is no column z_phot. Give the estimates that `pzazz predict` wrote.",
+    )
     source, true = read_truth(truth, Reading.from_options(**reading), stars)
     with reading_errors(name):
         z_phot = to_floats(columns["z_phot"], "z_phot")
@@ -70,7 +73,10 @@ def evaluate(
     have_ids = "id" in columns and source.reading.id
     numbered = equal_ids(columns.get("id", np.arange(count)), np.arange(count))
     if join == "position" or not have_ids:
-        require(join != "id", f"{name} and {source.name} do not both have an id. Name the truth's with --id.")
+        require(
+            join != "id",
+            f"{name} and {source.name} do not both have an id. Name the truth's with --id.",
+        )
         require(
             count == len(true),
             f"{name} has {count:,} rows and {source.name} has {len(true):,}, so they cannot be joined by position. "
@@ -106,7 +112,9 @@ def evaluate(
         outcomes = Outcomes.from_arrays(z, columns, edges, mass, magnitude, band=band)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    require(len(outcomes), f"no source of {name} has a redshift in {source.name}. Check --id and --z.")
+    require(
+        len(outcomes), f"no source of {name} has a redshift in {source.name}. Check --id and --z."
+    )
     return outcomes
 
 
@@ -235,7 +243,10 @@ def check_exact(ids: Array, name: str) -> None:
 def counted_alike(row_numbers: Array, true_ids: Array) -> bool:
     """Whether the truth's ids count from 0 too, and either set holds the other."""
     ours, theirs = _comparable(row_numbers, true_ids)
-    return bool(np.isin(ours[:1], theirs).all() and (np.isin(ours, theirs).all() or np.isin(theirs, ours).all()))
+    return bool(
+        np.isin(ours[:1], theirs).all()
+        and (np.isin(ours, theirs).all() or np.isin(theirs, ours).all())
+    )
 
 
 def equal_ids(first: Array, second: Array) -> bool:
@@ -258,7 +269,9 @@ def matching_rows(ids: Array, true_ids: Array, name: str) -> Array:
     found = np.isin(ids, known)
     at = np.searchsorted(known, ids[found])
     if (repeated := at[counts[at] > 1]).size:
-        raise InputError(f"{name}: the id {known[repeated[0]]} repeats, so rows cannot be matched. Keep one row an id.")
+        raise InputError(
+            f"{name}: the id {known[repeated[0]]} repeats, so rows cannot be matched. Keep one row an id."
+        )
     rows = np.full(len(ids), -1)
     rows[found] = first[at]
     return rows

@@ -20,15 +20,26 @@ from pzazz.core.errors import InputError, require
 from pzazz.core.stored import Array, walk
 from pzazz.io.catalogs.reading import Reading
 from pzazz.io.catalogs.source import CatalogSource, open_catalog
-from pzazz.methods.base import Estimator, Model, grid_of, prepared
-from pzazz.methods.photometry.coverage import Coverage
+from pzazz.methods.base import Estimator, Model
 from pzazz.methods.photometry.locus import Locus
 from pzazz.methods.photometry.unit_check import TypicalPhotometry
-from pzazz.methods.photometry.zero_points import LEAST_CALIBRATORS, MIN_SPECTRA, decide_offsets, parse_offsets
+from pzazz.methods.photometry.zero_points import (
+    MIN_CALIBRATORS,
+    MIN_SPECTRA,
+    decide_offsets,
+    parse_offsets,
+)
 from pzazz.methods.recipes import Method, Splits, estimator_for
-from pzazz.methods.stars import LEAST_STARS, STELLAR, StarClassifier
+from pzazz.methods.stars import MIN_STARS, STELLAR, StarClassifier
 from pzazz.methods.strategies.rules import Column
-from pzazz.methods.validation import HeldOut, cross_fitted, cross_validate, out_of_fold, unseen_redshifts
+from pzazz.methods.training_set import TrainingSet
+from pzazz.methods.validation import (
+    HeldOut,
+    cross_fitted,
+    cross_validate,
+    out_of_fold,
+    out_of_fold_redshifts,
+)
 from pzazz.workflows.layout import Layout
 from pzazz.workflows.model import PhotoZ
 from pzazz.workflows.training_file import filter_curves, star_condition, training_rows
@@ -78,7 +89,7 @@ class Training:
     """Everything that a fit needs, read and checked."""
 
     estimator: Estimator
-    train: Catalog
+    train: TrainingSet
     stars: Catalog
     raw_target: Catalog | None  # a sample, without redshifts, before any zero points
     calibrators: Catalog | None
@@ -114,16 +125,27 @@ class Training:
         **others: Any,
     ) -> "Training":
         """`target_columns` and `training_columns` are read from that catalogue alone, and are no inputs."""
-        require(_is_a(seed, Integral) and seed >= 0, f"the seed must be a whole number from 0, not {seed!r}.")
+        require(
+            _is_a(seed, Integral) and seed >= 0,
+            f"the seed must be a whole number from 0, not {seed!r}.",
+        )
         require(zmax is None or _is_a(zmax, Real), f"zmax must be a number, not {zmax!r}.")
-        own = {name: value for name in _TARGET_OPTIONS if (value := others.pop(f"target_{name}", None))}
+        own = {
+            name: value for name in _TARGET_OPTIONS if (value := others.pop(f"target_{name}", None))
+        }
         require(
             target is not None or calibrators is not None or not own,
             "the --target-* options describe a target, but none is given.",
         )
-        reading = Reading.from_options(**{f.name: others.pop(f.name) for f in fields(Reading) if f.name in others})
-        estimator = estimator_for(method, {**(settings or {}), **others}, split_by, contours, effort)
-        reading = replace(reading, columns=(*reading.columns, *(rule.column for rule in walk(estimator, Column))))
+        reading = Reading.from_options(
+            **{f.name: others.pop(f.name) for f in fields(Reading) if f.name in others}
+        )
+        estimator = estimator_for(
+            method, {**(settings or {}), **others}, split_by, contours, effort
+        )
+        reading = replace(
+            reading, columns=(*reading.columns, *(rule.column for rule in walk(estimator, Column)))
+        )
         one_file = train is not None and _same(train, target)
         untrained, train = train is None, target if train is None else train
         require(train is not None, "name a catalogue to fit to.")
@@ -134,17 +156,26 @@ class Training:
         )
         starry = star_condition(train, stars)
         training_columns += (starry.column,) if starry else ()
-        source = open_catalog(train, replace(reading, columns=(*reading.columns, *training_columns)))
-        remembered = replace(source.reading, columns=tuple(dict.fromkeys(reading.columns)), where=())
+        source = open_catalog(
+            train, replace(reading, columns=(*reading.columns, *training_columns))
+        )
+        remembered = replace(
+            source.reading, columns=tuple(dict.fromkeys(reading.columns)), where=()
+        )
         _check_inputs(source, remembered)
         rng = np.random.default_rng([seed, *b"read"])
-        require(len(source.bands) <= MAX_BANDS, f"{source.name}: {len(source.bands)} bands; the limit is {MAX_BANDS}.")
+        require(
+            len(source.bands) <= MAX_BANDS,
+            f"{source.name}: {len(source.bands)} bands; the limit is {MAX_BANDS}.",
+        )
         curves = filter_curves(source, filters)
 
         def prepare(rows: Catalog) -> Catalog:
-            return prepared(replace(rows, grid=None, filters={**rows.filters, **curves}), rng, zmax, estimator)
+            return estimator.prepare(replace(rows, filters={**rows.filters, **curves}), rng, zmax)
 
-        if untrained or not (estimator.needs_spectra or source.reading.z):  # only its depths and units are learnt
+        if untrained or not (
+            estimator.needs_spectra or source.reading.z
+        ):  # only its depths and units are learnt
             catalog = prepare(source.sample(_TARGET_SAMPLE, rng).without_redshifts())
             star_rows = catalog[:0]
             require(
@@ -153,34 +184,44 @@ class Training:
             )
             if not (untrained or one_file):
                 log.warning(
-                    "%s: no column is named z_spec, so nothing is learnt from it. Name one with --z.", source.name
+                    "%s: no column is named z_spec, so nothing is learnt from it. Name one with --z.",
+                    source.name,
                 )
         else:
             catalog, star_rows = training_rows(source, starry, stars is not None, prepare)
 
-        few = f"{len(star_rows)} stars were found; p_star needs {LEAST_STARS}."
-        remarks = (few,) if stars is not None and len(star_rows) < LEAST_STARS else ()
+        few = f"{len(star_rows)} stars were found; p_star needs {MIN_STARS}."
+        remarks = (few,) if stars is not None and len(star_rows) < MIN_STARS else ()
 
         mode = zero_points or "auto"
-        require(calibrators is None or mode in ("auto", "fit"), "--calibrators serve --zero-points auto or fit only.")
+        require(
+            calibrators is None or mode in ("auto", "fit"),
+            "--calibrators serve --zero-points auto or fit only.",
+        )
         given = {} if mode in ("auto", "fit", "off") else parse_offsets(mode, catalog.bands)
         spectra = catalog[catalog.has_redshift]
         locus = None
         if mode != "off" and len(spectra) >= MIN_SPECTRA and len(spectra.measured_bands) > 1:
-            locus = Locus.fit(spectra)
-        layout = Layout(remembered, TypicalPhotometry.of(catalog), given, KnownSources.of(spectra), locus)
+            locus = Locus.fit(catalog, catalog.brightness)
+        layout = Layout(
+            remembered, TypicalPhotometry.of(catalog), given, KnownSources.of(spectra), locus
+        )
         opened = sample = calibrating = None
         sources = []
         with _naming_target_options():
             if target is not None:
                 chosen = Reading.from_options(**own, columns=target_columns)
-                opened = layout.open(target, chosen, allow_missing_bands=allow_missing_bands, read_z=score_target)
+                opened = layout.open(
+                    target, chosen, allow_missing_bands=allow_missing_bands, read_z=score_target
+                )
                 _check_inputs(opened, remembered)
                 sample = layout.conformed(opened.sample(_TARGET_SAMPLE, rng)).without_redshifts()
                 sources.append(opened)
             if calibrators is not None:
                 chosen = Reading.from_options(**own)
-                sources.append(layout.open(calibrators, chosen, allow_missing_bands=allow_missing_bands))
+                sources.append(
+                    layout.open(calibrators, chosen, allow_missing_bands=allow_missing_bands)
+                )
                 calibrating = _calibrators(sources[-1], layout)
             findings: tuple[str, ...] = ()
             if mode in ("auto", "fit") and len(spectra):
@@ -216,15 +257,21 @@ class Training:
     def target(self) -> Catalog | None:
         return None if self.raw_target is None else self.layout.corrected(self.raw_target)
 
-    def unseen(self, catalog: Catalog) -> Array:
+    def is_new_source(self, catalog: Catalog) -> Array:
         """Which target sources the fit knew nothing of. Spectra that it rejected, or stars, are no fair test either."""
-        return ~(self._seen.holds(catalog) | (catalog.has_redshift & (self.one_file and self.train.has_redshift.any())))
+        return ~(
+            self._seen.holds(catalog)
+            | (catalog.has_redshift & (self.one_file and self.train.has_redshift.any()))
+        )
 
     @cached_property
     def _seen(self) -> KnownSpectra:
         parts = [self.train, self.stars, *([] if self.calibrators is None else [self.calibrators])]
         alike = len({part.id.dtype.kind for part in parts}) == 1
-        plain = [replace(part, columns={}, id=part.id if alike else part.id.astype(str)) for part in parts]
+        plain = [
+            replace(part, columns={}, id=part.id if alike else part.id.astype(str))
+            for part in parts
+        ]
         spectra = Catalog.concatenate(plain)
         return KnownSpectra(spectra[spectra.has_redshift])
 
@@ -237,10 +284,15 @@ class Training:
         if not train.has_redshift.any():
             core = estimator.fit(train, self.target, rng)
             nothing = HeldOut(
-                np.arange(0), core.predict(train[:0]), "nothing, since no spectra were given.", self.seed, []
+                np.arange(0),
+                core.predict(train[:0]),
+                "nothing, since no spectra were given.",
+                self.seed,
+                [],
             )
             return Fitted(
-                PhotoZ(core, grid_of(train), replace(self.layout, known=None), None, self.facts), lambda: nothing
+                PhotoZ(core, train.grid, replace(self.layout, known=None), None, self.facts),
+                lambda: nothing,
             )
         rows = np.unique(fingerprints(train), return_index=True)[1]  # one for each known source
         if not estimator.cross_fits:
@@ -248,18 +300,24 @@ class Training:
             model = self._finished(core, np.full(len(rows), np.nan))
             return Fitted(model, lambda: cross_validate(estimator, train, self.target, self.seed))
         crossed, folds = cross_fitted(estimator, train, self.target, self.seed)
-        model = self._finished(crossed.model(), unseen_redshifts(crossed, folds, rows))
+        model = self._finished(crossed.model(), out_of_fold_redshifts(crossed, folds, rows))
         return Fitted(model, lambda: out_of_fold(crossed, folds, self.seed))
 
     def _finished(self, core: Model, z_phot: Array) -> PhotoZ:
         """`z_phot` is each known source's out-of-fold estimate, or NaN."""
-        coverage, stars, findings = Coverage.fit(self.train), None, self.findings
+        coverage, stars, findings = self.train.coverage, None, self.findings
         galaxies = self.train[self.train.z >= STELLAR]
-        if min(len(self.stars), len(galaxies)) >= LEAST_STARS and len(self.train.bands) > 1:
+        if min(len(self.stars), len(galaxies)) >= MIN_STARS and len(self.train.bands) > 1:
             stars = StarClassifier.fit(self.stars, galaxies, self.rng("stars"))
-            outcome = "give p_star and flag 16" if stars else "have the colours of the other sources, so were not used"
-            findings += (f"The training file's {len(self.stars):,} stars, or sources at z = 0, {outcome}.",)
-        grid, z_phot = grid_of(self.train), z_phot.astype(np.float32)
+            outcome = (
+                "give p_star and flag 16"
+                if stars
+                else "have the colours of the other sources, so were not used"
+            )
+            findings += (
+                f"The training file's {len(self.stars):,} stars, or sources at z = 0, {outcome}.",
+            )
+        grid, z_phot = self.train.grid, z_phot.astype(np.float32)
         model = PhotoZ(core, grid, self.layout, coverage, self.facts, findings, stars, z_phot)
         for note in model.notes():
             log.info(note)
@@ -277,7 +335,8 @@ def _is_a(value: Any, kind: type) -> bool:
 
 def _check_inputs(source: CatalogSource, reading: Reading) -> None:
     require(
-        source.reading.z not in [source.spellings[name] for name in (*reading.extras, *reading.columns)],
+        source.reading.z
+        not in [source.spellings[name] for name in (*reading.extras, *reading.columns)],
         f"{source.name}: {source.reading.z!r} cannot be both the redshift and an input. "
         "Correct --z, --split-by or --extra.",
     )
@@ -290,7 +349,11 @@ def _naming_target_options() -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(
-            re.sub(r"(?<= )--(z|id|band|unit|preset|photometry|fill|extinction)\b", r"--target-\1", str(error))
+            re.sub(
+                r"(?<= )--(z|id|band|unit|preset|photometry|fill|extinction)\b",
+                r"--target-\1",
+                str(error),
+            )
         ) from error
 
 
@@ -302,8 +365,14 @@ def _zero_points(
         found = layout.measure_offsets(calibrators, calibrated=True)
         offsets, finding = decide_offsets(mode, found, len(calibrators))
         return offsets, (finding,)
-    require(mode == "auto" or target is not None, "--zero-points fit needs --target or --calibrators.")
-    if target is None or len(layout.bands) < 2 or (layout.known and layout.known.holds(target).all()):
+    require(
+        mode == "auto" or target is not None, "--zero-points fit needs --target or --calibrators."
+    )
+    if (
+        target is None
+        or len(layout.bands) < 2
+        or (layout.known and layout.known.holds(target).all())
+    ):
         return {}, ()
     offsets, finding = decide_offsets(mode, layout.measure_offsets(target), 0)
     return offsets, (finding,)
@@ -312,7 +381,7 @@ def _zero_points(
 def _calibrators(source: CatalogSource, layout: Layout) -> Catalog:
     catalog = layout.spectra(source)
     require(
-        len(catalog) >= LEAST_CALIBRATORS,
-        f"{source.name}: {len(catalog)} calibrators have a redshift; {LEAST_CALIBRATORS} are needed. Check --z.",
+        len(catalog) >= MIN_CALIBRATORS,
+        f"{source.name}: {len(catalog)} calibrators have a redshift; {MIN_CALIBRATORS} are needed. Check --z.",
     )
     return catalog

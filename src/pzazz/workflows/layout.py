@@ -15,7 +15,6 @@ from pzazz.methods.photometry.locus import Locus
 from pzazz.methods.photometry.unit_check import TypicalPhotometry, unstated_limits
 from pzazz.methods.photometry.zero_points import Offsets, corrected, format_offsets, measure_offsets
 
-CHUNK_ROWS = 4096
 _SAMPLE_ROWS = 20_000
 _FIRST_CHUNKS = 16  # about a million rows
 _TOLERATED = 0.03  # mag; a survey's zero points vary by nearly this much over the sky
@@ -26,7 +25,9 @@ class Layout(Stored):
 
     reading: Reading  # of the training file
     typical: TypicalPhotometry
-    offsets: dict[str, float] | None = None  # zero points, to add to the magnitudes of all but training sources
+    offsets: dict[str, float] | None = (
+        None  # zero points, to add to the magnitudes of all but training sources
+    )
     known: KnownSources | None = None
     locus: Locus | None = None  # None if zero points are not to be checked
 
@@ -44,7 +45,9 @@ class Layout(Stored):
     ) -> CatalogSource:
         """A catalogue, read as the training file was, unless it lacks a band."""
         require(not reading.where, "`where` selects training rows. A target keeps every row.")
-        opened = open_catalog(source, reading, like=replace(self.reading, weight=None), read_z=read_z)
+        opened = open_catalog(
+            source, reading, like=replace(self.reading, weight=None), read_z=read_z
+        )
         absent = [band for band in self.bands if band not in opened.bands]
         require(
             not absent or (allow_missing_bands and len(absent) < len(self.bands)),
@@ -108,11 +111,17 @@ class Layout(Stored):
         """A conformed catalogue on the training set's zero points."""
         if not self.offsets:
             return catalog
-        return corrected(catalog, self.offsets, ~self.known.holds(catalog) if self.known else np.ones(len(catalog)))
+        return corrected(
+            catalog,
+            self.offsets,
+            ~self.known.holds(catalog) if self.known else np.ones(len(catalog)),
+        )
 
     def spectra(self, source: CatalogSource) -> Catalog:
         """Every row of `source` that has a redshift, conformed."""
-        return Catalog.concatenate([self.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()])
+        return Catalog.concatenate(
+            [self.conformed(chunk[chunk.has_redshift]) for chunk in source.chunks()]
+        )
 
     def conformed(self, catalog: Catalog) -> Catalog:
         """With the model's bands, in its order; those that the catalogue lacks are unobserved."""

@@ -28,18 +28,30 @@ class XrayLuminosity:
 
     @classmethod
     def of(
-        cls, column: str | None, unit: str | None, photon_index: float | None, declared: Mapping[str, str]
+        cls,
+        column: str | None,
+        unit: str | None,
+        photon_index: float | None,
+        declared: Mapping[str, str],
     ) -> "XrayLuminosity | None":
         """From the options, if they name a column. Without `unit`, the one `declared` for the column is taken."""
         if not column:
-            require(unit is None and photon_index is None, "--xray-unit and --photon-index need --xray-flux COLUMN.")
+            require(
+                unit is None and photon_index is None,
+                "--xray-unit and --photon-index need --xray-flux COLUMN.",
+            )
             return None
         return cls(
-            column, cls.photon_index if photon_index is None else photon_index, unit or declared.get(column) or cls.unit
+            column,
+            cls.photon_index if photon_index is None else photon_index,
+            unit or declared.get(column) or cls.unit,
         )
 
     def __post_init__(self) -> None:
-        require(0 <= self.photon_index <= 5, f"the photon index must be from 0 to 5, not {self.photon_index}.")
+        require(
+            0 <= self.photon_index <= 5,
+            f"the photon index must be from 0 to 5, not {self.photon_index}.",
+        )
         _ = self._to_cgs
 
     def __call__(self, catalog: Catalog, pdfs: PDFs) -> dict[str, Array]:
@@ -70,7 +82,10 @@ class XrayLuminosity:
         return found | {"p_lx_above_42": (1 - p_star) * beyond}
 
     def _log_flux(self, column: Array) -> Array:
-        require(column.dtype.kind in "iuf", f"the X-ray flux column {self.column!r} holds text, not numbers.")
+        require(
+            column.dtype.kind in "iuf",
+            f"the X-ray flux column {self.column!r} holds text, not numbers.",
+        )
         flux = np.ma.filled(column.astype(float), np.nan)
         require(
             not np.any((flux > -20) & (flux < -9.5) & (flux % 1 != 0)),
@@ -89,7 +104,9 @@ class XrayLuminosity:
         from astropy.units import Unit, UnitsWarning
 
         try:
-            with warnings.catch_warnings(action="ignore", category=UnitsWarning):  # at the two slashes of erg/s/cm2
+            with warnings.catch_warnings(
+                action="ignore", category=UnitsWarning
+            ):  # at the two slashes of erg/s/cm2
                 return float(Unit(self.unit).to("erg/(s cm2)"))
         except ValueError as error:
             raise InputError(

@@ -11,6 +11,7 @@ import numpy as np
 import pzazz.methods.recipes  # noqa: F401  (defines every class that a model file may name)
 from pzazz.core.catalog import Catalog
 from pzazz.core.compute.arrays import bucket
+from pzazz.core.compute.chunks import PREDICT_ROWS
 from pzazz.core.compute.device import current_device, using_device
 from pzazz.core.compute.parallel import parallel_map, read_ahead, using_threads
 from pzazz.core.compute.progress import track
@@ -33,14 +34,17 @@ from pzazz.methods.photometry.features import FeatureMap
 from pzazz.methods.photometry.zero_points import ZeroPoints, parse_offsets
 from pzazz.methods.stars import StarClassifier
 from pzazz.methods.strategies.rules import ColumnPartition
-from pzazz.workflows.layout import CHUNK_ROWS, Layout
+from pzazz.workflows.layout import Layout
 from pzazz.workflows.luminosity import XrayLuminosity
 
 log = logging.getLogger("pzazz")
 
 Derived = Callable[[Catalog, PDFs], dict[str, Array]]  # further columns that follow from the PDFs
 
-_EDGE_BINS, _EDGE_MASS = 0.05, 0.02  # a PDF is piled at the edge with this much in that share of the bins
+_EDGE_BINS, _EDGE_MASS = (
+    0.05,
+    0.02,
+)  # a PDF is piled at the edge with this much in that share of the bins
 
 
 class PhotoZ(Model):
@@ -81,7 +85,10 @@ class PhotoZ(Model):
         """
         if zero_points is None:
             return self
-        require(zero_points != "fit", "--zero-points fit is for fit and run. Use auto, off or BAND=MAG,...")
+        require(
+            zero_points != "fit",
+            "--zero-points fit is for fit and run. Use auto, off or BAND=MAG,...",
+        )
         if zero_points == "auto":
             require(
                 self.layout.locus is not None,
@@ -124,7 +131,9 @@ class PhotoZ(Model):
             self.layout.check(source, units=bool(check_units) or isinstance(catalog, str | Path))
         return source, XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
 
-    def stream(self, source: CatalogSource, derived: Derived | None = None) -> Iterator[tuple[Catalog, PDFs]]:
+    def stream(
+        self, source: CatalogSource, derived: Derived | None = None
+    ) -> Iterator[tuple[Catalog, PDFs]]:
         """Each chunk of an opened catalogue with its PDFs, in order."""
 
         def work(chunk: Catalog) -> tuple[Catalog, PDFs]:
@@ -135,8 +144,12 @@ class PhotoZ(Model):
             return chunk, pdfs if derived is None else pdfs.with_diagnostics(**derived(chunk, pdfs))
 
         if self.layout.offsets:
-            added = ", ".join(f"{band} {offset:+.3f}" for band, offset in self.layout.offsets.items())
-            log.info("%s: adding the model's zero points to the magnitudes (%s).", source.name, added)
+            added = ", ".join(
+                f"{band} {offset:+.3f}" for band, offset in self.layout.offsets.items()
+            )
+            log.info(
+                "%s: adding the model's zero points to the magnitudes (%s).", source.name, added
+            )
         results = parallel_map(work, read_ahead(source.chunks(self.chunk_rows)))
         unseen = UnseenLabels(self._labels())
         for chunk, pdfs in track(results, "Predicting", source.rows, lambda result: len(result[0])):
@@ -148,13 +161,21 @@ class PhotoZ(Model):
     def chunk_rows(self) -> int:
         """On a GPU, about enough for their PDFs to fill a block: 65,536 for a grid of up to 511 bins."""
         device = current_device()
-        return min(bucket(device.block // self.grid.bins) // 2, 2**16) if device.jax else CHUNK_ROWS
+        return (
+            min(bucket(device.block // self.grid.bins) // 2, 2**16) if device.jax else PREDICT_ROWS
+        )
 
     def _labels(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         """The values that training showed, in each column that names a class."""
         for features in walk(self.core, FeatureMap):
-            yield from ((name, levels) for name, levels in features.extras.items() if levels is not None)
-        yield from ((split.column, split.values) for split in walk(self.core, ColumnPartition) if split.values)
+            yield from (
+                (name, levels) for name, levels in features.extras.items() if levels is not None
+            )
+        yield from (
+            (split.column, split.values)
+            for split in walk(self.core, ColumnPartition)
+            if split.values
+        )
 
     def finished(self, catalog: Catalog, pdfs: PDFs) -> PDFs:
         """A method's PDFs with the flags and columns that all methods share."""
@@ -168,13 +189,23 @@ class PhotoZ(Model):
             pdfs = pdfs.flagged(Flag.STAR, p_star > 0.5).with_diagnostics(p_star=p_star)
         if (empty := n_bands == 0).any():
             blanked = {
-                name: np.where(empty, np.nan if column.dtype.kind == "f" else column.dtype.type(), column)
+                name: np.where(
+                    empty, np.nan if column.dtype.kind == "f" else column.dtype.type(), column
+                )
                 for name, column in pdfs.diagnostics.items()
             }
             flags = np.where(empty, np.int32(Flag.NO_PHOTOMETRY), pdfs.flags)
-            pdfs = replace(pdfs, mass=np.where(empty[:, None], np.nan, pdfs.mass), flags=flags, diagnostics=blanked)
+            pdfs = replace(
+                pdfs,
+                mass=np.where(empty[:, None], np.nan, pdfs.mass),
+                flags=flags,
+                diagnostics=blanked,
+            )
         taken = {name.lower() for name in (*DESCRIPTIONS, *pdfs.diagnostics)}
-        kept = {f"input_{name}" if name.lower() in taken else name: catalog.columns[name] for name in catalog.keep}
+        kept = {
+            f"input_{name}" if name.lower() in taken else name: catalog.columns[name]
+            for name in catalog.keep
+        }
         return replace(pdfs, source={"id": catalog.id, "n_bands": n_bands, **kept})
 
     def _marked(self, catalog: Catalog, pdfs: PDFs) -> PDFs:
@@ -182,7 +213,9 @@ class PhotoZ(Model):
         if self.out_of_fold is None or self.layout.known is None:
             return pdfs
         at = self.layout.known.find(catalog)
-        return pdfs.with_diagnostics(in_training=at >= 0, z_phot_oof=np.where(at >= 0, self.out_of_fold[at], np.nan))
+        return pdfs.with_diagnostics(
+            in_training=at >= 0, z_phot_oof=np.where(at >= 0, self.out_of_fold[at], np.nan)
+        )
 
     def notes(self) -> list[str]:
         found = (note for model in walk(self.core, Model) for note in model.notes())
@@ -204,5 +237,7 @@ def load(path: PathLike) -> PhotoZ:
     """The model that `save` or `pzazz fit` wrote."""
     model = read_model(path)
     if not isinstance(model, PhotoZ):
-        raise InputError(f"{path}: this holds a {type(model).__name__}, not a model. Make one with `pzazz fit`.")
+        raise InputError(
+            f"{path}: this holds a {type(model).__name__}, not a model. Make one with `pzazz fit`."
+        )
     return model

@@ -36,7 +36,7 @@ from pzazz.workflows.predict.streaming import Tally, write_predictions
 
 OUTPUTS = ("model.pzazz", "redshifts.fits", "pdfs.hdf5", "validation.json", "report.html")
 _TITLE = "Photometric redshifts"
-_MOST_KEPT = 1_000_000
+_MAX_KEPT = 1_000_000
 _TABULATED = (
     *("z_phot", "z_conf", "z_lo68", "z_hi68", "z_err_mode", "group"),
     *("z_learnt", "z_templates", "in_all_planes", "in_any_plane", "log_lx", "p_lx_above_42"),
@@ -85,8 +85,14 @@ def run(
     written = Outputs(paths["redshifts.fits"], paths["pdfs.hdf5"], pdf_form, pdf_column)
     needed = tuple(filter(None, [xray_flux, compare_with, *class_columns(column_names(target))]))
     with running(threads, device, workers, scheduler), ExitStack() as outputs:
-        wanted = (compare_with,) if compare_with and train is not None and _has_column(train, compare_with) else ()
-        training = Training.of(train, target, target_columns=needed, training_columns=wanted, **options)
+        wanted = (
+            (compare_with,)
+            if compare_with and train is not None and _has_column(train, compare_with)
+            else ()
+        )
+        training = Training.of(
+            train, target, target_columns=needed, training_columns=wanted, **options
+        )
         check_outputs(paths.values(), input_files([], {}, [training.estimator]))
         source = training.target_source
         assert source is not None
@@ -94,7 +100,11 @@ def run(
         fitted = training.fit()
         model, held = fitted.model, fitted.held_out()
 
-        paths = {name: outputs.enter_context(replacing(path)) for name, path in paths.items() if name != "report.html"}
+        paths = {
+            name: outputs.enter_context(replacing(path))
+            for name, path in paths.items()
+            if name != "report.html"
+        }
         model.save(paths["model.pzazz"])
         kept = _TargetRows(training, compare_with)
         written = replace(written, estimates=paths["redshifts.fits"], pdfs=paths["pdfs.hdf5"])
@@ -119,7 +129,9 @@ def run(
         facts = model.facts | {
             "Target": f"{Path(source.name).name}, {tally.rows:,} sources",
             "Options": options_text(options | given),
-            "Bands": "; ".join(f"{b.name} = {', '.join(b.columns)} ({b.unit})" for b in model.layout.reading.bands),
+            "Bands": "; ".join(
+                f"{b.name} = {', '.join(b.columns)} ({b.unit})" for b in model.layout.reading.bands
+            ),
         }
         sections = [*report.sections(), provenance_section(facts, [model, training.estimator])]
         paths["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
@@ -127,12 +139,18 @@ def run(
     return Run(model, validation, tally, sections)
 
 
-def _report(training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows", tally: Tally) -> RunReport:
+def _report(
+    training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows", tally: Tally
+) -> RunReport:
     train, target = training.train, training.target
     assert target is not None
     spectra, estimates = train[held.rows], kept.columns()
     validated = Outcomes.of(held.pdfs, spectra, band=kept.band)
-    shift = DensityRatio(components=8).measure(train, target, training.rng("report")) if validated else None
+    shift = (
+        DensityRatio(components=8).measure(train, target, training.rng("report"))
+        if validated
+        else None
+    )
     shift = shift if shift and shift.distinct else None
     weight = spectra.weight if shift is None else shift.weights[held.rows]
     uneven = len(weight) > 0 and np.ptp(weight) > 0
@@ -158,34 +176,46 @@ def _report(training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows
 
 
 def _has_column(source: Any, name: str) -> bool:
-    return name in source.columns if isinstance(source, Catalog) else find(name, open_table(source).names) is not None
+    return (
+        name in source.columns
+        if isinstance(source, Catalog)
+        else find(name, open_table(source).names) is not None
+    )
 
 
 class _TargetRows:
     """Keeps what the tables need of the target's first million rows, and the outcomes of a million with redshifts."""
 
     def __init__(self, training: Training, compare_with: str | None) -> None:
-        self.unseen, self.band, self.compare_with = training.unseen, training.train.reference_band, compare_with
+        self.unseen, self.band, self.compare_with = (
+            training.is_new_source,
+            training.train.reference_band,
+            compare_with,
+        )
         self.outcomes: list[Outcomes] = []
         self._parts: list[dict[str, Array]] = []
         self._rows = self._scored = 0
 
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
         fresh = self.unseen(chunk) & ~classed_as_star(chunk, class_condition(chunk.columns))
-        if (rows := fresh & chunk.has_redshift).any() and self._scored < _MOST_KEPT:
+        if (rows := fresh & chunk.has_redshift).any() and self._scored < _MAX_KEPT:
             z = np.where(rows, chunk.z, np.nan)
             self.outcomes.append(Outcomes.of(pdfs, replace(chunk, z=z), band=self.band))
             self._scored += rows.sum()
-        if self._rows < _MOST_KEPT:
+        if self._rows < _MAX_KEPT:
             part = {name: pdfs.estimates[name] for name in _TABULATED if name in pdfs.estimates}
             part["z_spec"] = np.where(fresh, chunk.z, np.nan)
             if name := self.compare_with:
-                part["other"] = np.where(fresh, analysis.other_redshifts(chunk.column(name), name), np.nan)
+                part["other"] = np.where(
+                    fresh, analysis.other_redshifts(chunk.column(name), name), np.nan
+                )
             self._parts.append(part)
             self._rows += len(chunk)
 
     def columns(self) -> dict[str, Array]:
-        return {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
+        return {
+            name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]
+        }
 
 
 def _tables(
@@ -201,7 +231,9 @@ def _tables(
         "zconf_cuts": analysis.zconf_cuts(validated),
         "by_group": analysis.by_group(held.pdfs.estimates, spectra.z),
         "by_band_set": analysis.by_band_set(model.core, held, training.train),
-        "split_or_feature": analysis.split_or_feature(training.estimator, training.train, training.target, held),
+        "split_or_feature": analysis.split_or_feature(
+            training.estimator, training.train, training.target, held
+        ),
         "target_by_group": analysis.by_group(target, target["z_spec"]),
         "out_of_bag": analysis.out_of_bag(model.core),
         "importance": analysis.importances(model.core),
@@ -214,5 +246,7 @@ def _tables(
         )
         if name in spectra.columns:
             other = analysis.other_redshifts(spectra.column(name), name)
-            tables["comparison"] += analysis.against_spectra("validation", name, validated.z_phot, other, spectra.z)
+            tables["comparison"] += analysis.against_spectra(
+                "validation", name, validated.z_phot, other, spectra.z
+            )
     return {name: rows for name, rows in tables.items() if rows}

@@ -14,6 +14,7 @@ from pzazz.methods.base import Estimator, Model
 from pzazz.methods.strategies.rules import BandPartition, Column
 from pzazz.methods.strategies.split import Split, SplitFit, SplitModel
 from pzazz.methods.tpz import TPZModel
+from pzazz.methods.training_set import TrainingSet
 from pzazz.methods.validation import HeldOut, validated_alike
 from pzazz.metrics import OUTLIER, Outcomes, score
 from pzazz.workflows.luminosity import AGN_LOG_LUMINOSITY
@@ -39,7 +40,10 @@ def by_group(estimates: Estimates, z_spec: Array) -> Rows:
     chosen = {} if groups is None else {str(name): groups == name for name in np.unique(groups)}
     chosen = {"all": np.ones(len(z_spec), bool)} | (chosen if len(chosen) > 1 else {})
     return [
-        {"group": name, **_group_row({key: column[rows] for key, column in estimates.items()}, z_spec[rows])}
+        {
+            "group": name,
+            **_group_row({key: column[rows] for key, column in estimates.items()}, z_spec[rows]),
+        }
         for name, rows in chosen.items()
     ]
 
@@ -48,11 +52,13 @@ def _group_row(estimates: Estimates, z_spec: Array) -> dict[str, Any]:
     error = estimates.get("z_err_mode", (estimates["z_hi68"] - estimates["z_lo68"]) / 2)
     row = {"sources": len(z_spec), **_scores(Outcomes.from_arrays(z_spec, estimates))}
     row |= {"median_error": _median(error), "median_z_conf": _median(estimates["z_conf"])}
-    planes = [name for name in ("in_all_planes", "in_any_plane") if name in estimates and len(z_spec)]
+    planes = [
+        name for name in ("in_all_planes", "in_any_plane") if name in estimates and len(z_spec)
+    ]
     return row | {name: 100 * float(estimates[name].mean()) for name in planes}
 
 
-def by_band_set(model: Model, held: HeldOut, train: Catalog) -> Rows:
+def by_band_set(model: Model, held: HeldOut, train: TrainingSet) -> Rows:
     """Each band set's model on every held-out source that has at least its bands (their Tables 2 and 3)."""
     partition = next(walk(model, BandPartition), None)
     if partition is None or not isinstance(model, SplitModel):
@@ -71,22 +77,25 @@ def by_band_set(model: Model, held: HeldOut, train: Catalog) -> Rows:
 def _out_of_fold_by_group(
     crossed: SplitFit,
     held: HeldOut,
-    train: Catalog,
+    train: TrainingSet,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     for name, (members, fit) in crossed.groups.items():
         rows = np.flatnonzero(np.isin(members, held.rows))
         if len(rows):
-            yield name, _group_row(fit.unseen(rows).estimates, train.z[members[rows]])
+            yield name, _group_row(fit.out_of_fold_pdfs(rows).estimates, train.z[members[rows]])
 
 
 def _refitted_by_group(
     partition: BandPartition,
     held: HeldOut,
-    train: Catalog,
+    train: TrainingSet,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     for k in range(len(partition.names)):
         hidden = ~np.isin(train.bands, partition.bands(train, k))
-        parts = [(fold, train[rows][partition.having(train[rows], k)].hiding(hidden)) for rows, fold in held.folds]
+        parts = [
+            (fold, train[rows][partition.having(train[rows], k)].hiding(hidden))
+            for rows, fold in held.folds
+        ]
         pdfs = PDFs.concatenate([fold.predict(part.without_redshifts()) for fold, part in parts])
         z, groups = np.concatenate([part.z for _, part in parts]), pdfs.diagnostics["group"]
         for name in np.unique(groups).tolist():
@@ -94,7 +103,9 @@ def _refitted_by_group(
             yield name, _group_row(pdfs[rows].estimates, z[rows])
 
 
-def split_or_feature(estimator: Estimator, train: Catalog, target: Catalog | None, held: HeldOut) -> Rows:
+def split_or_feature(
+    estimator: Estimator, train: TrainingSet, target: Catalog | None, held: HeldOut
+) -> Rows:
     """The method as it is, split by columns; with them as features; and without them. All on the same folds."""
     if not isinstance(estimator, Split):
         return []
@@ -125,7 +136,11 @@ def importances(model: Model) -> Rows:
 
 
 def out_of_bag(model: Model) -> Rows:
-    return [{"group": name, **forest.out_of_bag_scores} for name, forest in _forests(model) if forest.out_of_bag_scores]
+    return [
+        {"group": name, **forest.out_of_bag_scores}
+        for name, forest in _forests(model)
+        if forest.out_of_bag_scores
+    ]
 
 
 def _forests(model: Model) -> Iterator[tuple[str, TPZModel]]:
@@ -141,7 +156,10 @@ def _forests(model: Model) -> Iterator[tuple[str, TPZModel]]:
 
 def other_redshifts(column: Array, name: str) -> Array:
     """Another code's redshifts, with NaN for its failures (-1, -99, 99 and so on)."""
-    require(column.dtype.kind in "iuf", f"the column {name!r} holds text, so it cannot be compared with redshifts.")
+    require(
+        column.dtype.kind in "iuf",
+        f"the column {name!r} holds text, so it cannot be compared with redshifts.",
+    )
     z = np.ma.filled(column.astype(float), np.nan)
     return np.where((z >= 0) & (z < MAX_REDSHIFT), z, np.nan)
 
@@ -153,7 +171,9 @@ def against_spectra(sample: str, name: str, z_phot: Array, other: Array, z_spec:
         (code, Outcomes.from_arrays(z_spec[both], {"z_phot": z[both]}))
         for code, z in (("pzazz", z_phot), (name, other))
     ]
-    return [{"sample": sample, "code": code, **_scores(found)} for code, found in outcomes if len(found)]
+    return [
+        {"sample": sample, "code": code, **_scores(found)} for code, found in outcomes if len(found)
+    ]
 
 
 def agreement(name: str, z_phot: Array, other: Array) -> Rows:
@@ -162,9 +182,18 @@ def agreement(name: str, z_phot: Array, other: Array) -> Rows:
     if not both.any():
         return []
     d = (z_phot[both] - other[both]) / (1 + other[both])
-    row = {"code": name, "sources": len(d), "nmad": 1.4826 * _median(np.abs(d)), "median_difference": _median(d)}
+    row = {
+        "code": name,
+        "sources": len(d),
+        "nmad": 1.4826 * _median(np.abs(d)),
+        "median_difference": _median(d),
+    }
     return [
-        row | {"pzazz_higher": 100 * float(np.mean(d > OUTLIER)), "pzazz_lower": 100 * float(np.mean(d < -OUTLIER))}
+        row
+        | {
+            "pzazz_higher": 100 * float(np.mean(d > OUTLIER)),
+            "pzazz_lower": 100 * float(np.mean(d < -OUTLIER)),
+        }
     ]
 
 
@@ -184,7 +213,11 @@ def luminosities(estimates: Estimates) -> Rows:
 
 
 def _scores(outcomes: Outcomes) -> dict[str, float]:
-    return {name: value for name, value in score(outcomes).items() if name in ("n", "nmad", "outliers", "nll")}
+    return {
+        name: value
+        for name, value in score(outcomes).items()
+        if name in ("n", "nmad", "outliers", "nll")
+    }
 
 
 def _median(values: Array) -> float:

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
+from pzazz.core.compute.chunks import blocks
 from pzazz.core.compute.device import Device, load_jax
-from pzazz.core.compute.parallel import blocks
 from pzazz.core.stored import Array
 
 T = TypeVar("T")
@@ -44,7 +44,9 @@ def inverted(xp: Any, matrix: Array) -> tuple[Array, Any]:
         lower = np.full_like(matrix, np.nan) if failed else dpotri(factor, lower=True)[0]
         return lower + np.tril(lower, -1).T, np.nan if failed else 2 * np.log(np.diag(factor)).sum()
     factor = xp.linalg.cholesky(matrix)
-    root = load_jax().lax.linalg.triangular_solve(factor, xp.eye(len(matrix)), left_side=True, lower=True)
+    root = load_jax().lax.linalg.triangular_solve(
+        factor, xp.eye(len(matrix)), left_side=True, lower=True
+    )
     return root.T @ root, 2 * xp.log(xp.diag(factor)).sum()
 
 
@@ -56,7 +58,11 @@ def bucket(count: int) -> int:
 def padded(device: Device, rows: Array) -> Array:
     """For JAX, filled up to a bucket with copies of the last row."""
     missing = (bucket(len(rows)) - len(rows)) * device.jax
-    return np.concatenate([rows, np.broadcast_to(rows[-1], (missing, *rows.shape[1:]))]) if missing else rows
+    return (
+        np.concatenate([rows, np.broadcast_to(rows[-1], (missing, *rows.shape[1:]))])
+        if missing
+        else rows
+    )
 
 
 def on_host(array: Any) -> Array:
@@ -79,8 +85,13 @@ def by_rows(
         found = [function(*(part[at] for part in rows)) for at in blocks(count, step)]
         return [then(_joined(results)) for results in zip(*found, strict=True)]
     step = bucket(step + 1) // 2
-    found = [function(*(padded(device, part[at : at + step]) for part in rows)) for at in range(0, count, step)]
-    return [_joined([then(block) for block in results])[:count] for results in zip(*found, strict=True)]
+    found = [
+        function(*(padded(device, part[at : at + step]) for part in rows))
+        for at in range(0, count, step)
+    ]
+    return [
+        _joined([then(block) for block in results])[:count] for results in zip(*found, strict=True)
+    ]
 
 
 def _joined(parts: Sequence[Array]) -> Array:

@@ -35,7 +35,10 @@ _IGNORE_INTERRUPTS = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN
 
 @contextmanager
 def running(
-    threads: int | None = None, device: str | None = None, workers: int | None = None, scheduler: Any = None
+    threads: int | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
 ) -> Iterator[None]:
     """Use these threads and this device; and `workers` new local processes, or the cluster of `scheduler`.
 
@@ -50,23 +53,37 @@ def running(
 
 @contextmanager
 def _client(workers: int | None, scheduler: Any, threads: int) -> Iterator[Any]:
-    require(workers is None or scheduler is None, "--workers starts a cluster and --scheduler joins one. Give one.")
-    require(workers is None or 1 <= workers <= MAX_WORKERS, f"--workers takes 1 to {MAX_WORKERS}, not {workers}.")
+    require(
+        workers is None or scheduler is None,
+        "--workers starts a cluster and --scheduler joins one. Give one.",
+    )
+    require(
+        workers is None or 1 <= workers <= MAX_WORKERS,
+        f"--workers takes 1 to {MAX_WORKERS}, not {workers}.",
+    )
     require(scheduler != "", "--scheduler is empty. Give an address, as tcp://HOST:PORT.")
-    require(find_spec("distributed"), "workers need Dask. Install the extra: pip install 'pzazz[dask]'.")
+    require(
+        find_spec("distributed"), "workers need Dask. Install the extra: pip install 'pzazz[dask]'."
+    )
     import dask
     from distributed import Client
 
     with ExitStack() as stack:
         # A partition travels in its task, so that the scheduler can hand it out again if a worker dies.
-        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
+        stack.enter_context(
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"})
+        )
         if workers is not None:
             scheduler = stack.enter_context(_local_cluster(workers, threads))
         if not isinstance(scheduler, Client):
             try:
-                scheduler = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
+                scheduler = stack.enter_context(
+                    Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+                )
             except (OSError, ValueError) as error:
-                raise InputError(f"cannot reach a Dask scheduler at {scheduler} ({error}).") from error
+                raise InputError(
+                    f"cannot reach a Dask scheduler at {scheduler} ({error})."
+                ) from error
         if not scheduler.nthreads():
             log.warning("The cluster has no workers yet. Waiting for some.")
         yield scheduler
@@ -126,14 +143,20 @@ class _DaskWorkers:
                 "one job killed several workers. Give them more memory, or lower --partition-rows."
             ) from error
         except Exception as error:
-            if isinstance(error, CommClosedError | CancelledError) or self.client.status != "running":
-                raise InputError("lost the Dask scheduler. Once it runs, give the same command again.") from error
+            if (
+                isinstance(error, CommClosedError | CancelledError)
+                or self.client.status != "running"
+            ):
+                raise InputError(
+                    "lost the Dask scheduler. Once it runs, give the same command again."
+                ) from error
             raise
 
 
 def _work(function: bytes, item: bytes, threads: int, device: str, version: str) -> Any:
     require(
-        version == __version__, f"a worker has pzazz {__version__}, and this is {version}. Install the same on all."
+        version == __version__,
+        f"a worker has pzazz {__version__}, and this is {version}. Install the same on all.",
     )
     with _roomy_malloc, using_threads(threads), using_device(device):
         return _loaded(function)(pickle.loads(item))

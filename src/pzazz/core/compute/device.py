@@ -41,7 +41,9 @@ class Device:
             return load_jax().device_put(arrays)
 
     @cache  # noqa: B019  (there are few devices)
-    def compile(self, function: Callable[..., Any], *fixed: Hashable, batched: bool = False) -> Callable[..., Any]:
+    def compile(
+        self, function: Callable[..., Any], *fixed: Hashable, batched: bool = False
+    ) -> Callable[..., Any]:
         """`function(xp, *fixed, ...)` with those filled in. If `batched`, JAX maps it over every first axis."""
         if not self.jax:
             return partial(function, np, *fixed)
@@ -50,7 +52,8 @@ class Device:
         def filled(*arguments: Any) -> Any:
             # A Python number would come out loosely typed, and cost another compilation if it were passed back.
             return jax.tree.map(
-                lambda a: jax.numpy.asarray(a, jax.numpy.result_type(a)), function(jax.numpy, *fixed, *arguments)
+                lambda a: jax.numpy.asarray(a, jax.numpy.result_type(a)),
+                function(jax.numpy, *fixed, *arguments),
             )
 
         filled.__name__ = function.__name__
@@ -82,7 +85,9 @@ def using_device(device: str | Device | None) -> Iterator[None]:
         if device not in ("auto", "cpu", "gpu"):
             raise unknown("device", device, ("auto", "cpu", "gpu"))
         found = None if device == "cpu" else find_gpu()
-        require(found or device != "gpu", "JAX finds no GPU. Install pzazz[gpu], or use --device cpu.")
+        require(
+            found or device != "gpu", "JAX finds no GPU. Install pzazz[gpu], or use --device cpu."
+        )
         device = found or CPU
     token = _device.set(device or _device.get())
     try:
@@ -101,7 +106,9 @@ def load_jax() -> Any:
 
 @cache
 def find_gpu() -> Device | None:
-    if not entry_points(group="jax_plugins"):  # GPU support is a plug-in; without one, spare the import
+    if not entry_points(
+        group="jax_plugins"
+    ):  # GPU support is a plug-in; without one, spare the import
         return None
     jax = load_jax()
     try:

@@ -16,7 +16,9 @@ from pzazz.core.stored import Array
 
 _THREADS = 64  # in a block of a GPU
 _PAGE = 4096  # bytes
-_launching = Lock()  # two threads' first launches of a kernel would both load it, which Numba refuses
+_launching = (
+    Lock()
+)  # two threads' first launches of a kernel would both load it, which Numba refuses
 
 
 class Empty(NamedTuple):
@@ -55,7 +57,9 @@ class RowLoop:
         def moved(argument: Any) -> Any:
             if isinstance(argument, Scratch):
                 return jax.numpy.zeros((len(rows), argument.width), argument.dtype)
-            return jax.device_put(np.ascontiguousarray(argument) if isinstance(argument, np.ndarray) else argument)
+            return jax.device_put(
+                np.ascontiguousarray(argument) if isinstance(argument, np.ndarray) else argument
+            )
 
         # All from JAX's pool of memory: each of CUDA's own allocations would hold up every other thread.
         with jax.enable_x64(True):
@@ -64,7 +68,9 @@ class RowLoop:
         with _launching:
             kernel(self._function)[-(-len(rows) // _THREADS), _THREADS, stream](found, *arguments)
         result: Array = np.empty(*out)
-        result.ravel()[:: _PAGE // result.itemsize] = 0  # mapped now, and not inside the driver, for the same reason
+        result.ravel()[:: _PAGE // result.itemsize] = (
+            0  # mapped now, and not inside the driver, for the same reason
+        )
         stream.synchronize()
         found.copy_to_host(result, stream)
         stream.synchronize()

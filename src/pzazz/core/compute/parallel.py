@@ -2,12 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
+from math import ceil
 from threading import Lock
 from typing import Protocol, TypeVar
 
@@ -19,7 +20,7 @@ from pzazz.core.errors import require
 T = TypeVar("T")
 R = TypeVar("R")
 
-_RUN = 16
+_BATCH = 16  # short jobs that are handed to a thread together
 
 
 class Workers(Protocol):
@@ -90,22 +91,50 @@ def using_threads(count: int | None = None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, in order, running only a few items ahead. A map inside a map is serial."""
-    count = _threads.get() or 1
-    if count == 1 or (isinstance(items, list | tuple | range) and len(items) < 2):
-        yield from map(function, items)
-        return
+def parallel_map(
+    function: Callable[[T], R], items: Iterable[T], *, batched: bool = False
+) -> Iterator[R]:
+    """`map` on the threads, in order. A map inside a map is serial.
 
-    def serially(item: T) -> R:
+    `batched` is for jobs so short that handing each out alone would take as long as doing it.
+    """
+    threads = _threads.get() or 1
+    if threads == 1 or (isinstance(items, Sized) and len(items) < 2):
+        return map(function, items)
+
+    def run_serially(batch: list[T]) -> list[R]:
         _threads.set(1)
-        return function(item)
+        return [function(item) for item in batch]
 
+    batches = _even_batches(list(items), threads) if batched else ([item] for item in items)
+    return chain.from_iterable(_in_order(_pool(threads, os.getpid()), run_serially, batches))
+
+
+def map_fits(
+    function: Callable[[T], R], items: Iterable[T], *, nested: bool = False
+) -> Iterator[R]:
+    """`parallel_map` for whole fits, which go to Dask's workers if there are any.
+
+    `nested` fits make maps of their own. They stay in this process, each on a thread outside the
+    pool, so that their smaller jobs fill the cores, or the workers, that the others leave idle.
+    """
+    workers, threads = _workers.get(), _threads.get() or 1
+    if not nested:
+        return parallel_map(function, items) if workers is None else workers.map(function, items)
+    if threads == 1:
+        return map(function, items)
+    # Its threads end once the map is done with it.
+    return _in_order(ThreadPoolExecutor(threads + 1, "pzazz-fits"), function, items)
+
+
+def _in_order(pool: Executor, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Runs only a few items ahead, so that memory stays flat."""
+    ahead = (_threads.get() or 1) + 1
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(_pool(count, os.getpid()).submit(copy_context().run, serially, item))
-            if len(pending) > count + 1:
+            pending.append(pool.submit(copy_context().run, function, item))
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -114,24 +143,11 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             future.cancel()
 
 
-def map_briefly(function: Callable[[int], R], count: int) -> Iterator[R]:
-    """`parallel_map` over a range of jobs so short that they are handed out in runs."""
-    threads = _threads.get() or 1
-    total = min(count, threads * -(-count // (_RUN * threads)))  # as many for each thread
-    runs = [range(count * k // total, count * (k + 1) // total) for k in range(total)]
-    return chain.from_iterable(parallel_map(lambda run: list(map(function, run)), runs))
-
-
-def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """For a few unlike jobs that use `parallel_map` themselves: each fills the cores that the others leave idle."""
-    if (_threads.get() or 1) == 1:
-        return list(map(function, items))
-    others = ThreadPoolExecutor(max(1, len(items) - 1), "pzazz-side")
-    try:
-        later = [others.submit(copy_context().run, function, item) for item in items[1:]]
-        return [*map(function, items[:1]), *(future.result() for future in later)]
-    finally:
-        others.shutdown(wait=False)
+def _even_batches(items: list[T], threads: int) -> Iterator[list[T]]:
+    """As many batches for each thread."""
+    count = min(len(items), threads * ceil(len(items) / (_BATCH * threads)))
+    for k in range(count):
+        yield items[len(items) * k // count : len(items) * (k + 1) // count]
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
@@ -148,7 +164,7 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
 
 @contextmanager
 def using_workers(workers: Workers | None) -> Iterator[None]:
-    """Let `spread` send its jobs to other processes."""
+    """Let `map_fits` send its jobs to other processes."""
     token = _workers.set(workers)
     try:
         yield
@@ -160,22 +176,7 @@ def current_workers() -> Workers | None:
     return _workers.get()
 
 
-def spread(function: Callable[[T], R], items: Iterable[T], *, nested: bool = False) -> Iterator[R]:
-    """`parallel_map` for whole fits, which go to the workers if there are any.
-
-    `nested` jobs spread fits of their own. They stay here, so that those smaller fits keep every worker busy.
-    """
-    workers = _workers.get()
-    return parallel_map(function, items) if workers is None or nested else workers.map(function, items)
-
-
 @cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """One pool a process: a forked child does not inherit its parent's threads."""
     return ThreadPoolExecutor(count, "pzazz")
-
-
-def blocks(rows: int, size: int) -> list[slice]:
-    """Nearly equal slices of at most `size` rows; one, even of none."""
-    count = max(1, -(-rows // size))
-    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]

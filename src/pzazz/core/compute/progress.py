@@ -36,7 +36,9 @@ def silent() -> Iterator[None]:
         _display.reset(token)
 
 
-def track(items: Iterable[T], what: str, total: int | None, size: Callable[[T], int] = lambda _: 1) -> Iterator[T]:
+def track(
+    items: Iterable[T], what: str, total: int | None, size: Callable[[T], int] = lambda _: 1
+) -> Iterator[T]:
     """`items`, advancing a bar by the size of each."""
     display = _display.get()
     if display is None:

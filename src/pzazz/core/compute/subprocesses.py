@@ -19,7 +19,7 @@ R = TypeVar("R")
 _IDLE = 10  # seconds, after which a process ends
 
 
-def aside(function: Callable[[T], R], item: T) -> R:
+def run_in_subprocess(function: Callable[[T], R], item: T) -> R:
     """`function(item)`, on copies of both. The thread waits, so no more cores are busy than there are threads."""
     if current_process().daemon:  # it may have no children
         return function(item)
@@ -34,7 +34,9 @@ def _helper(process: int, thread: int) -> Any:
     return ProcessPoolExecutor(1, timeout=_IDLE)
 
 
-atexit.register(_helper.cache_clear)  # while the modules that they need in order to close still exist
+atexit.register(
+    _helper.cache_clear
+)  # while the modules that they need in order to close still exist
 
 
 def _serially(function: Callable[[T], R], item: T) -> R:

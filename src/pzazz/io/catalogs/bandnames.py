@@ -5,9 +5,34 @@ from collections.abc import Container
 
 # Rough, and used for ordering alone.
 _NANOMETRES = {
-    **{"fuv": 153, "nuv": 230, "u": 360, "b": 440, "g": 480, "v": 550, "r": 620, "vis": 710, "i": 760, "z": 890},
-    **{"y": 1000, "j": 1250, "h": 1650, "ks": 2150, "k": 2200, "w1": 3400, "w2": 4600, "w3": 12000, "w4": 22000},
-    **{f"{prefix}{n}": nm for prefix in ("ch", "irac") for n, nm in enumerate((3550, 4490, 5730, 7870), 1)},
+    **{
+        "fuv": 153,
+        "nuv": 230,
+        "u": 360,
+        "b": 440,
+        "g": 480,
+        "v": 550,
+        "r": 620,
+        "vis": 710,
+        "i": 760,
+        "z": 890,
+    },
+    **{
+        "y": 1000,
+        "j": 1250,
+        "h": 1650,
+        "ks": 2150,
+        "k": 2200,
+        "w1": 3400,
+        "w2": 4600,
+        "w3": 12000,
+        "w4": 22000,
+    },
+    **{
+        f"{prefix}{n}": nm
+        for prefix in ("ch", "irac")
+        for n, nm in enumerate((3550, 4490, 5730, 7870), 1)
+    },
     **{"f560w": 5600, "f770w": 7700, "i2": 770, "ic": 770},
     **{f"{name}hsc": nm for name, nm in zip("grizy", (480, 620, 770, 890, 980), strict=True)},
     **{"irimj": 1250, "irimh": 1650, "irimk": 2200},
@@ -48,5 +73,7 @@ def wavelength(band: str) -> float | None:
 
 def band_order(band: str) -> tuple[float, list[str], str]:
     """A key that sorts blue to red, and then unknown names naturally: b2 before b10."""
-    natural = [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", band.swapcase())]
+    natural = [
+        part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", band.swapcase())
+    ]
     return wavelength(band) or float("inf"), natural, band

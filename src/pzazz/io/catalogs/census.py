@@ -36,12 +36,19 @@ class Census:
         self._usable += len(z)
         self._redshifts.add(z)
         self._absent += int(np.isnan(catalog.z).sum())
-        self._lowest, self._highest = float(z.min(initial=self._lowest)), float(z.max(initial=self._highest))
+        self._lowest, self._highest = (
+            float(z.min(initial=self._lowest)),
+            float(z.max(initial=self._highest)),
+        )
         self._bad_errors += (catalog.measured & np.isnan(catalog.error)).sum(0)
         self._not_positive += (catalog.measured & (catalog.flux <= 0)).sum(0)
-        for at, (band, magnitude) in enumerate(zip(self._reading.bands, catalog.magnitude.T, strict=True)):
+        for at, (band, magnitude) in enumerate(
+            zip(self._reading.bands, catalog.magnitude.T, strict=True)
+        ):
             self._states[at] += np.bincount(catalog.state[:, at], minlength=len(State))
-            bins = np.rint(magnitude[np.isfinite(magnitude)] / _MAGNITUDE_STEP).clip(0, _MAGNITUDE_BINS - 1)
+            bins = np.rint(magnitude[np.isfinite(magnitude)] / _MAGNITUDE_STEP).clip(
+                0, _MAGNITUDE_BINS - 1
+            )
             self._magnitudes[at] += np.bincount(bins.astype(int), minlength=_MAGNITUDE_BINS)
             if band.value in raw:
                 _count_markers(self._markers[at], raw[band.value], catalog.state[:, at])
@@ -107,9 +114,13 @@ def _notes(band: Band) -> list[str]:
 
 def _count_markers(markers: Counter[tuple[str, str]], values: Array, states: Array) -> None:
     for state in State.UNDETECTED, State.UNOBSERVED:
-        for value, count in zip(*np.unique(values[states == state], return_counts=True), strict=True):
+        for value, count in zip(
+            *np.unique(values[states == state], return_counts=True), strict=True
+        ):
             key = ("NaN or empty" if np.isnan(value) else f"{value:g}", state.name.lower())
-            markers[key if key in markers or len(markers) < _MAX_MARKERS else ("others", key[1])] += int(count)
+            markers[
+                key if key in markers or len(markers) < _MAX_MARKERS else ("others", key[1])
+            ] += int(count)
 
 
 def _median(histogram: Array) -> float | None:

@@ -8,7 +8,14 @@ from typing import Any
 from pzazz.io.atomic import PathLike, read_text, replacing, replacing_own
 from pzazz.io.catalogs.reading import Band, Reading
 
-_KEYS = {"z": "z", "id": "id", "weight": "weight", "extras": "extra", "keep": "keep", "where": "where"}
+_KEYS = {
+    "z": "z",
+    "id": "id",
+    "weight": "weight",
+    "extras": "extra",
+    "keep": "keep",
+    "where": "where",
+}
 
 
 def write_reading(path: PathLike, reading: Reading) -> None:
@@ -34,7 +41,11 @@ def write_own_reading(path: Path, reading: Reading) -> None:
 
 def _text(reading: Reading) -> str:
     lines = ["# How pzazz reads a catalogue. Edit it, and give it to --config."]
-    lines += [f"{key} = {_toml(value)}" for name, key in _KEYS.items() if (value := getattr(reading, name))]
+    lines += [
+        f"{key} = {_toml(value)}"
+        for name, key in _KEYS.items()
+        if (value := getattr(reading, name))
+    ]
     for band in reading.bands:
         lines += ["", f"[band.{_toml(band.name)}]", *_entries(band)]
         for other in band.fill:
@@ -44,7 +55,9 @@ def _text(reading: Reading) -> str:
 
 def _entries(band: Band) -> list[str]:
     changed = [field.name for field in fields(band) if getattr(band, field.name) != field.default]
-    return [f"{key} = {_toml(getattr(band, key))}" for key in changed if key not in ("name", "fill")]
+    return [
+        f"{key} = {_toml(getattr(band, key))}" for key in changed if key not in ("name", "fill")
+    ]
 
 
 def _toml(value: Any) -> str:

@@ -23,7 +23,11 @@ _FORMS = "'A_*' (a column a band), 'transmission:T_*', EBV:g=3.2,r=2.2 (a column
 def transmitted(band: Band, raw: Mapping[str, Array]) -> Array:
     """The share of the flux that the dust lets through; NaN where the column has a gap."""
     if band.transmission:
-        return np.where((raw[band.transmission] > 0) & (raw[band.transmission] < 2), raw[band.transmission], np.nan)
+        return np.where(
+            (raw[band.transmission] > 0) & (raw[band.transmission] < 2),
+            raw[band.transmission],
+            np.nan,
+        )
     dust = raw[str(band.extinction)]
     return np.where((dust > -0.5) & (dust < 99), 10 ** (-0.4 * band.coefficient * dust), np.nan)
 
@@ -33,7 +37,9 @@ def correction(band: Band) -> str | None:
     if band.transmission:
         return f"corrected by the transmission {band.transmission}"
     if band.extinction:
-        return f"corrected by {f'{band.coefficient:g} x ' * (band.coefficient != 1)}{band.extinction}"
+        return (
+            f"corrected by {f'{band.coefficient:g} x ' * (band.coefficient != 1)}{band.extinction}"
+        )
     return "already corrected in the file" if band.dereddened else None
 
 
@@ -46,8 +52,13 @@ def with_extinction(
 ) -> tuple[Band, ...]:
     """The bands with their corrections: by option, or else their own, the training file's or a preset's."""
     if word := next((option for option in options if option in ("none", "done")), None):
-        require(len(options) == 1, f"--extinction {word} cannot be combined with another --extinction.")
-        found = [replace(_plain(band), dereddened=word == "done" or _is_dereddened(band)) for band in bands]
+        require(
+            len(options) == 1, f"--extinction {word} cannot be combined with another --extinction."
+        )
+        found = [
+            replace(_plain(band), dereddened=word == "done" or _is_dereddened(band))
+            for band in bands
+        ]
     else:
         for option in options:
             require(
@@ -56,29 +67,48 @@ def with_extinction(
             )
             for name in _coefficients(option).keys() - {band.name.lower() for band in bands}:
                 raise unknown("band in --extinction", name, surveys)
-        found = [_corrected(band, header, options, surveys[band.name], trained.get(band.name)) for band in bands]
+        found = [
+            _corrected(band, header, options, surveys[band.name], trained.get(band.name))
+            for band in bands
+        ]
     for band in found:
         for other in band.fill if band.extinction or band.transmission else ():
             require(
                 not correction(other) and not _is_dereddened(other),
                 f"{other.value} would be corrected for extinction twice. Fill {band.name} from an uncorrected column.",
             )
-    unlike = [b.name for b in found if b.name in trained and bool(correction(b)) != bool(correction(trained[b.name]))]
+    unlike = [
+        b.name
+        for b in found
+        if b.name in trained and bool(correction(b)) != bool(correction(trained[b.name]))
+    ]
     if unlike:
-        log.warning("Only one of training and target is known to be corrected for extinction in %s.", ", ".join(unlike))
-    elif options and 0 < len(left := [band.name for band in found if not correction(band)]) < len(found):
+        log.warning(
+            "Only one of training and target is known to be corrected for extinction in %s.",
+            ", ".join(unlike),
+        )
+    elif options and 0 < len(left := [band.name for band in found if not correction(band)]) < len(
+        found
+    ):
         log.warning("No extinction is corrected in %s.", ", ".join(left))
     return tuple(found)
 
 
-def _corrected(band: Band, header: Header, options: Sequence[str], survey: Survey, trained: Band | None) -> Band:
+def _corrected(
+    band: Band, header: Header, options: Sequence[str], survey: Survey, trained: Band | None
+) -> Band:
     def first(forms: Sequence[str]) -> Band | None:
         return next(filter(None, (_by(form, band, header, survey) for form in forms)), None)
 
-    require(not (band.extinction and band.transmission), f"band {band.name!r} has an extinction and a transmission.")
+    require(
+        not (band.extinction and band.transmission),
+        f"band {band.name!r} has an extinction and a transmission.",
+    )
     asked = first(options) or (band if band.extinction or band.transmission else None)
     if _is_dereddened(band):
-        require(not asked, f"{band.value} is already corrected for extinction. Give --extinction done.")
+        require(
+            not asked, f"{band.value} is already corrected for extinction. Give --extinction done."
+        )
         return replace(band, dereddened=True)
     usual = None if options else first(survey.extinction)
     if asked or trained is None:
@@ -90,7 +120,11 @@ def _corrected(band: Band, header: Header, options: Sequence[str], survey: Surve
             f"--extinction none or, if that file came corrected, name the columns: --extinction {_FORMS}.",
         )
         return band
-    column = header.column(trained.extinction or trained.transmission or "", "") if not trained.dereddened else None
+    column = (
+        header.column(trained.extinction or trained.transmission or "", "")
+        if not trained.dereddened
+        else None
+    )
     if column:
         if trained.transmission:
             return replace(band, transmission=column)
@@ -110,19 +144,33 @@ def _by(form: str, band: Band, header: Header, survey: Survey) -> Band | None:
     if "*" in form:
         pattern = form.removeprefix("transmission:")
         texts = [survey.index] if "[*]" in pattern else [band.name, known_name(band.name)]
-        column = next(filter(None, (header.column(pattern, str(text)) for text in texts if text is not None)), None)
+        column = next(
+            filter(None, (header.column(pattern, str(text)) for text in texts if text is not None)),
+            None,
+        )
         if pattern == form:
             return replace(_plain(band), extinction=column) if column else None
         return replace(_plain(band), transmission=column) if column else None
     column = header.column(form.partition(":")[0], "")
     coefficient = _coefficients(form).get(band.name.lower(), survey.coefficient)
-    return replace(_plain(band), extinction=column, coefficient=coefficient) if column and coefficient else None
+    return (
+        replace(_plain(band), extinction=column, coefficient=coefficient)
+        if column and coefficient
+        else None
+    )
 
 
 def _coefficients(form: str) -> dict[str, float]:
-    pairs = [] if "*" in form else [pair.partition("=") for pair in form.partition(":")[2].split(",") if pair]
+    pairs = (
+        []
+        if "*" in form
+        else [pair.partition("=") for pair in form.partition(":")[2].split(",") if pair]
+    )
     for *_, number in pairs:
-        require(re.fullmatch(r"\s*\d*\.?\d+\s*", number), f"cannot understand --extinction {form}. Write {_FORMS}.")
+        require(
+            re.fullmatch(r"\s*\d*\.?\d+\s*", number),
+            f"cannot understand --extinction {form}. Write {_FORMS}.",
+        )
     return {name.strip().lower(): float(number) for name, _, number in pairs}
 
 

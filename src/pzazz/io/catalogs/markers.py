@@ -14,7 +14,7 @@ _NINES = (9.999, 9.9999)  # markers however few they are
 _SPIKE = 5  # rows at a marker, for each redshift near it and one more
 _NEAR = 0.1  # of 1 + z
 _FAR = 2  # the least ratio of a marker's 1 + z to that at the top of the other values
-_LEAST_VALUES = 5  # below a marker; fewer do not show where the redshifts end
+_MIN_VALUES = 5  # below a marker; fewer do not show where the redshifts end
 
 
 def may_hold_markers(z: Array) -> bool:
@@ -43,7 +43,7 @@ class RedshiftCounts:
         marked = np.isin(z, _NINES)
         for at in np.flatnonzero(_spikes(z, np.where(marked, 0, counts))):
             below = z[:at][~marked[:at]]
-            if len(below) < _LEAST_VALUES:
+            if len(below) < _MIN_VALUES:
                 continue
             top = np.quantile(below, 0.95)  # of distinct values, so that no spike moves it
             marked[at] |= 1 + z[at] > _FAR * (1 + top)

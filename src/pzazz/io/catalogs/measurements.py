@@ -12,7 +12,9 @@ from pzazz.io.catalogs.extinction import transmitted
 from pzazz.io.catalogs.reading import Band
 from pzazz.io.catalogs.units import Unit, parse_unit
 
-_GAP_MARKERS = np.array([-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -999.999, -9999, -99999, -999999], "f4")
+_GAP_MARKERS = np.array(
+    [-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -999.999, -9999, -99999, -999999], "f4"
+)
 _FAINT_MARKERS = np.array([99, 99.9, 99.99, 99.999], "f4")
 
 
@@ -52,22 +54,35 @@ class BandReader:
                 flux, sigma = flux * 10 ** (-0.4 * band.offset), sigma * 10 ** (-0.4 * band.offset)
             for reader in self._fill:
                 other = reader(raw)
-                better = (state == State.UNOBSERVED) | ((state != State.MEASURED) & (other[2] == State.MEASURED))
-                flux, sigma, state = (np.where(better, *pair) for pair in zip(other, (flux, sigma, state), strict=True))
+                better = (state == State.UNOBSERVED) | (
+                    (state != State.MEASURED) & (other[2] == State.MEASURED)
+                )
+                flux, sigma, state = (
+                    np.where(better, *pair)
+                    for pair in zip(other, (flux, sigma, state), strict=True)
+                )
             if band.extinction or band.transmission:
                 passed = transmitted(band, raw)
-                flux, sigma, state[np.isnan(passed)] = flux / passed, sigma / passed, State.UNOBSERVED
+                flux, sigma, state[np.isnan(passed)] = (
+                    flux / passed,
+                    sigma / passed,
+                    State.UNOBSERVED,
+                )
         return flux, sigma, state
 
     def _own(self, value: Array, error: Array | None) -> tuple[Array, Array, Array]:
         unit = self._unit
         if error is not None and self._band.ivar:
             value, error = np.where(error <= 0, np.nan, value), error**-0.5  # no weight, no data
-        flux, sigma, state = (_from_magnitudes if unit.is_magnitude else _from_fluxes)(value, error, unit)
+        flux, sigma, state = (_from_magnitudes if unit.is_magnitude else _from_fluxes)(
+            value, error, unit
+        )
         if error is None or self._rule in ("", "none"):
             return flux, sigma, state
         measured = state == State.MEASURED
-        marked = measured & (np.isnan(error) | is_gap_marker(error) if self._rule == "null-error" else error < 0)
+        marked = measured & (
+            np.isnan(error) | is_gap_marker(error) if self._rule == "null-error" else error < 0
+        )
         limit = marked & (flux > 0) & (self._rule != "negative-error-unobserved")
         if not self._level:  # the error is minus one sigma
             limit &= ~is_gap_marker(error)
@@ -101,7 +116,11 @@ def _from_fluxes(value: Array, error: Array | None, unit: Unit) -> tuple[Array, 
         gap |= (value == 0) & ~sensible
     undetected = marked & _among(value, _FAINT_MARKERS)
     measured = (np.abs(value) < 1e20) & ~gap & ~undetected
-    return value * unit.scale, np.where(undetected, np.nan, sigma * unit.scale), _states(measured, undetected)
+    return (
+        value * unit.scale,
+        np.where(undetected, np.nan, sigma * unit.scale),
+        _states(measured, undetected),
+    )
 
 
 def _states(measured: Array, undetected: Array) -> Array:

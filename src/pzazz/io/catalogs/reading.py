@@ -21,7 +21,9 @@ class Band(Stored):
     ivar: bool = False  # the error column holds inverse variances
     offset: float = 0.0  # magnitudes to add
     limits: str | None = None  # how upper limits are marked
-    extinction: str | None = None  # the column of magnitudes to subtract, once multiplied by the coefficient
+    extinction: str | None = (
+        None  # the column of magnitudes to subtract, once multiplied by the coefficient
+    )
     coefficient: float = 1.0
     transmission: str | None = None  # or the column to divide fluxes by
     dereddened: bool = False  # the file's values are already corrected
@@ -32,8 +34,14 @@ class Band(Stored):
         """From text, or from a table of the fields."""
         if isinstance(given, Band | str):
             return cls.parse(given) if isinstance(given, str) else given
-        keys = {key: cls._typed(key, value) for key, value in given.items() if key != "fill" and value is not None}
-        require({"name", "value"} <= keys.keys(), f"the band {keys.get('name')!r} needs a value column.")
+        keys = {
+            key: cls._typed(key, value)
+            for key, value in given.items()
+            if key != "fill" and value is not None
+        }
+        require(
+            {"name", "value"} <= keys.keys(), f"the band {keys.get('name')!r} needs a value column."
+        )
         return cls(**keys, fill=_bands({keys["name"]: one} for one in as_tuple(given.get("fill"))))
 
     @classmethod
@@ -41,7 +49,10 @@ class Band(Stored):
         """From NAME=VALUE_COLUMN[,ERROR_COLUMN][,KEY=VALUE ...]."""
         name, _, rest = text.partition("=")
         parts = [part.strip() for part in (name, *rest.split(","))]
-        columns, pairs = [p for p in parts if "=" not in p], [p.partition("=") for p in parts if "=" in p]
+        columns, pairs = (
+            [p for p in parts if "=" not in p],
+            [p.partition("=") for p in parts if "=" in p],
+        )
         require(
             all(parts) and 2 <= len(columns) <= 3,
             f"cannot understand the band {text!r}. Write NAME=VALUE_COLUMN[,ERROR_COLUMN], as in g=GMAG,GERR.",
@@ -55,11 +66,15 @@ class Band(Stored):
             raise unknown("key of a band", key, cls.__dataclass_fields__)
         default, text = getattr(cls, key, None), str(value)
         if isinstance(default, bool):
-            require(text.lower() in ("true", "false"), f"a band's {key} is true or false, not {value!r}.")
+            require(
+                text.lower() in ("true", "false"),
+                f"a band's {key} is true or false, not {value!r}.",
+            )
             return text.lower() == "true"
         if isinstance(default, float):
             require(
-                re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e-\d+)?", text), f"a band's {key} is a number, not {value!r}."
+                re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e-\d+)?", text),
+                f"a band's {key} is a number, not {value!r}.",
             )
             return float(text)
         return text
@@ -67,7 +82,9 @@ class Band(Stored):
     def renamed(self, rename: Callable[[str], str]) -> "Band":
         """With each of its columns under the name that `rename` gives."""
         keys = "value", "error", "extinction", "transmission"
-        columns: dict[str, Any] = {key: rename(name) for key in keys if (name := getattr(self, key))}
+        columns: dict[str, Any] = {
+            key: rename(name) for key in keys if (name := getattr(self, key))
+        }
         return replace(self, **columns, fill=tuple(other.renamed(rename) for other in self.fill))
 
     @property
@@ -103,7 +120,9 @@ class Reading(Stored):
     z: str | None = None
     id: str | None = None
     bands: tuple[Band, ...] = ()
-    unit: str | tuple[str, ...] | None = None  # UNIT or BAND,...=UNIT, for the bands that state none of their own
+    unit: str | tuple[str, ...] | None = (
+        None  # UNIT or BAND,...=UNIT, for the bands that state none of their own
+    )
     extras: tuple[str, ...] = ()  # further features
     weight: str | None = None
     keep: tuple[str, ...] = ()  # copied to the output
@@ -122,8 +141,12 @@ class Reading(Stored):
             if name not in cls.__dataclass_fields__:
                 raise unknown("option", name, cls.__dataclass_fields__)
             if name == "unit" and value is not None:
-                listed = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
-                options[name] = tuple(map(str, listed)) if isinstance(listed, list | tuple) else str(listed)
+                listed = (
+                    [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
+                )
+                options[name] = (
+                    tuple(map(str, listed)) if isinstance(listed, list | tuple) else str(listed)
+                )
             elif isinstance(getattr(cls, name), tuple):
                 items = (value,) if isinstance(value, str | Mapping | Band) else tuple(value or ())
                 options[name] = _bands(items) if name in ("bands", "fill") else items
@@ -135,7 +158,10 @@ class Reading(Stored):
         found: dict[str, str] = {}
         for text in [self.unit] if isinstance(self.unit, str) else self.unit or ():
             bands, _, unit = (part.strip() for part in text.rpartition("="))
-            require(unit, f"cannot understand --unit {text!r}. Write UNIT or BAND,...=UNIT, as in W1,W2=vega.")
+            require(
+                unit,
+                f"cannot understand --unit {text!r}. Write UNIT or BAND,...=UNIT, as in W1,W2=vega.",
+            )
             for band in map(str.strip, bands.split(",")):
                 require(
                     found.setdefault(band, unit) == unit,

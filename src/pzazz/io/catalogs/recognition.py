@@ -49,10 +49,18 @@ _POSITIONS = (
 
 
 def resolve(
-    names: Sequence[str], units: Mapping[str, str], reading: Reading, like: Reading | None, need_bands: bool
+    names: Sequence[str],
+    units: Mapping[str, str],
+    reading: Reading,
+    like: Reading | None,
+    need_bands: bool,
 ) -> tuple[Reading, dict[str, str]]:
     """The full reading of a table with these columns, and where each band's unit came from."""
-    known, header, presets = like or Reading(), Header(names, units), list(map(load_preset, reading.preset))
+    known, header, presets = (
+        like or Reading(),
+        Header(names, units),
+        list(map(load_preset, reading.preset)),
+    )
 
     def column(given: str | None, remembered: str | None, usual: Sequence[str] = ()) -> str | None:
         return required(given, names) if given else _first([remembered, *usual], names)
@@ -62,7 +70,9 @@ def resolve(
     for name in *extras, *columns:
         required(name, names)
     positions = position_columns(names, presets)
-    keep = _unique(positions, [required(k, names) for k in reading.keep], [find(k, names) for k in known.keep])
+    keep = _unique(
+        positions, [required(k, names) for k in reading.keep], [find(k, names) for k in known.keep]
+    )
 
     bands, origins, given = [], {}, reading.units
     found = _bands(header, reading, known, presets, need_bands)
@@ -81,9 +91,15 @@ def resolve(
             raise unknown("band in --unit", name, possible)
     for band in found:
         option = _option(band.name, given, [other.name for other in found])
-        fill = [_spelt(one, names) for one in reading.fill if find(one.name, list(surveys)) == band.name]
-        band = replace(band, fill=(*band.fill, *fill), unit=band.unit if option == given.get("") else None)
-        band, origins[band.name] = _described(band, header, option, surveys[band.name], remembered.get(band.name))
+        fill = [
+            _spelt(one, names) for one in reading.fill if find(one.name, list(surveys)) == band.name
+        ]
+        band = replace(
+            band, fill=(*band.fill, *fill), unit=band.unit if option == given.get("") else None
+        )
+        band, origins[band.name] = _described(
+            band, header, option, surveys[band.name], remembered.get(band.name)
+        )
         require(
             origins[band.name] == "option" or option == given.get(""),
             f"--unit {band.name}={option} does not fit the column {band.value}. Name another with --band.",
@@ -97,7 +113,9 @@ def resolve(
     taken = [band.value.lower() for band in bands]
     resolved = Reading(
         z=column(reading.z, None if str(known.z).lower() in taken else known.z, _REDSHIFTS),
-        id=column(reading.id, known.id, [*(name for preset in presets for name in preset.id), *_IDS]),
+        id=column(
+            reading.id, known.id, [*(name for preset in presets for name in preset.id), *_IDS]
+        ),
         bands=with_extinction(bands, header, reading.extinction, surveys, remembered),
         where=reading.where,
         extras=extras,
@@ -130,7 +148,9 @@ def find(name: str | None, names: Sequence[str]) -> str | None:
     if name is None or name in names:
         return name
     matches = _unique([candidate for candidate in names if candidate.lower() == name.lower()])
-    require(len(matches) < 2, f"{name!r} could be any of {', '.join(matches)}. Name the column exactly.")
+    require(
+        len(matches) < 2, f"{name!r} could be any of {', '.join(matches)}. Name the column exactly."
+    )
     return matches[0] if matches else None
 
 
@@ -154,31 +174,50 @@ def _option(band: str, given: Mapping[str, str], bands: Sequence[str]) -> str | 
     return next((unit for name, unit in given.items() if find(name, bands) == band), given.get(""))
 
 
-def _bands(header: Header, reading: Reading, known: Reading, presets: Sequence[Preset], strict: bool) -> list[Band]:
+def _bands(
+    header: Header, reading: Reading, known: Reading, presets: Sequence[Preset], strict: bool
+) -> list[Band]:
     """Each band's columns. Unless `strict`, a table that would be refused has no bands."""
     names = header.names
     given = {band.name: _spelt(band, names) for band in reading.bands}
     require(len(given) == len(reading.bands), "two bands have one name. Give each --band its own.")
     if given and not known.bands:
-        require(not reading.photometry, "--band lists every band, so --photometry has no use beside it. Give one.")
+        require(
+            not reading.photometry,
+            "--band lists every band, so --photometry has no use beside it. Give one.",
+        )
         bands = list(given.values())
-        return sorted(bands, key=lambda band: band_order(band.name)) if all(map(wavelength, given)) else bands
+        return (
+            sorted(bands, key=lambda band: band_order(band.name))
+            if all(map(wavelength, given))
+            else bands
+        )
 
     def flux_unit_known(band: Band) -> bool:
         unit = _option(band.name, reading.units, [band.name])
         return not is_magnitude(unit) if unit else bool(header.units.get(band.value))
 
     z = find(reading.z, names)
-    found = [one for one in offered(header, reading.photometry, presets, flux_unit_known) if one.band.value != z]
+    found = [
+        one
+        for one in offered(header, reading.photometry, presets, flux_unit_known)
+        if one.band.value != z
+    ]
     other_uses = {find(name, names) for name in (*reading.extras, *reading.columns, reading.weight)}
     found = [one for one in found if wavelength(one.band.name) or one.band.value not in other_uses]
     if known.bands:
         for name in given.keys() - {band.name for band in known.bands}:
             raise unknown("band of the model", name, (band.name for band in known.bands))
-        recalled = [given.get(b.name) or _recall(b, known, header, found, reading) for b in known.bands]
+        recalled = [
+            given.get(b.name) or _recall(b, known, header, found, reading) for b in known.bands
+        ]
         bands = list(filter(None, recalled))
     else:
-        doubtful = [one.band.value for one in found if one.band.value.lower() == "z" and not reading.photometry]
+        doubtful = [
+            one.band.value
+            for one in found
+            if one.band.value.lower() == "z" and not reading.photometry
+        ]
         if doubtful and not (reading.z or _first(_REDSHIFTS, names)) and strict:
             raise band_or_redshift(found, doubtful[0], names)
         if rivals := contested(found):
@@ -186,7 +225,11 @@ def _bands(header: Header, reading: Reading, known: Reading, presets: Sequence[P
                 raise several_kinds(found, rivals)
             found = []
         bands = sorted((one.band for one in found), key=lambda band: band_order(band.name))
-    wanted = f"none of the model's bands ({', '.join(b.name for b in known.bands)})" if known.bands else "no bands"
+    wanted = (
+        f"none of the model's bands ({', '.join(b.name for b in known.bands)})"
+        if known.bands
+        else "no bands"
+    )
     require(
         bands or not strict,
         f"found {wanted} among its columns ({', '.join(names[:40])}{', ...' * (len(names) > 40)}). "
@@ -200,19 +243,31 @@ def _spelt(band: Band, names: Sequence[str]) -> Band:
     return band.renamed(lambda name: required(name, names))
 
 
-def _recall(band: Band, known: Reading, header: Header, found: Sequence[Candidate], reading: Reading) -> Band | None:
+def _recall(
+    band: Band, known: Reading, header: Header, found: Sequence[Candidate], reading: Reading
+) -> Band | None:
     """A model's band in this table: in the remembered columns, or else recognised afresh."""
     names, others = header.names, [other for other in known.bands if other is not band]
-    free = [name for name in names if all(name != other.value for other in others) or name == band.value]
+    free = [
+        name for name in names if all(name != other.value for other in others) or name == band.value
+    ]
     own = [one for one in found if one.band.name.lower() == band.name.lower()]
     own = [one for one in own if all(one.band.name != other.name for other in others)]
     fresh = min(own, key=lambda one: one.band.name != band.name).band if own else None
     value = find(band.value, free)
     # Without the columns of the other bands beside it, z is more likely the redshift.
-    lone = band.value.lower() == "z" and others and not any(find(other.value, names) for other in others)
+    lone = (
+        band.value.lower() == "z"
+        and others
+        and not any(find(other.value, names) for other in others)
+    )
     if value and not lone and not (reading.photometry and fresh and fresh.value != value):
         error = find(band.error, names)
-        fill = tuple(_spelt(one, names) for one in band.fill if all(find(name, names) for name in one.columns))
+        fill = tuple(
+            _spelt(one, names)
+            for one in band.fill
+            if all(find(name, names) for name in one.columns)
+        )
         return Band(
             band.name,
             value,
@@ -231,7 +286,9 @@ def _described(
 ) -> tuple[Band, str]:
     """With its unit, its filter and its rule for limits; and the unit's origin."""
     same = remembered if remembered and remembered.value.lower() == band.value.lower() else None
-    unit, origin = _unit(band, header.units.get(band.value, "").strip(), option, survey, same.unit if same else None)
+    unit, origin = _unit(
+        band, header.units.get(band.value, "").strip(), option, survey, same.unit if same else None
+    )
     described = replace(
         band,
         unit=unit,
@@ -239,17 +296,23 @@ def _described(
         filter=band.filter or survey.filter or (remembered.filter if remembered else None),
         limits=band.limits or survey.limits or (same.limits if same else None),
         # Further columns are in the band's unit, unless they state their own.
-        fill=tuple(_described(one, header, None, Survey(), replace(one, unit=unit))[0] for one in band.fill),
+        fill=tuple(
+            _described(one, header, None, Survey(), replace(one, unit=unit))[0] for one in band.fill
+        ),
     )
     return described, origin
 
 
-def _unit(band: Band, declared: str, option: str | None, survey: Survey, remembered: str | None) -> tuple[str, str]:
+def _unit(
+    band: Band, declared: str, option: str | None, survey: Survey, remembered: str | None
+) -> tuple[str, str]:
     """A band's unit, and its origin: option, file, preset, model or assumed."""
     if band.unit:
         return band.unit, "option"
     named_flux = bool(re.search(r"flux|^f_|^f\d+$", band.value, re.I))
-    magnitudes = is_magnitude(declared) or (not declared and bool(re.search("(?<!i)mag|lupt", band.value, re.I)))
+    magnitudes = is_magnitude(declared) or (
+        not declared and bool(re.search("(?<!i)mag|lupt", band.value, re.I))
+    )
     fluxes = "flux" in band.value.lower() and not magnitudes
     if declared.lower() in ANY_MAGNITUDE:
         declared = ""
@@ -259,12 +322,18 @@ def _unit(band: Band, declared: str, option: str | None, survey: Survey, remembe
 
     if option and fits(option):
         if declared and declared.lower() != option.lower():
-            logging.getLogger("pzazz").warning(f"Reading {band.value} in {option}; the file says {declared}.")
+            logging.getLogger("pzazz").warning(
+                f"Reading {band.value} in {option}; the file says {declared}."
+            )
         # The survey knows its own Vega offset.
-        return next((unit for unit in survey.units if unit.startswith(f"{option.lower()}:")), option), "option"
+        return next(
+            (unit for unit in survey.units if unit.startswith(f"{option.lower()}:")), option
+        ), "option"
     if declared:
         return declared, "file"
-    if usual := [unit for unit in survey.units if fits(unit) and not (named_flux and is_magnitude(unit))]:
+    if usual := [
+        unit for unit in survey.units if fits(unit) and not (named_flux and is_magnitude(unit))
+    ]:
         return usual[0], "preset"
     if remembered and fits(remembered):
         return remembered, "model"

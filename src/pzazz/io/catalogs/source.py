@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pzazz.core.catalog import Catalog, is_redshift
+from pzazz.core.compute.chunks import READ_ROWS, spans
 from pzazz.core.conditions import Condition
 from pzazz.core.errors import InputError, require
 from pzazz.core.stored import Array
@@ -28,7 +29,7 @@ from pzazz.io.catalogs.presets import translated
 from pzazz.io.catalogs.reading import BY_NAME, Band, Reading
 from pzazz.io.catalogs.recognition import find, required, resolve
 from pzazz.io.catalogs.units import is_magnitude
-from pzazz.io.tables.base import CHUNK_ROWS, Columns, TableSource, reading_errors, spans, to_floats
+from pzazz.io.tables.base import Columns, TableSource, reading_errors, to_floats
 from pzazz.io.tables.dispatch import open_table
 
 
@@ -80,7 +81,7 @@ class CatalogSource(ABC):
     def bands(self) -> tuple[str, ...]:
         return tuple(band.name for band in self.reading.bands)
 
-    def chunks(self, size: int = CHUNK_ROWS) -> Iterator[Catalog]:
+    def chunks(self, size: int = READ_ROWS) -> Iterator[Catalog]:
         """`size` rows at a time, in order; one empty chunk if there are none."""
         for catalog, _ in self._chunks(size):
             if may_hold_markers(catalog.z):
@@ -88,7 +89,7 @@ class CatalogSource(ABC):
             yield catalog
 
     def read(self) -> Catalog:
-        whole = Catalog.concatenate([catalog for catalog, _ in self._chunks(CHUNK_ROWS)])
+        whole = Catalog.concatenate([catalog for catalog, _ in self._chunks(READ_ROWS)])
         return self._selected(self._unmarked(whole))
 
     def _unmarked(self, whole: Catalog) -> Catalog:
@@ -105,7 +106,10 @@ class CatalogSource(ABC):
         """Says what the conditions left out."""
         if self.reading.where:
             conditions, rows = " and ".join(self.reading.where), len(catalog) + self._left_out
-            require(len(catalog), f"{self.name}: none of its {rows:,} rows has {conditions}. Loosen --where.")
+            require(
+                len(catalog),
+                f"{self.name}: none of its {rows:,} rows has {conditions}. Loosen --where.",
+            )
             logging.getLogger("pzazz").warning(
                 "%s: left out %s of %s rows, which do not have %s.",
                 self.name,
@@ -124,7 +128,10 @@ class CatalogSource(ABC):
         keys, bar = np.empty(0), 1.0
         for chunk in islice(self.chunks(), chunks):
             drawn = rng.random(len(chunk))
-            held, keys = [Catalog.concatenate([*held, chunk[drawn < bar]])], np.append(keys, drawn[drawn < bar])
+            held, keys = (
+                [Catalog.concatenate([*held, chunk[drawn < bar]])],
+                np.append(keys, drawn[drawn < bar]),
+            )
             if len(keys) > size:
                 best = np.sort(np.argpartition(keys, size)[:size])
                 held, keys = [held[0][best]], keys[best]
@@ -134,14 +141,22 @@ class CatalogSource(ABC):
     def describe(self) -> dict[str, Any]:
         """How the catalogue is understood and what it holds, ready for JSON."""
         census = Census(self.reading)
-        for catalog, raw in self._chunks(CHUNK_ROWS):
+        for catalog, raw in self._chunks(READ_ROWS):
             census.add(catalog, raw)
         selection = {"where": list(self.reading.where), "left_out": self._left_out}
-        return {"name": self.name, **census.summary(self._unit_origins), **selection, "unused": self._unused}
+        return {
+            "name": self.name,
+            **census.summary(self._unit_origins),
+            **selection,
+            "unused": self._unused,
+        }
 
     def _other(self, name: str, values: Array) -> Array:
         """Numbers that a method uses become floats, with markers as gaps. Those only copied stay as they are."""
-        if values.dtype.kind not in "biuf" or name not in (*self.reading.extras, *self.reading.columns):
+        if values.dtype.kind not in "biuf" or name not in (
+            *self.reading.extras,
+            *self.reading.columns,
+        ):
             return values
         values = to_floats(values, name)
         return np.where(is_gap_marker(values), np.nan, values)
@@ -149,7 +164,12 @@ class CatalogSource(ABC):
 
 class _Tabled(CatalogSource):
     def __init__(
-        self, table: TableSource, reading: Reading, like: Reading | None, need_bands: bool, read_z: bool
+        self,
+        table: TableSource,
+        reading: Reading,
+        like: Reading | None,
+        need_bands: bool,
+        read_z: bool,
     ) -> None:
         self._table, self.name, self.rows = table, table.name, None if reading.where else table.rows
         with reading_errors(self.name):
@@ -157,7 +177,9 @@ class _Tabled(CatalogSource):
                 reading = replace(reading, z=find(reading.z, table.names))
             if not (reading.bands or reading.photometry or like):
                 reading = replace(reading, bands=translated(self.name, reading.preset, table.names))
-            self.reading, self._unit_origins = resolve(table.names, table.units, reading, like, need_bands)
+            self.reading, self._unit_origins = resolve(
+                table.names, table.units, reading, like, need_bands
+            )
             self._readers = [BandReader(band) for band in self.reading.bands]
             self._conditions = _conditions(reading, table.names)
         found = self.reading = self.reading if read_z else replace(self.reading, z=None)
@@ -165,7 +187,9 @@ class _Tabled(CatalogSource):
         self._numbers = list(filter(None, [*photometry, found.z, found.weight]))
         others = filter(None, [*found.extras, *found.columns, *found.keep, found.group_by])
         self.spellings = {name: str(find(name, table.names)) for name in others}
-        self.units = {name: table.units.get(column, "").strip() for name, column in self.spellings.items()}
+        self.units = {
+            name: table.units.get(column, "").strip() for name, column in self.spellings.items()
+        }
         self._needed = [*self._numbers, *self.spellings.values(), *filter(None, [found.id])]
         self._needed += [condition.column for condition in self._conditions]
         self._unused = [name for name in table.names if name not in self._needed]
@@ -177,7 +201,12 @@ class _Tabled(CatalogSource):
         assumed = {b.value: str(b.unit) for b in bands if origins[b.name] in ("assumed", "preset")}
         first = next(self._table.chunks(assumed, 2000, list(assumed))) if assumed else {}
         for name, values in first.items():
-            values = values[np.isfinite(values) & (values != 0) & ~is_gap_marker(values) & (abs(values - 99.5) > 0.5)]
+            values = values[
+                np.isfinite(values)
+                & (values != 0)
+                & ~is_gap_marker(values)
+                & (abs(values - 99.5) > 0.5)
+            ]
             if assumed[name] == "ujy" and len(values):
                 require(
                     np.median(abs(values)) > 1e-9,
@@ -198,7 +227,7 @@ class _Tabled(CatalogSource):
     def _scanned_markers(self) -> dict[float, int]:
         """From one pass over the redshift column alone."""
         column, counts = str(self.reading.z), RedshiftCounts()
-        for raw in self._table.chunks([column], CHUNK_ROWS, [column]):
+        for raw in self._table.chunks([column], READ_ROWS, [column]):
             counts.add(raw[column])
         markers = counts.markers()
         report_markers(self.name, markers)
@@ -213,13 +242,18 @@ class _Tabled(CatalogSource):
             start += len(catalog)
             if self._conditions:
                 left_out += int(np.count_nonzero(~wanted))
-                catalog, raw = catalog[wanted], {name: column[wanted] for name, column in raw.items()}
+                catalog, raw = (
+                    catalog[wanted],
+                    {name: column[wanted] for name, column in raw.items()},
+                )
             yield catalog, raw
         self._left_out = left_out
 
     def _clean(self, raw: Columns, start: int, wanted: Array) -> Catalog:
         reading, rows = self.reading, len(next(iter(raw.values()), ()))
-        flux, error, state = (np.empty((rows, len(reading.bands)), kind) for kind in (float, float, np.uint8))
+        flux, error, state = (
+            np.empty((rows, len(reading.bands)), kind) for kind in (float, float, np.uint8)
+        )
         for at, reader in enumerate(self._readers):
             flux[:, at], error[:, at], state[:, at] = reader(raw)
         z = raw[reading.z] if reading.z else None
@@ -230,8 +264,12 @@ class _Tabled(CatalogSource):
             state=state,
             id=raw[reading.id] if reading.id else np.arange(start, start + rows),
             z=z,
-            weight=_weights(np.where(wanted, raw[reading.weight], 0), z, self, start) if reading.weight else None,
-            columns={name: self._other(name, raw[column]) for name, column in self.spellings.items()},
+            weight=_weights(np.where(wanted, raw[reading.weight], 0), z, self, start)
+            if reading.weight
+            else None,
+            columns={
+                name: self._other(name, raw[column]) for name, column in self.spellings.items()
+            },
             extras=reading.extras,
             keep=reading.keep,
             group_by=reading.group_by,
@@ -244,11 +282,15 @@ class _Cleaned(CatalogSource):
         if read_z:
             catalog = self._unmarked(catalog)
         # Described as the table of fluxes that would be read into it.
-        bands = tuple(Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands)
+        bands = tuple(
+            Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands
+        )
         with reading_errors(self.name):
             require(
                 not (reading.z or reading.id or reading.bands or reading.unit)
-                and not (reading.preset or reading.photometry or reading.fill or reading.extinction),
+                and not (
+                    reading.preset or reading.photometry or reading.fill or reading.extinction
+                ),
                 "a Catalog already has its redshifts, ids, bands and units. Leave those options out.",
             )
             if reading.where:
@@ -262,16 +304,23 @@ class _Cleaned(CatalogSource):
                 keep=catalog.keep + reading.keep,
                 group_by=reading.group_by or catalog.group_by,
             )
-            found, _ = resolve(list(catalog.columns), {}, own, replace(like, z=None, bands=()), need_bands=False)
+            found, _ = resolve(
+                list(catalog.columns), {}, own, replace(like, z=None, bands=()), need_bands=False
+            )
             for name in *found.extras, *found.columns:
                 catalog.column(name)
         self.reading = replace(found, z="z_spec", id="id", bands=bands)
-        weight = _weights(catalog.column(found.weight) if found.weight else catalog.weight, catalog.z, self, 0)
+        weight = _weights(
+            catalog.column(found.weight) if found.weight else catalog.weight, catalog.z, self, 0
+        )
         catalog = replace(
-            catalog, columns={name: self._other(name, values) for name, values in catalog.columns.items()}
+            catalog,
+            columns={name: self._other(name, values) for name, values in catalog.columns.items()},
         )
         self.spellings, self.units = {name: name for name in catalog.columns}, {}
-        self._catalog = replace(catalog, weight=weight, extras=found.extras, keep=found.keep, group_by=found.group_by)
+        self._catalog = replace(
+            catalog, weight=weight, extras=found.extras, keep=found.keep, group_by=found.group_by
+        )
         self._unit_origins, self._unused = dict.fromkeys(catalog.bands, "file"), []
 
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
@@ -282,7 +331,10 @@ class _Cleaned(CatalogSource):
 
 
 def _conditions(reading: Reading, names: list[str]) -> list[Condition]:
-    return [replace(one, column=required(one.column, names)) for one in map(Condition.parse, reading.where)]
+    return [
+        replace(one, column=required(one.column, names))
+        for one in map(Condition.parse, reading.where)
+    ]
 
 
 def _meeting(conditions: list[Condition], columns: Columns) -> Array:

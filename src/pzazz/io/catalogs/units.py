@@ -20,7 +20,16 @@ _VEGA = ("vega", "vegamag", "mag(vega)", "vega mag", "mag_vega")
 ANY_MAGNITUDE = ("mag", "mags", "magnitude", "magnitudes")  # these name no system
 
 # AB less Vega, for 2MASS, WISE and IRAC.
-_VEGA_OFFSETS = {"j": 0.89, "h": 1.37, "k": 1.84, "ks": 1.84, "w1": 2.699, "w2": 3.339, "w3": 5.174, "w4": 6.620}
+_VEGA_OFFSETS = {
+    "j": 0.89,
+    "h": 1.37,
+    "k": 1.84,
+    "ks": 1.84,
+    "w1": 2.699,
+    "w2": 3.339,
+    "w3": 5.174,
+    "w4": 6.620,
+}
 _VEGA_OFFSETS |= {"ch1": 2.79, "ch2": 3.26, "ch3": 3.73, "ch4": 4.40}
 
 
@@ -39,7 +48,9 @@ def is_magnitude(unit: str) -> bool:
 
 
 def parse_unit(unit: str, band: str) -> Unit:
-    if (system := unit.lower().partition(":")[0]) in ("asinh", "zp") or (system == "vega" and ":" in unit):
+    if (system := unit.lower().partition(":")[0]) in ("asinh", "zp") or (
+        system == "vega" and ":" in unit
+    ):
         return _with_number(system, unit, band)
     if unit.lower() in _VEGA:
         part = known_part(band, _VEGA_OFFSETS)

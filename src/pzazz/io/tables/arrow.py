@@ -11,14 +11,20 @@ def numpy_type(kind: pa.DataType) -> np.dtype:
         return np.dtype((numpy_type(kind.value_type), (kind.list_size,)))
     if pa.types.is_boolean(kind):
         return np.dtype(bool)
-    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    letter = (
+        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    )
     return np.dtype(f"{letter}{kind.bit_width // 8}")
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
-    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+    return (
+        column.chunk(0)
+        if column.num_chunks == 1
+        else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+    )
 
 
 def from_arrow(column: pa.Array | pa.ChunkedArray) -> Array:

@@ -24,7 +24,6 @@ Columns = dict[str, Array]
 Descriptions = Mapping[str, str]
 WriteBatch = Callable[[pa.RecordBatch], None]
 
-CHUNK_ROWS = 65_536
 _CATALOGUE_NAMES = ("photometry", "catalog", "catalogue", "ldac_objects")
 NO_NUMBER = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "--", "-", "\\n")
 
@@ -38,7 +37,9 @@ class TableSource(ABC):
     rows: int | None = None
     _elements: Mapping[str, tuple[str, int, int]] = {}  # NAME[2] is (NAME, 2, the vector's length)
 
-    def _declare(self, columns: Iterable[tuple[str, Sequence[int]]], units: Mapping[str, str]) -> None:
+    def _declare(
+        self, columns: Iterable[tuple[str, Sequence[int]]], units: Mapping[str, str]
+    ) -> None:
         """Set `names` and `units` from each stored column's shape in one row. Vectors give NAME[0], NAME[1], ..."""
         self.names = []
         elements: dict[str, tuple[str, int, int]] = {}
@@ -48,7 +49,9 @@ class TableSource(ABC):
             self.names += own or [name]
             elements |= own
         self._elements = elements
-        self.units = {name: units[self._stored(name)] for name in self.names if self._stored(name) in units}
+        self.units = {
+            name: units[self._stored(name)] for name in self.names if self._stored(name) in units
+        }
 
     def _stored(self, name: str) -> str:
         return self._elements[name][0] if name in self._elements else name
@@ -76,12 +79,17 @@ class TableSource(ABC):
             for name in names:
                 if name not in self.names:
                     raise unknown("column", name, self.names)
-                require(self.names.count(name) == 1, f"several columns are named {name!r}. Rename all but one.")
+                require(
+                    self.names.count(name) == 1,
+                    f"several columns are named {name!r}. Rename all but one.",
+                )
             stored = list(dict.fromkeys(map(self._stored, [*names, *masks.values()])))
             for raw in self._chunks(stored, size, numbers, id):
                 chunk = {name: self._pick(raw, name) for name in names}
                 for name, mask in masks.items():
-                    chunk[name] = to_numpy(np.ma.array(chunk[name], mask=self._pick(raw, mask)), name)
+                    chunk[name] = to_numpy(
+                        np.ma.array(chunk[name], mask=self._pick(raw, mask)), name
+                    )
                 yield chunk | {name: to_floats(chunk[name], name) for name in numbers}
 
 
@@ -117,17 +125,26 @@ def verify_rest(file: BufferedIOBase) -> None:
             pass
 
 
-def pick_table(tables: Sequence[tuple[str | None, int]], choice: str | None, numbers: Sequence[int] = ()) -> int:
+def pick_table(
+    tables: Sequence[tuple[str | None, int]], choice: str | None, numbers: Sequence[int] = ()
+) -> int:
     """The index, among a file's tables (name, rows), of the one chosen by name or number, or else the catalogue.
 
     The catalogue is the only table with a usual name, or the only one with more than one row.
     """
     require(tables, "it holds no table. Give a catalogue, not an image.")
     names = [(name or "").strip("/") for name, _ in tables]
-    lowered, labels = [name.lower() for name in names], list(map(str, numbers or range(1, len(tables) + 1)))
+    lowered, labels = (
+        [name.lower() for name in names],
+        list(map(str, numbers or range(1, len(tables) + 1))),
+    )
     if choice is None:
         found = [at for at, name in enumerate(lowered) if name in _CATALOGUE_NAMES]
-        found = found or [at for at, (_, rows) in enumerate(tables) if rows > 1] or list(range(len(tables)))
+        found = (
+            found
+            or [at for at, (_, rows) in enumerate(tables) if rows > 1]
+            or list(range(len(tables)))
+        )
     else:
         found = [at for at, name in enumerate(lowered) if name == choice.lower().strip("/")]
         found = found or [at for at, label in enumerate(labels) if label == choice]
@@ -154,12 +171,9 @@ def reading_errors(name: str) -> Iterator[None]:
         ) from error
 
 
-def spans(rows: int, size: int) -> Iterator[slice]:
-    """Consecutive slices over `rows` rows; an empty one if there are none."""
-    return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
-
-
-def rechunk(batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: int) -> Iterator[dict[str, pa.ChunkedArray]]:
+def rechunk(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: int
+) -> Iterator[dict[str, pa.ChunkedArray]]:
     """The same rows, `size` at a time."""
     held = pa.Table.from_batches([], schema)
     for batch in batches:
@@ -180,7 +194,9 @@ def to_numpy(column: Any, name: str) -> Array:
         values = _decoded(values)
     if values.dtype.kind not in "fiubU":
         mask = gaps if np.any(gaps) else None
-        return _from_arrow(pa.array(np.ascontiguousarray(values), mask=mask, from_pandas=True), name)
+        return _from_arrow(
+            pa.array(np.ascontiguousarray(values), mask=mask, from_pandas=True), name
+        )
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if not np.any(gaps):
         return values
@@ -249,7 +265,9 @@ def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
         if isinstance(column, np.ndarray) and column.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(to_arrow(column.ravel()), column.shape[1])
         values = to_numpy(column, name)
-        return to_arrow(np.ma.array(values, mask=np.ma.getmask(column)) if np.ma.is_masked(column) else values)
+        return to_arrow(
+            np.ma.array(values, mask=np.ma.getmask(column)) if np.ma.is_masked(column) else values
+        )
 
     return pa.RecordBatch.from_arrays(list(starmap(converted, columns.items())), list(columns))
 
@@ -257,7 +275,10 @@ def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
 def described(schema: pa.Schema, descriptions: Descriptions, units: Mapping[str, str]) -> pa.Schema:
     """With the notes that `notes` gives back."""
     kinds = {"description": descriptions, "unit": units}
-    return pa.schema(f.with_metadata({k: own[f.name] for k, own in kinds.items() if own.get(f.name)}) for f in schema)
+    return pa.schema(
+        f.with_metadata({k: own[f.name] for k, own in kinds.items() if own.get(f.name)})
+        for f in schema
+    )
 
 
 def notes(field: pa.Field) -> dict[str, str]:
@@ -265,12 +286,12 @@ def notes(field: pa.Field) -> dict[str, str]:
     return {key.decode(): text.decode() for key, text in (field.metadata or {}).items()}
 
 
-def join(pieces: Sequence[Array]) -> Array:
-    return np.ma.concatenate(pieces) if any(map(np.ma.isMaskedArray, pieces)) else np.concatenate(pieces)
-
-
 def astropy_units(header: Iterable[str]) -> dict[str, str]:
     """The units in the YAML that Astropy adds to Parquet and HDF5 files."""
     from astropy.table.meta import get_header_from_yaml
 
-    return {column["name"]: column["unit"] for column in get_header_from_yaml(header)["datatype"] if "unit" in column}
+    return {
+        column["name"]: column["unit"]
+        for column in get_header_from_yaml(header)["datatype"]
+        if "unit" in column
+    }

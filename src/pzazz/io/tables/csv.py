@@ -59,7 +59,9 @@ class CsvTable(TableSource):
         with open_bytes(self._path) as file:
             file.seek(self._start)
             while block := file.read(_BLOCK_BYTES) + file.readline():
-                if b'"' in block and block.count(b'"') % 2:  # a quoted value runs on to a later line
+                if (
+                    b'"' in block and block.count(b'"') % 2
+                ):  # a quoted value runs on to a later line
                     block += b"".join(_to_closing_quote(file))
                 check_not_zeroed(block)
                 if b"#" in block:
@@ -77,9 +79,13 @@ class CsvTable(TableSource):
         table = arrow_csv.read_csv(
             pa.py_buffer(block or b"\n"),
             arrow_csv.ReadOptions(
-                column_names=list(map(str, range(len(self.names)))), use_threads=False, block_size=len(block) + 1
+                column_names=list(map(str, range(len(self.names)))),
+                use_threads=False,
+                block_size=len(block) + 1,
             ),
-            arrow_csv.ParseOptions(delimiter=self._layout.delimiter, newlines_in_values=b'"' in block),
+            arrow_csv.ParseOptions(
+                delimiter=self._layout.delimiter, newlines_in_values=b'"' in block
+            ),
             arrow_csv.ConvertOptions(
                 column_types={places[name]: kind for name, kind in types.items()},
                 include_columns=list(places.values()),
@@ -90,7 +96,9 @@ class CsvTable(TableSource):
         )
         return {name: whole(table[place]) for name, place in places.items()}
 
-    def _columns(self, types: Mapping[str, pa.DataType], has_id: bool) -> Iterator[dict[str, pa.Array]]:
+    def _columns(
+        self, types: Mapping[str, pa.DataType], has_id: bool
+    ) -> Iterator[dict[str, pa.Array]]:
         """Each block's columns, null where empty: in `types` if it is clean, and otherwise as text."""
 
         def without_blank(match: re.Match[bytes]) -> bytes:
@@ -107,9 +115,13 @@ class CsvTable(TableSource):
                 self._check_quotes(block)
             if columns is None or all(column.null_count for column in columns.values()):
                 try:
-                    raw = self._parse(_BLANK_ROW.sub(without_blank, block), dict.fromkeys(types, pa.binary()))
+                    raw = self._parse(
+                        _BLANK_ROW.sub(without_blank, block), dict.fromkeys(types, pa.binary())
+                    )
                 except pa.ArrowInvalid as error:
-                    cause = "".join(filter(str.isprintable, re.sub(r"Row #\d+: ", "", str(error))[:150]))
+                    cause = "".join(
+                        filter(str.isprintable, re.sub(r"Row #\d+: ", "", str(error))[:150])
+                    )
                     raise InputError(
                         f"{cause}. Every line below the header should give a value for each column."
                     ) from error
@@ -118,7 +130,11 @@ class CsvTable(TableSource):
 
     def _settle(self, names: Sequence[str], id: str | None) -> None:
         """Find the narrowest type that keeps every value of each column."""
-        fitting = {name: _ID_TYPES if name == id else _TYPES for name in names if (name, name == id) not in self._types}
+        fitting = {
+            name: _ID_TYPES if name == id else _TYPES
+            for name in names
+            if (name, name == id) not in self._types
+        }
         unsettled = set(fitting)
         while unsettled:
             blocks, unsettled = self._columns(dict.fromkeys(unsettled, pa.string()), False), set()
@@ -129,9 +145,12 @@ class CsvTable(TableSource):
                         if count:  # the earlier blocks have yet to be tried in the new type
                             unsettled.add(name)
                     if name == id and fitting[name][0] == pa.string():
-                        summed = text.filter(pc.match_substring_regex(text, _SUMMARY_ROW)).to_pylist()
+                        summed = text.filter(
+                            pc.match_substring_regex(text, _SUMMARY_ROW)
+                        ).to_pylist()
                         require(
-                            not summed, f"the row {summed[:1]} is a spreadsheet's summary, not a source. Delete it."
+                            not summed,
+                            f"the row {summed[:1]} is a spreadsheet's summary, not a source. Delete it.",
                         )
         self._types |= {(name, name == id): types[0] for name, types in fitting.items()}
 
@@ -139,12 +158,20 @@ class CsvTable(TableSource):
         self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None
     ) -> Iterator[Mapping[str, Any]]:
         self._settle([name for name in names if name not in numbers], id)
-        schema = pa.schema({name: pa.float64() if name in numbers else self._types[name, name == id] for name in names})
+        schema = pa.schema(
+            {
+                name: pa.float64() if name in numbers else self._types[name, name == id]
+                for name in names
+            }
+        )
         batches = (
             pa.RecordBatch.from_arrays(
-                [_convert(columns[f.name], f.type, f.name, self._layout.decimal) for f in schema], schema=schema
+                [_convert(columns[f.name], f.type, f.name, self._layout.decimal) for f in schema],
+                schema=schema,
             )
-            for columns in self._columns(dict(zip(names, schema.types, strict=True)), id is not None)
+            for columns in self._columns(
+                dict(zip(names, schema.types, strict=True)), id is not None
+            )
         )
         return rechunk(batches, schema, size)
 
@@ -173,7 +200,9 @@ def _single_spaced(block: bytes) -> bytes:
     space = codes <= ord(" ")
     if not (space[2:-1] & space[1:-2]).any() and codes[1] != ord(" ") != codes[-2]:
         return codes.tobytes()
-    codes = codes[np.append((codes[:-1] != ord(" ")) | ~space[1:], True)]  # the last blank before each field is left
+    codes = codes[
+        np.append((codes[:-1] != ord(" ")) | ~space[1:], True)
+    ]  # the last blank before each field is left
     return codes.tobytes().replace(b"\n ", b"\n").replace(b"\r ", b"\r")
 
 
@@ -198,7 +227,9 @@ def _convert(column: pa.Array, kind: pa.DataType, name: str, decimal: str) -> pa
         return pc.replace_substring_regex(pc.utf8_trim(column, " "), f"^'{FORMULA}", r"\1")
     if kind != pa.float64():
         return pc.ascii_trim_whitespace(column).cast(kind)
-    if odd := column.filter(pc.match_substring(column, "," if decimal == "." else "."))[:1].to_pylist():
+    if odd := column.filter(pc.match_substring(column, "," if decimal == "." else "."))[
+        :1
+    ].to_pylist():
         raise InputError(
             f"column {name!r} holds {odd[0]!r}, which may have a decimal mark or a thousands separator. "
             "Write every number as in 1234.5."
@@ -218,13 +249,19 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
         return pc.if_else(pc.match_substring_regex(column, _SIGNED), column, marked)
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(guarded(to_arrow(np.array(schema.names))).to_pylist())
+        csv.writer(file, lineterminator="\n").writerow(
+            guarded(to_arrow(np.array(schema.names))).to_pylist()
+        )
     with appending(path) as append:
-        yield lambda batch: append(pa.record_batch(list(map(guarded, batch.columns)), schema=schema))
+        yield lambda batch: append(
+            pa.record_batch(list(map(guarded, batch.columns)), schema=schema)
+        )
 
 
 @contextmanager
 def appending(path: Path) -> Iterator[WriteBatch]:
     """Adds comma-separated rows to a file that has its header."""
     with path.open("ab") as file:
-        yield lambda batch: arrow_csv.write_csv(batch, file, arrow_csv.WriteOptions(include_header=False))
+        yield lambda batch: arrow_csv.write_csv(
+            batch, file, arrow_csv.WriteOptions(include_header=False)
+        )

@@ -11,26 +11,35 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from pzazz.core.compute.chunks import READ_ROWS, join_chunks, spans
 from pzazz.core.errors import InputError, require
 from pzazz.io.atomic import PathLike, replacing
 from pzazz.io.tables.base import (
-    CHUNK_ROWS,
     Columns,
     Descriptions,
     TableSource,
     described,
-    join,
     open_bytes,
     reading_errors,
-    spans,
     to_batch,
 )
 from pzazz.io.tables.multifile import SeveralTables
 from pzazz.io.tables.paths import PARQUET_ENDINGS, Place, locate, named_paths, parquet_files
 
 # Each ending's module in pzazz.io.formats, imported when it is needed.
-_WRITTEN = {".parquet": "parquet", ".fits": "fits", ".csv": "csv", ".ecsv": "ecsv", ".hdf5": "hdf5", ".vot": "votable"}
-_WRITTEN |= dict.fromkeys(PARQUET_ENDINGS, "parquet") | {".fit": "fits", ".h5": "hdf5", ".xml": "votable"}
+_WRITTEN = {
+    ".parquet": "parquet",
+    ".fits": "fits",
+    ".csv": "csv",
+    ".ecsv": "ecsv",
+    ".hdf5": "hdf5",
+    ".vot": "votable",
+}
+_WRITTEN |= dict.fromkeys(PARQUET_ENDINGS, "parquet") | {
+    ".fit": "fits",
+    ".h5": "hdf5",
+    ".xml": "votable",
+}
 # How each format starts, for files whose ending does not tell.
 _SIGNATURES = {
     "fits": rb"SIMPLE  =",
@@ -51,7 +60,9 @@ def _module(name: str) -> Any:
 def check_table_ending(path: PathLike) -> None:
     """Refuse, before any work, an output whose ending names no format."""
     known = Path(path).suffix.lower() in _WRITTEN
-    require(known, f"{path}: the ending names no known table format. Use one of {', '.join(_WRITTEN)}.")
+    require(
+        known, f"{path}: the ending names no known table format. Use one of {', '.join(_WRITTEN)}."
+    )
 
 
 def holds_vectors(path: PathLike) -> bool:
@@ -74,7 +85,11 @@ def open_table(source: Any) -> TableSource:
     name = names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
     distinct = {(place.path.resolve(), place.table) for place in places}
     require(len(distinct) == len(places), f"{name}: a file is named twice. List each once.")
-    parts = [part for place in places for part in (_open_folder(place) if place.path.is_dir() else [_open(place)])]
+    parts = [
+        part
+        for place in places
+        for part in (_open_folder(place) if place.path.is_dir() else [_open(place)])
+    ]
     return parts[0] if len(parts) == 1 else SeveralTables(parts, name)
 
 
@@ -98,7 +113,10 @@ def _open_folder(place: Place) -> Iterator[TableSource]:
         yield catalog
         return
     files = parquet_files(place.path)
-    require(files, f"{place.name}: this is a folder without Parquet files. Name a file in it, or several as 'x*.fits'.")
+    require(
+        files,
+        f"{place.name}: this is a folder without Parquet files. Name a file in it, or several as 'x*.fits'.",
+    )
     for file in files:
         inner = file.relative_to(place.path)
         keys = [unquote(folder).split("=", 1) for folder in inner.parts[:-1] if "=" in folder]
@@ -126,14 +144,16 @@ def read_columns(source: Any, names: Iterable[str] | None = None) -> Columns:
     """Whole columns: all of them, or those named."""
     table = open_table(source)
     names = list(table.names if names is None else names)
-    chunks = list(table.chunks(names, CHUNK_ROWS, id="id" if "id" in table.names else None))
-    return {name: join([chunk[name] for chunk in chunks]) for name in names}
+    chunks = list(table.chunks(names, READ_ROWS, id="id" if "id" in table.names else None))
+    return {name: join_chunks([chunk[name] for chunk in chunks]) for name in names}
 
 
 class TableWriter:
     """Takes a table a chunk at a time. The first chunk fixes the columns and their types."""
 
-    def __init__(self, path: Path, descriptions: Descriptions, units: Mapping[str, str], stack: ExitStack) -> None:
+    def __init__(
+        self, path: Path, descriptions: Descriptions, units: Mapping[str, str], stack: ExitStack
+    ) -> None:
         self._path, self._notes, self._stack = path, (descriptions, units), stack
         self._schema: pa.Schema | None = None
 
@@ -147,8 +167,10 @@ class TableWriter:
                 self._path, described(batch.schema, *self._notes)
             )
             self._write = self._stack.enter_context(opened)
-        for rows in spans(len(batch), CHUNK_ROWS):
-            self._write(batch[rows] if batch.schema == self._schema else batch[rows].cast(self._schema))
+        for rows in spans(len(batch), READ_ROWS):
+            self._write(
+                batch[rows] if batch.schema == self._schema else batch[rows].cast(self._schema)
+            )
 
 
 @contextmanager

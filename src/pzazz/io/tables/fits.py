@@ -9,16 +9,10 @@ import numpy as np
 import pyarrow as pa
 from astropy.io import fits
 
+from pzazz.core.compute.chunks import spans
 from pzazz.core.errors import InputError, require
 from pzazz.core.stored import Array
-from pzazz.io.tables.base import (
-    TableSource,
-    WriteBatch,
-    open_bytes,
-    pick_table,
-    spans,
-    verify_rest,
-)
+from pzazz.io.tables.base import TableSource, WriteBatch, open_bytes, pick_table, verify_rest
 from pzazz.io.tables.spool import Spool, spooling
 
 BLOCK = 2880
@@ -34,10 +28,18 @@ class FitsTable(TableSource):
                 "it does not start as FITS does. Unpack it or, for gzip, add .gz to its name.",
             )
         with _header_errors(), fits.open(path, memmap=False) as hdus:
-            numbers = [at for at, hdu in enumerate(hdus) if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
+            numbers = [
+                at
+                for at, hdu in enumerate(hdus)
+                if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
+            ]
             tables = [(hdus[at].name, hdus[at].header["NAXIS2"]) for at in numbers]
             hdu = hdus[numbers[pick_table(tables, choice, numbers)]]
-            self._kind, self._header, self._start = type(hdu), hdu.header.copy(), hdu.fileinfo()["datLoc"]
+            self._kind, self._header, self._start = (
+                type(hdu),
+                hdu.header.copy(),
+                hdu.fileinfo()["datLoc"],
+            )
             self.rows, self._layout = hdu.header["NAXIS2"], hdu.columns.dtype.newbyteorder(">")
             self._columns = {column.name: column for column in hdu.columns}
         units = {name: column.unit for name, column in self._columns.items() if column.unit}
@@ -45,11 +47,21 @@ class FitsTable(TableSource):
 
     def _shape(self, name: str) -> tuple[int, ...]:
         form = self._columns[name].format
-        return () if form.format in "PQ" else (form.repeat,) if form.format == "X" else self._layout[name].shape
+        return (
+            ()
+            if form.format in "PQ"
+            else (form.repeat,)
+            if form.format == "X"
+            else self._layout[name].shape
+        )
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
         # Astropy decodes what is not stored as it is meant: scaled numbers, logicals, bits and ASCII tables.
-        coded = [name for name in names if self._kind is fits.TableHDU or not _is_plain(self._columns[name])]
+        coded = [
+            name
+            for name in names
+            if self._kind is fits.TableHDU or not _is_plain(self._columns[name])
+        ]
         header = self._header.copy()
         with _header_errors(), open_bytes(self._path) as file:
             file.seek(self._start)
@@ -57,14 +69,21 @@ class FitsTable(TableSource):
                 header["NAXIS2"], header["PCOUNT"] = rows.stop - rows.start, 0
                 length = header["NAXIS1"] * header["NAXIS2"]
                 data = file.read(length)
-                require(len(data) == length, "the file ends before its last row. Copy or download it again.")
+                require(
+                    len(data) == length,
+                    "the file ends before its last row. Copy or download it again.",
+                )
                 if rows.stop == self.rows:
                     verify_rest(file)
                 if coded:
-                    part = self._kind.fromstring(header.tostring().encode() + data + bytes(-length % BLOCK), uint=True)
+                    part = self._kind.fromstring(
+                        header.tostring().encode() + data + bytes(-length % BLOCK), uint=True
+                    )
                 stored = part.data.view(np.ndarray) if coded else np.frombuffer(data, self._layout)
                 yield {
-                    name: _column(self._columns[name], stored[name], part.data if name in coded else stored)
+                    name: _column(
+                        self._columns[name], stored[name], part.data if name in coded else stored
+                    )
                     for name in names
                 }
 
@@ -78,18 +97,27 @@ def _header_errors() -> Iterator[None]:
 
 
 def _is_plain(column: fits.Column) -> bool:
-    return column.format.format in "ABIJKED" and column.bscale in (None, 1) and column.bzero in (None, 0)
+    return (
+        column.format.format in "ABIJKED"
+        and column.bscale in (None, 1)
+        and column.bzero in (None, 0)
+    )
 
 
 def _column(column: fits.Column, stored: Array, decoded: Any) -> Array:
     if column.format.format == "A":
         return np.strings.rstrip(stored, b" ")
-    require(column.format.format not in "PQ", f"column {column.name!r} holds arrays of any length. Leave it out.")
+    require(
+        column.format.format not in "PQ",
+        f"column {column.name!r} holds arrays of any length. Leave it out.",
+    )
     values = decoded[column.name]
     if stored.dtype.kind in "iu" and isinstance(column.null, int):
         return np.ma.array(values, mask=stored == column.null)
     if stored.dtype.kind == "S" and values.dtype.kind in "iuf":  # an ASCII table
-        return np.ma.array(values, mask=np.isin(np.strings.strip(stored), [b"", str(column.null).strip().encode()]))
+        return np.ma.array(
+            values, mask=np.isin(np.strings.strip(stored), [b"", str(column.null).strip().encode()])
+        )
     return np.ma.array(values, mask=stored == 0) if column.format.format == "L" else values
 
 
@@ -101,9 +129,15 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     with spooling(path, schema) as spool:
         yield spool.write
         # FITS has no signed bytes or half floats.
-        wider: dict[np.dtype, np.dtype] = {np.dtype("i1"): np.dtype("i2"), np.dtype("f2"): np.dtype("f4")}
+        wider: dict[np.dtype, np.dtype] = {
+            np.dtype("i1"): np.dtype("i2"),
+            np.dtype("f2"): np.dtype("f4"),
+        }
         dtypes = {name: wider.get(dtype, dtype) for name, dtype in spool.dtypes.items()}
-        layout = [(name, "S1" if dtype.kind == "b" else dtype.newbyteorder(">")) for name, dtype in dtypes.items()]
+        layout = [
+            (name, "S1" if dtype.kind == "b" else dtype.newbyteorder(">"))
+            for name, dtype in dtypes.items()
+        ]
         with path.open("wb") as file:
             for header in fits.PrimaryHDU().header, _header(dtypes, spool):
                 file.write(header.tostring().encode())
@@ -124,7 +158,9 @@ def _stored(values: Array) -> Array:
 
 
 def _header(dtypes: Mapping[str, np.dtype], spool: Spool) -> fits.Header:
-    header = fits.BinTableHDU(np.empty(0, [(f"c{i}", dtype) for i, dtype in enumerate(dtypes.values())])).header
+    header = fits.BinTableHDU(
+        np.empty(0, [(f"c{i}", dtype) for i, dtype in enumerate(dtypes.values())])
+    ).header
     header["NAXIS2"] = spool.rows
     for number, name in enumerate(dtypes, 1):
         header[f"TTYPE{number}"] = _ascii(name)

@@ -27,7 +27,9 @@ class HatsTable(ParquetTable):
         super().__init__(files[0])
         self.rows = rows
         nested = {field.name for field in self._schema if pa.types.is_nested(field.type)}
-        self.names = [name for name in self.names if name not in nested]  # light curves; a vector's elements stay
+        self.names = [
+            name for name in self.names if name not in nested
+        ]  # light curves; a vector's elements stay
 
     def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
         for file in self._files:
@@ -42,15 +44,22 @@ def read(place: Place) -> HatsTable | None:
         if (folder / _COLLECTION).is_file():
             main = _properties(folder).get("hats_primary_table_url", "unnamed")
             folder /= main
-            require(_is_hats(folder), f"its main catalogue, {main}, is not on this disk. Download it.")
+            require(
+                _is_hats(folder), f"its main catalogue, {main}, is not on this disk. Download it."
+            )
         if not _is_hats(folder):
             beside = (file.parent for name in _PROPERTIES for file in place.path.glob(f"*/{name}"))
-            inner = sorted({one.name for one in beside if (one / _COLLECTION).is_file() or _is_hats(one)})
+            inner = sorted(
+                {one.name for one in beside if (one / _COLLECTION).is_file() or _is_hats(one)}
+            )
             require(not inner, f"it holds HATS catalogues. Name one: {', '.join(inner[:10])}.")
             return None
         properties = _properties(folder)
         kind, rows = properties["dataproduct_type"], properties.get("hats_nrows")
-        require(kind not in ("margin", "index"), f"this is a HATS {kind}, which repeats sources. Name its catalogue.")
+        require(
+            kind not in ("margin", "index"),
+            f"this is a HATS {kind}, which repeats sources. Name its catalogue.",
+        )
         require(place.table is None, f"a HATS catalogue is one table. Leave out [{place.table}].")
         return HatsTable(_files(folder), int(rows) if rows else None, place.name)
 
@@ -62,7 +71,10 @@ def _is_hats(folder: Path) -> bool:
 def _properties(folder: Path) -> dict[str, str]:
     file = next((folder / name for name in _PROPERTIES if (folder / name).is_file()), None)
     text = file.read_text(encoding="utf-8", errors="replace") if file else ""
-    return {key: re.sub(r"\\(.)", r"\1", value.strip()) for key, value in re.findall(r"(?m)^ *(\w+) *=(.*)", text)}
+    return {
+        key: re.sub(r"\\(.)", r"\1", value.strip())
+        for key, value in re.findall(r"(?m)^ *(\w+) *=(.*)", text)
+    }
 
 
 def _files(folder: Path) -> list[Path]:
@@ -70,7 +82,9 @@ def _files(folder: Path) -> list[Path]:
     pixels: dict[Path, Pixel] = {}
     for order in folder.glob("dataset/Norder=*"):
         for file in parquet_files(order):
-            if found := re.match(r"Norder=(\d+)/Dir=\d+/Npix=(\d+)", file.relative_to(order.parent).as_posix()):
+            if found := re.match(
+                r"Norder=(\d+)/Dir=\d+/Npix=(\d+)", file.relative_to(order.parent).as_posix()
+            ):
                 pixels[file] = int(found[1]), int(found[2])
     require(pixels, "this HATS catalogue has no Parquet files in dataset/Norder=*. Download them.")
     _check_pixels(folder, set(pixels.values()))

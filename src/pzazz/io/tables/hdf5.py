@@ -10,9 +10,10 @@ import h5py
 import numpy as np
 import pyarrow as pa
 
+from pzazz.core.compute.chunks import spans
 from pzazz.core.errors import require
 from pzazz.core.stored import Array
-from pzazz.io.tables.base import TableSource, WriteBatch, astropy_units, pick_table, spans
+from pzazz.io.tables.base import TableSource, WriteBatch, astropy_units, pick_table
 from pzazz.io.tables.spool import Spool, spooling
 
 _ASTROPY_HEADER = ".__table_column_meta__"
@@ -25,22 +26,39 @@ class Hdf5Table(TableSource):
             table = _find_table(file, choice)
             self._place = table.name
             if isinstance(table, h5py.Dataset):
-                shapes, lengths = [(name, table.dtype[name].shape) for name in table.dtype.names], {len(table)}
+                shapes, lengths = (
+                    [(name, table.dtype[name].shape) for name in table.dtype.names],
+                    {len(table)},
+                )
                 header = file.get(table.name + _ASTROPY_HEADER)
                 units = astropy_units(line.decode() for line in header[()]) if header else {}
             else:
                 columns = _columns(table)
-                shapes, lengths = [(name, c.shape[1:]) for name, c in columns.items()], set(map(len, columns.values()))
-                given = {name: c.attrs.get("unit", c.attrs.get("units", "")) for name, c in columns.items()}
-                units = {name: u.decode() if isinstance(u, bytes) else str(u) for name, u in given.items()}
+                shapes, lengths = (
+                    [(name, c.shape[1:]) for name, c in columns.items()],
+                    set(map(len, columns.values())),
+                )
+                given = {
+                    name: c.attrs.get("unit", c.attrs.get("units", ""))
+                    for name, c in columns.items()
+                }
+                units = {
+                    name: u.decode() if isinstance(u, bytes) else str(u)
+                    for name, u in given.items()
+                }
         self._declare(shapes, units)
-        require(len(lengths) == 1, f"the datasets in {self._place} differ in length. Save the catalogue alone.")
+        require(
+            len(lengths) == 1,
+            f"the datasets in {self._place} differ in length. Save the catalogue alone.",
+        )
         self.rows: int = lengths.pop()
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
         with h5py.File(self._path) as file:
             table = file[self._place]
-            datasets = {} if isinstance(table, h5py.Dataset) else {name: table[name] for name in names}
+            datasets = (
+                {} if isinstance(table, h5py.Dataset) else {name: table[name] for name in names}
+            )
             for rows in spans(self.rows, size):
                 if isinstance(table, h5py.Dataset):
                     yield table.fields(names)[rows]
@@ -50,20 +68,36 @@ class Hdf5Table(TableSource):
 
 def read_dataset(dataset: h5py.Dataset, rows: slice) -> Array:
     values = dataset[rows]
-    return np.ma.array(values, mask=values == dataset.attrs["null"]) if "null" in dataset.attrs else values
+    return (
+        np.ma.array(values, mask=values == dataset.attrs["null"])
+        if "null" in dataset.attrs
+        else values
+    )
 
 
 def _columns(group: h5py.Group) -> dict[str, h5py.Dataset]:
     datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
-    return {name: d for name, d in datasets.items() if d.ndim and not d.dtype.names and _ASTROPY_HEADER not in name}
+    return {
+        name: d
+        for name, d in datasets.items()
+        if d.ndim and not d.dtype.names and _ASTROPY_HEADER not in name
+    }
 
 
 def _find_table(file: h5py.File, choice: str | None) -> h5py.Group | h5py.Dataset:
     items = [file]
     file.visititems(lambda _, item: items.append(item))
-    tables = [item for item in items if (_columns(item) if isinstance(item, h5py.Group) else item.dtype.names)]
-    rows = [max(map(len, _columns(t).values())) if isinstance(t, h5py.Group) else t.size for t in tables]
-    return tables[pick_table([(table.name, count) for table, count in zip(tables, rows, strict=True)], choice)]
+    tables = [
+        item
+        for item in items
+        if (_columns(item) if isinstance(item, h5py.Group) else item.dtype.names)
+    ]
+    rows = [
+        max(map(len, _columns(t).values())) if isinstance(t, h5py.Group) else t.size for t in tables
+    ]
+    return tables[
+        pick_table([(table.name, count) for table, count in zip(tables, rows, strict=True)], choice)
+    ]
 
 
 read = Hdf5Table
@@ -109,7 +143,10 @@ def creating(path: Path) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     for name in schema.names:
-        require("/" not in name, f"HDF5 cannot name a column {name!r}. Write another format, such as .parquet.")
+        require(
+            "/" not in name,
+            f"HDF5 cannot name a column {name!r}. Write another format, such as .parquet.",
+        )
     with spooling(path, schema) as spool:
         yield spool.write
         with creating(path) as (file, _):

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pzazz.core.compute.chunks import spans
 from pzazz.core.errors import InputError, require
-from pzazz.io.tables.base import TableSource, spans, to_numpy
+from pzazz.io.tables.base import TableSource, to_numpy
 from pzazz.io.tables.parquet import arrow_shape, arrow_units
 
 
@@ -19,11 +20,18 @@ class MemoryTable(TableSource):
             units = arrow_units(table.schema)
         else:
             pairs = _named_columns(table)
-            units = {key: str(column.unit) for key, column in pairs if getattr(column, "unit", None) is not None}
+            units = {
+                key: str(column.unit)
+                for key, column in pairs
+                if getattr(column, "unit", None) is not None
+            }
         self._declare([(key, _shape(column)) for key, column in pairs], units)
         self._columns = dict(pairs)
         lengths = {len(column) for _, column in pairs}
-        require(len(lengths) <= 1, f"its columns have different lengths, {sorted(lengths)}. Give each one value a row.")
+        require(
+            len(lengths) <= 1,
+            f"its columns have different lengths, {sorted(lengths)}. Give each one value a row.",
+        )
         self.rows: int = max(lengths, default=0)
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
@@ -41,9 +49,17 @@ class MemoryTable(TableSource):
 
 
 def _shape(column: Any) -> tuple[int, ...]:
-    if hasattr(column, "reset_index") and len(column) and isinstance(column.iloc[0], list | np.ndarray):
+    if (
+        hasattr(column, "reset_index")
+        and len(column)
+        and isinstance(column.iloc[0], list | np.ndarray)
+    ):
         column = pa.array(column.iloc[:100])
-    return arrow_shape(column) if isinstance(column, pa.Array | pa.ChunkedArray) else getattr(column, "shape", ())[1:]
+    return (
+        arrow_shape(column)
+        if isinstance(column, pa.Array | pa.ChunkedArray)
+        else getattr(column, "shape", ())[1:]
+    )
 
 
 def _named_columns(table: Any) -> list[tuple[str, Any]]:

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from pzazz.core.compute.chunks import join_chunks
 from pzazz.core.errors import require
 from pzazz.core.stored import Array
-from pzazz.io.tables.base import Columns, TableSource, join, to_floats, to_numpy
+from pzazz.io.tables.base import Columns, TableSource, to_floats, to_numpy
 
 
 class SeveralTables(TableSource):
@@ -21,7 +22,10 @@ class SeveralTables(TableSource):
     def _check(self, names: Sequence[str]) -> None:
         for part in self._parts:
             for name in names:
-                require(name in part.names, f"{part.name} has no column {name!r}. Give every file the same columns.")
+                require(
+                    name in part.names,
+                    f"{part.name} has no column {name!r}. Give every file the same columns.",
+                )
                 own, common = part.units.get(name, ""), self.units.get(name, "")
                 require(
                     _same_unit(own, common),
@@ -29,26 +33,35 @@ class SeveralTables(TableSource):
                     "Save all files in the same units.",
                 )
 
-    def _chunks(self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None) -> Iterator[Columns]:
+    def _chunks(
+        self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None
+    ) -> Iterator[Columns]:
         self._check(names)
         others = [name for name in names if name not in numbers]
         firsts = [next(part.chunks(others, 1, id=id)) for part in self._parts] if others else []
-        kinds = {name: _common_type([first[name] for first in firsts], name == id) for name in others}
+        kinds = {
+            name: _common_type([first[name] for first in firsts], name == id) for name in others
+        }
         held: list[Columns] = []
         rows = 0
         for part in self._parts:
             for chunk in part.chunks(names, size, numbers, id):
-                held.append(chunk | {name: _as(chunk[name], kind, name) for name, kind in kinds.items()})
+                held.append(
+                    chunk | {name: _as(chunk[name], kind, name) for name, kind in kinds.items()}
+                )
                 rows += len(next(iter(chunk.values()), ()))
                 if rows > size:
                     whole = _joined(held)
                     yield {name: column[:size] for name, column in whole.items()}
-                    held, rows = [{name: column[size:] for name, column in whole.items()}], rows - size
+                    held, rows = (
+                        [{name: column[size:] for name, column in whole.items()}],
+                        rows - size,
+                    )
         yield _joined(held)
 
 
 def _joined(chunks: list[Columns]) -> Columns:
-    return {name: join([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    return {name: join_chunks([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
 def _same_unit(one: str, other: str) -> bool:
@@ -63,8 +76,16 @@ def _common_type(columns: list[Array], is_id: bool) -> np.dtype:
     """Ids become text where floats would cost them digits."""
     kinds = {column.dtype for column in columns if len(column)} or {columns[0].dtype}
     common = np.result_type(*kinds)
-    return np.dtype(str) if common.kind == "U" or (is_id and common.kind == "f" and len(kinds) > 1) else common
+    return (
+        np.dtype(str)
+        if common.kind == "U" or (is_id and common.kind == "f" and len(kinds) > 1)
+        else common
+    )
 
 
 def _as(column: Array, kind: np.dtype, name: str) -> Array:
-    return to_floats(column, name).astype(kind) if kind.kind == "f" else to_numpy(column.astype(kind), name)
+    return (
+        to_floats(column, name).astype(kind)
+        if kind.kind == "f"
+        else to_numpy(column.astype(kind), name)
+    )

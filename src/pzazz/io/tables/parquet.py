@@ -13,7 +13,9 @@ import pyarrow.parquet as pq
 from pzazz.core.errors import InputError, require
 from pzazz.io.tables.base import TableSource, WriteBatch, astropy_units, rechunk
 
-_ROW_GROUP_BYTES = 3 * 2**20  # each group leaves notes in memory until the file closes, so groups should be few
+_ROW_GROUP_BYTES = (
+    3 * 2**20
+)  # each group leaves notes in memory until the file closes, so groups should be few
 
 
 class ParquetTable(TableSource):
@@ -23,18 +25,29 @@ class ParquetTable(TableSource):
         self._path = path
         with pq.ParquetFile(path) as file:
             self._schema, self.rows = file.schema_arrow, file.metadata.num_rows
-        self._partition = {key: text for key, text in (partition or {}).items() if key not in self._schema.names}
+        self._partition = {
+            key: text for key, text in (partition or {}).items() if key not in self._schema.names
+        }
         lists = [field.name for field in self._schema if _is_list(field.type)]
         first = next(self._chunks(lists, 100)) if lists else {}
-        shapes = [(name, arrow_shape(first[name]) if name in first else ()) for name in self._schema.names]
+        shapes = [
+            (name, arrow_shape(first[name]) if name in first else ()) for name in self._schema.names
+        ]
         self._declare([*shapes, *((key, ()) for key in self._partition)], arrow_units(self._schema))
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
         stored = [name for name in names if name not in self._partition] or self._schema.names[:1]
-        constants = {key: int(v) if re.fullmatch(r"0|-?[1-9]\d*", v) else v for key, v in self._partition.items()}
+        constants = {
+            key: int(v) if re.fullmatch(r"0|-?[1-9]\d*", v) else v
+            for key, v in self._partition.items()
+        }
         schema = pa.schema([self._schema.field(name) for name in stored])
         for chunk in rechunk(self._batches(schema, size), schema, size):
-            yield chunk | {key: np.full(len(chunk[stored[0]]), constants[key]) for key in names if key in constants}
+            yield chunk | {
+                key: np.full(len(chunk[stored[0]]), constants[key])
+                for key in names
+                if key in constants
+            }
 
     def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
         return file_batches(self._path, schema, size)
@@ -63,12 +76,20 @@ def arrow_shape(column: pa.Array | pa.ChunkedArray) -> tuple[int, ...]:
     """The shape of one row. Lists count as vectors if the first ones are equally long; reading checks the rest."""
     if isinstance(column.type, pa.FixedSizeListType):
         return (column.type.list_size,)
-    lengths = {len(row) for row in column[:100].to_pylist() if row is not None} if _is_list(column.type) else set()
+    lengths = (
+        {len(row) for row in column[:100].to_pylist() if row is not None}
+        if _is_list(column.type)
+        else set()
+    )
     return tuple(lengths) if len(lengths) == 1 else ()
 
 
 def arrow_units(schema: pa.Schema) -> dict[str, str]:
-    units = {field.name: field.metadata[b"unit"].decode() for field in schema if b"unit" in (field.metadata or {})}
+    units = {
+        field.name: field.metadata[b"unit"].decode()
+        for field in schema
+        if b"unit" in (field.metadata or {})
+    }
     header = (schema.metadata or {}).get(b"table_meta_yaml", b"").decode()
     return units | (astropy_units(header.splitlines()) if "unit:" in header else {})
 

@@ -32,17 +32,30 @@ def locate(name: str) -> list[Place]:
             return [Place(path, name, table)]
     for text, table in reversed(readings):
         if found := glob.glob(os.path.expanduser(text), recursive=True):  # noqa: PTH111, PTH207
-            return [Place(Path(match).absolute(), match, table, text) for match in sorted(found, key=_natural)]
+            return [
+                Place(Path(match).absolute(), match, table, text)
+                for match in sorted(found, key=_natural)
+            ]
     return []
 
 
 def parquet_files(folder: Path) -> list[Path]:
     """Names that start with a dot or an underscore hold no rows, by Arrow's and Spark's convention."""
-    files = (path for path in folder.rglob("*") if path.suffix.lower() in PARQUET_ENDINGS and not path.is_dir())
-    shown = (path for path in files if not any(part[0] in "._" for part in path.relative_to(folder).parts))
+    files = (
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in PARQUET_ENDINGS and not path.is_dir()
+    )
+    shown = (
+        path
+        for path in files
+        if not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    )
     return sorted(shown, key=_natural)
 
 
 def _natural(path: object) -> list[str | int]:
     """part2 comes before part10."""
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", str(path)))]
+    return [
+        int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", str(path)))
+    ]

@@ -18,8 +18,12 @@ class Spool:
     def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
         self._file, self._stream = file, pa.ipc.new_stream(file, schema)
         self.rows, self.notes = 0, {field.name: notes(field) for field in schema}
-        self.dtypes = {f.name: np.dtype("S1" if f.type == pa.string() else numpy_type(f.type)) for f in schema}
-        self.nulls: dict[str, int] = {}  # what stands for a gap in the integer columns that have any
+        self.dtypes = {
+            f.name: np.dtype("S1" if f.type == pa.string() else numpy_type(f.type)) for f in schema
+        }
+        self.nulls: dict[
+            str, int
+        ] = {}  # what stands for a gap in the integer columns that have any
 
     def write(self, batch: pa.RecordBatch) -> None:
         self._stream.write_batch(batch)
@@ -27,7 +31,9 @@ class Spool:
         for name, column in zip(batch.column_names, batch.columns, strict=True):
             dtype = self.dtypes[name]
             if dtype.kind == "S":
-                self.dtypes[name] = np.dtype(f"S{max(dtype.itemsize, pc.max(pc.binary_length(column)).as_py() or 0)}")
+                self.dtypes[name] = np.dtype(
+                    f"S{max(dtype.itemsize, pc.max(pc.binary_length(column)).as_py() or 0)}"
+                )
             elif column.null_count and dtype == np.uint64:
                 self.nulls[name] = 2**64 - 1
             elif column.null_count and dtype.kind != "f":
@@ -40,12 +46,16 @@ class Spool:
             chunk = {}
             for name, dtype in self.dtypes.items():
                 if dtype.kind == "S":
-                    chunk[name] = np.array([text or b"" for text in batch[name].cast(pa.binary()).to_pylist()], dtype)
+                    chunk[name] = np.array(
+                        [text or b"" for text in batch[name].cast(pa.binary()).to_pylist()], dtype
+                    )
                 elif dtype.shape:
                     chunk[name] = from_arrow(batch[name].flatten()).reshape(-1, *dtype.shape)
                 else:
                     gap = np.nan if dtype.kind == "f" else self.nulls.get(name)
-                    chunk[name] = np.ma.filled(from_arrow(batch[name]).astype(dtype, copy=False), gap)
+                    chunk[name] = np.ma.filled(
+                        from_arrow(batch[name]).astype(dtype, copy=False), gap
+                    )
             yield chunk
 
 

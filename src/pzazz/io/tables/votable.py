@@ -37,18 +37,28 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
     def write(batch: pa.RecordBatch) -> None:
         if len(batch):
             cells = pc.binary_join_element_wise(*map(_cells, batch.columns), "</TD><TD>")
-            rows = pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), "</TD></TR>\n<TR><TD>")
+            rows = pc.binary_join(
+                pa.ListArray.from_arrays([0, len(cells)], cells), "</TD></TR>\n<TR><TD>"
+            )
             file.write(f"<TR><TD>{rows[0].as_py()}</TD></TR>\n")
 
     with path.open("w", encoding="utf-8") as file:
         file.write('<?xml version="1.0" encoding="utf-8"?>\n')
-        file.write('<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n<RESOURCE><TABLE>\n')
+        file.write(
+            '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n<RESOURCE><TABLE>\n'
+        )
         for field in schema:
-            datatype = f'"{_DATATYPES[field.type]}"' if field.type in _DATATYPES else '"unicodeChar" arraysize="*"'
+            datatype = (
+                f'"{_DATATYPES[field.type]}"'
+                if field.type in _DATATYPES
+                else '"unicodeChar" arraysize="*"'
+            )
             description = escape(notes(field).get("description", ""))
             about = description and f"<DESCRIPTION>{description}</DESCRIPTION>"
             unit = f" unit={quoteattr(notes(field)['unit'])}" if "unit" in notes(field) else ""
-            file.write(f"<FIELD name={quoteattr(field.name)} datatype={datatype}{unit}>{about}</FIELD>\n")
+            file.write(
+                f"<FIELD name={quoteattr(field.name)} datatype={datatype}{unit}>{about}</FIELD>\n"
+            )
         file.write("<DATA><TABLEDATA>\n")
         yield write
         file.write("</TABLEDATA></DATA>\n</TABLE></RESOURCE>\n</VOTABLE>\n")
@@ -61,7 +71,9 @@ def _cells(column: pa.Array) -> pa.Array:
     if column.type == pa.string():
         for character in "&<>":
             text = pc.replace_substring(text, character, escape(character))
-        return pc.replace_substring_regex(text, r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd")  # XML forbids these
+        return pc.replace_substring_regex(
+            text, r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd"
+        )  # XML forbids these
     if pa.types.is_floating(column.type):
         text = pc.if_else(pc.is_nan(column), "NaN", text)
         return pc.if_else(pc.is_inf(column), pc.if_else(pc.less(column, 0), "-Inf", "+Inf"), text)

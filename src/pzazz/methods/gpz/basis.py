@@ -15,7 +15,7 @@ from pzazz.core.stored import Array
 # Global or Variable between the functions; one Length, a Diagonal or a full Covariance.
 Covariance = Literal["GL", "VL", "GD", "VD", "GC", "VC"]
 
-_LEAST_LOG = -25.0  # products of smaller values are subnormal in float32, which is slow
+_MIN_LOG = -25.0  # products of smaller values are subnormal in float32, which is slow
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class Basis:
     def shape(self) -> tuple[int, ...]:
         """Of the free numbers in G."""
         d = self.dimensions
-        return (self.size if self.covariance[0] == "V" else 1, *{"L": (1,), "D": (d,), "C": (d, d)}[self.covariance[1]])
+        return (
+            self.size if self.covariance[0] == "V" else 1,
+            *{"L": (1,), "D": (d,), "C": (d, d)}[self.covariance[1]],
+        )
 
     @cached_property
     def pairs(self) -> tuple[Array, Array]:
@@ -77,7 +80,9 @@ class Basis:
         quadratic = xp.broadcast_to(quadratic, (self.size, len(first)))
         return xp.vstack([-0.5 * (centers * pull).sum(1), pull.T, quadratic.T])
 
-    def gradients(self, xp: Any, centers: Array, free: Array, d_coefficients: Array) -> tuple[Array, Array]:
+    def gradients(
+        self, xp: Any, centers: Array, free: Array, d_coefficients: Array
+    ) -> tuple[Array, Array]:
         """With D = dF/d ln Phi and u = x - p: dF/dp = G'G sum D u, and dF/dG = -G sum D u u'."""
         total, linear = d_coefficients[0][:, None], d_coefficients[1 : self.dimensions + 1].T
         moment = d_coefficients.T[:, self._places] * (self._places > 0)
@@ -95,7 +100,7 @@ class Basis:
 def activations(xp: Any, monomials: Array, coefficients: Array) -> Array:
     """phi, (nodes, sources, functions), from monomials (nodes, sources, terms)."""
     nodes, sources, terms = monomials.shape
-    log_phi = xp.clip(monomials.reshape(-1, terms) @ coefficients, _LEAST_LOG, 0.0)
+    log_phi = xp.clip(monomials.reshape(-1, terms) @ coefficients, _MIN_LOG, 0.0)
     return xp.exp(log_phi).reshape(nodes, sources, coefficients.shape[1])
 
 

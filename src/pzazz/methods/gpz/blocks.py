@@ -9,15 +9,19 @@ import numpy as np
 
 from pzazz.core.compute.arrays import bucket
 from pzazz.core.compute.device import load_jax
-from pzazz.core.compute.parallel import map_briefly
+from pzazz.core.compute.parallel import parallel_map
 from pzazz.core.stored import Array
 from pzazz.methods.gpz.basis import Basis, node_mean
 
 Part = tuple[Array, Array, Array]  # nodes (nodes, sources, d), with their targets and weights
 
 _MEMORY = 10**8  # numbers that may be kept from one pass over the rows for the next
-_ROWS = 512  # in a block on a GPU. A much longer sum in float32 would lose more than the jitter adds
-_LEAST_NODES = 4096  # padding up to here costs a GPU nothing, and lets all small fits share one compilation
+_ROWS = (
+    512  # in a block on a GPU. A much longer sum in float32 would lose more than the jitter adds
+)
+_MIN_NODES = (
+    4096  # padding up to here costs a GPU nothing, and lets all small fits share one compilation
+)
 
 
 class Rows(NamedTuple):
@@ -56,7 +60,12 @@ class Blocks:
     def _rows(self, part: Part) -> Rows:
         x, y, omega = (self.xp.asarray(array, self.dtype) for array in part)
         monomials = self.basis.monomials(self.xp, x)
-        return Rows(monomials, node_mean(monomials[..., : (1 + self.basis.dimensions) * self.joint]), y, omega)
+        return Rows(
+            monomials,
+            node_mean(monomials[..., : (1 + self.basis.dimensions) * self.joint]),
+            y,
+            omega,
+        )
 
 
 class Sample(Blocks):
@@ -68,7 +77,11 @@ class Sample(Blocks):
 
     def total(self, function: Summand) -> list[Array]:
         kept = self._kept
-        results = map_briefly(lambda i: function(i, kept[i] if kept else self._built(i)), len(self.parts))
+        results = parallel_map(
+            lambda i: function(i, kept[i] if kept else self._built(i)),
+            range(len(self.parts)),
+            batched=True,
+        )
         totals = [np.array(term, float) for term in next(results)]
         for terms in results:
             for total, term in zip(totals, terms, strict=True):
@@ -81,7 +94,11 @@ class Sample(Blocks):
 
     @cached_property
     def _kept(self) -> list[Rows]:
-        return [self._built(i) for i in range(len(self.parts))] if self._nodes * self.basis.terms <= _MEMORY else []
+        return (
+            [self._built(i) for i in range(len(self.parts))]
+            if self._nodes * self.basis.terms <= _MEMORY
+            else []
+        )
 
     def _built(self, index: int) -> Rows:
         return Rows(*map(np.ascontiguousarray, self._rows(self.parts[index])))
@@ -99,7 +116,10 @@ class StackedSample(Blocks):
 
         @jax.jit  # traced once, for its shapes and for the loop
         def turn(blocks: Part) -> list[Array]:
-            return [term.sum(0, float) for term in jax.vmap(lambda part: function(0, self._rows(part)))(blocks)]
+            return [
+                term.sum(0, float)
+                for term in jax.vmap(lambda part: function(0, self._rows(part)))(blocks)
+            ]
 
         def added(totals: list[Array], blocks: Part) -> tuple[list[Array], None]:
             return [total + term for total, term in zip(totals, turn(blocks), strict=True)], None
@@ -120,7 +140,9 @@ def stacked(samples: Sequence[Sample], nodes: int, numbers: int) -> list[Part]:
     rows = max(_ROWS, bucket(basis.size))
     for count in (1, nodes):
         own = [[part for part in sample.parts if len(part[0]) == count] for sample in samples]
-        needed = -(-max(_LEAST_NODES // count, *(sum(len(y) for _, y, _ in parts) for parts in own)) // rows)
+        needed = -(
+            -max(_MIN_NODES // count, *(sum(len(y) for _, y, _ in parts) for parts in own)) // rows
+        )
         together = bucket(min(needed, numbers // (rows * count * max(basis.size, basis.terms))))
         shape = len(samples), -(-needed // together), together, rows
         x = np.zeros((len(samples), np.prod(shape[1:]), count, basis.dimensions), np.float32)
@@ -130,5 +152,7 @@ def stacked(samples: Sequence[Sample], nodes: int, numbers: int) -> list[Part]:
             for points, *values in parts:
                 at = slice(end, end := end + points.shape[1])
                 x[k, at], y[k, at], omega[k, at] = points.swapaxes(0, 1), *values
-        found.append((x.reshape(*shape, *x.shape[2:]).swapaxes(3, 4), y.reshape(shape), omega.reshape(shape)))
+        found.append(
+            (x.reshape(*shape, *x.shape[2:]).swapaxes(3, 4), y.reshape(shape), omega.reshape(shape))
+        )
     return found

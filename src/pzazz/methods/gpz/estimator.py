@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pzazz.core.catalog import Catalog
+from pzazz.core.compute.chunks import blocks
 from pzazz.core.compute.device import CPU, current_device
-from pzazz.core.compute.parallel import blocks, current_workers, parallel_map, using_threads
-from pzazz.core.compute.subprocesses import aside
+from pzazz.core.compute.parallel import current_workers, parallel_map, using_threads
+from pzazz.core.compute.subprocesses import run_in_subprocess
 from pzazz.core.errors import require
 from pzazz.core.grid import Grid
 from pzazz.core.stored import Array
-from pzazz.methods.base import Draw, Estimator, Model, grid_of, prepared
-from pzazz.methods.folds import held_out_rows
+from pzazz.methods.base import Draw, Estimator, Model
 from pzazz.methods.gpz.basis import Basis, Covariance
 from pzazz.methods.gpz.blocks import Sample
 from pzazz.methods.gpz.evidence import Evidence, Parameters, Posterior
@@ -27,6 +27,7 @@ from pzazz.methods.gpz.optimisation import Problem, optimised, optimised_togethe
 from pzazz.methods.photometry.excess_noise import ExcessNoise
 from pzazz.methods.photometry.features import Features
 from pzazz.methods.photometry.missing import normal_deviates
+from pzazz.methods.training_set import TrainingSet
 
 MAX_BASIS = 5000
 _MAX_BALANCE = 10.0
@@ -36,7 +37,7 @@ _gpu = Lock()  # one batch fills it, so others would only add their memory
 _finishing = Lock()  # of small fits, which threads do sooner in turn than together
 
 
-class _Posed(NamedTuple):
+class _FitSetup(NamedTuple):
     """A fit, up to its optimisation."""
 
     problem: Problem
@@ -50,7 +51,9 @@ class _Posed(NamedTuple):
 class GPz(Estimator):
     """A sparse Gaussian process: one Gaussian a source, with its variance in three parts."""
 
-    basis: int | None = None  # the number of basis functions; by default it grows with the training set
+    basis: int | None = (
+        None  # the number of basis functions; by default it grows with the training set
+    )
     covariance: Covariance | None = None  # VC by default, or VD with more than 24 inputs
     iterations: int = 200
     patience: int = 30  # iterations without a better validation score before stopping
@@ -67,44 +70,62 @@ class GPz(Estimator):
 
     def check(self) -> None:
         self.at_least(basis=1, iterations=0, patience=1, nodes=2, max_sources=10)
-        require((self.basis or 0) <= MAX_BASIS, f"basis must be at most {MAX_BASIS}, not {self.basis}.")
-        require(0 < self.validation < 1, f"validation must be between 0 and 1, not {self.validation}.")
+        require(
+            (self.basis or 0) <= MAX_BASIS, f"basis must be at most {MAX_BASIS}, not {self.basis}."
+        )
+        require(
+            0 < self.validation < 1, f"validation must be between 0 and 1, not {self.validation}."
+        )
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> GPzModel:
-        fit = self._posed(train, rng)
+    def _fit(
+        self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
+    ) -> GPzModel:
+        fit = self._set_up(train, rng)
         return self._model(fit, *self._optimised([fit.problem])[0])
 
-    def fit_each(self, draw: Draw, target: Catalog | None, streams: Sequence[np.random.Generator]) -> Iterator[Model]:
+    def fit_each(
+        self, draw: Draw, target: Catalog | None, streams: Sequence[np.random.Generator]
+    ) -> Iterator[Model]:
         """On a GPU, in batches."""
         if not current_device().jax or current_workers() is not None:
             yield from super().fit_each(draw, target, streams)
             return
 
-        def posed(rng: np.random.Generator) -> _Posed:
-            return self._posed(prepared(draw(rng), rng, estimator=self), rng)
+        def posed(rng: np.random.Generator) -> _FitSetup:
+            return self._set_up(self.prepare(draw(rng), rng), rng)
 
-        every = parallel_map(partial(aside, posed) if len(streams) >= _MANY_DRAWS else posed, streams)
+        every = parallel_map(
+            partial(run_in_subprocess, posed) if len(streams) >= _MANY_DRAWS else posed, streams
+        )
         for _, alike in groupby(every, lambda fit: (fit.problem.learning.basis, fit.problem.nodes)):
             yield from self._in_batches(alike, len(streams))
 
-    def _in_batches(self, fits: Iterator[_Posed], count: int) -> Iterator[GPzModel]:
+    def _in_batches(self, fits: Iterator[_FitSetup], count: int) -> Iterator[GPzModel]:
         """All of one size, so that they share a compilation: a short one is filled up with copies."""
         first = next(fits)
         batches = -(-count // first.problem.most_in_batch)
         fits, size = chain([first], fits), -(-count // batches)
         while batch := list(islice(fits, size)):
-            found = self._optimised([fit.problem for fit in batch + batch[-1:] * (size - len(batch))])
+            found = self._optimised(
+                [fit.problem for fit in batch + batch[-1:] * (size - len(batch))]
+            )
             with _finishing, using_threads(1):
-                models = [self._model(fit, *optimum) for fit, optimum in zip(batch, found, strict=False)]
+                models = [
+                    self._model(fit, *optimum) for fit, optimum in zip(batch, found, strict=False)
+                ]
             yield from models
 
-    def _posed(self, train: Catalog, rng: np.random.Generator) -> _Posed:
+    def _set_up(self, train: TrainingSet, rng: np.random.Generator) -> _FitSetup:
         train = train.sample(self.max_sources or len(train), rng)
-        inputs = GPzInputs.fit(self.features, train, rng, whiten=self.whiten, input_noise=self.input_noise)
+        inputs = GPzInputs.fit(
+            self.features, train, rng, whiten=self.whiten, input_noise=self.input_noise
+        )
         values, sigma, uncertain = inputs.read(train)
         x = inputs.nodes(train, values, sigma)[0]
         n, d = x.shape
-        basis = Basis(self.covariance or ("VC" if d <= 24 else "VD"), self.basis or default_basis(n), d)
+        basis = Basis(
+            self.covariance or ("VC" if d <= 24 else "VD"), self.basis or default_basis(n), d
+        )
 
         omega = train.weight * cost_weights(train.z, self.weighting)
         omega /= omega.mean()
@@ -120,7 +141,10 @@ class GPz(Estimator):
 
         def sample(chosen: Array) -> Sample:
             parts = []
-            for rows, count in ((np.flatnonzero(chosen & ~uncertain), 1), (np.flatnonzero(chosen & uncertain), nodes)):
+            for rows, count in (
+                (np.flatnonzero(chosen & ~uncertain), 1),
+                (np.flatnonzero(chosen & uncertain), nodes),
+            ):
                 size = max(CPU.block // (basis.size * count), 2 * basis.size // count)
                 for at in filter(len, (rows[block] for block in blocks(len(rows), size))):
                     points = x[None, at]
@@ -130,7 +154,7 @@ class GPz(Estimator):
                     parts.append((points.astype(np.float32), y[at], omega[at]))
             return Sample(basis, parts, self.joint)
 
-        held = held_out_rows(train, self.validation, rng)
+        held = train.validation_rows(self.validation, rng)
         learning, validation = sample(~held), sample(held)
         start = initial_parameters(basis, x[~held], y[~held], self.joint, rng)
         problem, deviates = (
@@ -139,25 +163,35 @@ class GPz(Estimator):
         )
         # Only now, since the training set's own noise is learnt with the rest of its scatter.
         inputs = replace(inputs, excess=ExcessNoise.fit(inputs.features, train))
-        return _Posed(problem, grid_of(train), train.label, inputs, trend, deviates)
+        return _FitSetup(problem, train.grid, train.label, inputs, trend, deviates)
 
     def _optimised(self, problems: list[Problem]) -> list[tuple[Parameters, int]]:
         device, settings = current_device(), (self.heteroscedastic, self.iterations, self.patience)
         if device.jax:
             with _gpu:
                 return optimised_together(device, problems, *settings)
-        with np.errstate(all="ignore"):  # a trial step may overflow; the line search then takes a shorter one
+        with np.errstate(
+            all="ignore"
+        ):  # a trial step may overflow; the line search then takes a shorter one
             return [optimised(problem, *settings) for problem in problems]
 
-    def _model(self, fit: _Posed, theta: Parameters, iterations: int) -> GPzModel:
-        (_, learning, validation, _), basis, trend = fit.problem, fit.problem.learning.basis, fit.trend
-        posterior = _posterior(Sample(basis, learning.parts + validation.parts * self.refit, self.joint), theta)
+    def _model(self, fit: _FitSetup, theta: Parameters, iterations: int) -> GPzModel:
+        (_, learning, validation, _), basis, trend = (
+            fit.problem,
+            fit.problem.learning.basis,
+            fit.trend,
+        )
+        posterior = _posterior(
+            Sample(basis, learning.parts + validation.parts * self.refit, self.joint), theta
+        )
         size = basis.size + len(trend)
         weights, root = np.zeros(size), np.zeros((size, len(posterior.weights)))
         weights[: len(posterior.weights)] = posterior.weights
         weights[basis.size :] += trend
         scale = np.sqrt(np.diag(posterior.covariance))
-        root[: len(scale)] = scale[:, None] * np.linalg.cholesky(posterior.covariance / np.outer(scale, scale))
+        root[: len(scale)] = scale[:, None] * np.linalg.cholesky(
+            posterior.covariance / np.outer(scale, scale)
+        )
         return GPzModel(
             fit.grid,
             fit.label,
@@ -186,7 +220,9 @@ def cost_weights(z: Array, weighting: str) -> Array:
     return np.ones(len(z)) if weighting == "normal" else (1 + z) ** -2.0
 
 
-def initial_parameters(basis: Basis, x: Array, y: Array, joint: bool, rng: np.random.Generator) -> Parameters:
+def initial_parameters(
+    basis: Basis, x: Array, y: Array, joint: bool, rng: np.random.Generator
+) -> Parameters:
     """Centres uniform in a box with the inputs' covariance, and widths from their mean distance to the inputs."""
     m, d = basis.size, basis.dimensions
     variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(x, rowvar=False, bias=True)))
@@ -194,7 +230,13 @@ def initial_parameters(basis: Basis, x: Array, y: Array, joint: bool, rng: np.ra
     g = np.sqrt(m ** (1 / d) / (2 * (max(variance.sum(), 1e-3) + (offsets**2).sum(1))))
     log_variance = np.log(max(y.var(), 1e-8))
     log_alpha = np.full(m + (d + 1) * joint, -log_variance)
-    return Parameters(x.mean(0) + offsets, basis.isotropic(g), log_alpha, np.array([log_variance]), *np.zeros((2, m)))
+    return Parameters(
+        x.mean(0) + offsets,
+        basis.isotropic(g),
+        log_alpha,
+        np.array([log_variance]),
+        *np.zeros((2, m)),
+    )
 
 
 @np.errstate(all="ignore")

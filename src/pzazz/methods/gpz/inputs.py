@@ -22,15 +22,25 @@ class GPzInputs(Stored):
 
     @classmethod
     def fit(
-        cls, features: Features, train: Catalog, rng: np.random.Generator, *, whiten: bool, input_noise: bool
+        cls,
+        features: Features,
+        train: Catalog,
+        rng: np.random.Generator,
+        *,
+        whiten: bool,
+        input_noise: bool,
     ) -> "GPzInputs":
         feature_map = features.fit(train)
         prior = gap_prior(feature_map, train, rng)
         values = prior.filled(feature_map.inputs(train.sample(50_000, rng))[0])
         spread = (values @ feature_map.matrix).std(0)
         matrix = feature_map.matrix / np.where(spread > 1e-9, spread, 1)
-        if whiten:  # onto the principal axes, less those that repeat others (colours beside magnitudes)
-            variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(values @ matrix, rowvar=False, bias=True)))
+        if (
+            whiten
+        ):  # onto the principal axes, less those that repeat others (colours beside magnitudes)
+            variance, axes = np.linalg.eigh(
+                np.atleast_2d(np.cov(values @ matrix, rowvar=False, bias=True))
+            )
             variance[-1] = max(variance[-1], 1.0)
             kept = variance > 1e-7 * variance[-1]
             matrix = matrix @ axes[:, kept] / np.sqrt(variance[kept])
@@ -43,7 +53,9 @@ class GPzInputs(Stored):
             sigma = np.zeros_like(sigma) if self.excess is None else self.excess(catalog)
         return values, sigma, (np.isnan(values) | (sigma > 0)) @ self.whitening.any(1)
 
-    def nodes(self, catalog: Catalog, values: Array, sigma: Array, deviates: Array | None = None) -> Array:
+    def nodes(
+        self, catalog: Catalog, values: Array, sigma: Array, deviates: Array | None = None
+    ) -> Array:
         """(nodes, sources, dimensions); without deviates, the one node at each source's mean."""
         if deviates is None:
             points = self.prior.filled(values)[None]

@@ -43,10 +43,14 @@ class History(NamedTuple):
 
     def direction(self, xp: Any, gradient: Array) -> Array:
         """The two-loop recursion (Nocedal & Wright 2006, algorithm 7.4). Each loop is a solve with R."""
-        scale = xp.where(self.count > 0, self.scale, 1 / xp.maximum(1, xp.sqrt(gradient @ gradient)))
+        scale = xp.where(
+            self.count > 0, self.scale, 1 / xp.maximum(1, xp.sqrt(gradient @ gradient))
+        )
         shares = self.inverse @ (self.steps @ gradient)
         scaled = scale * (gradient - shares @ self.changes)
-        return -scaled - (self.curvatures * shares - self.changes @ scaled) @ self.inverse @ self.steps
+        return (
+            -scaled - (self.curvatures * shares - self.changes @ scaled) @ self.inverse @ self.steps
+        )
 
 
 class Search(NamedTuple):
@@ -71,7 +75,14 @@ class Descent(NamedTuple):
     def starting(cls, xp: Any, x: Array, extra: Array) -> "Descent":
         """The first trial is a step of zero from an infinite loss. `extra` gives that part's shape."""
         here, ring = Point(x, xp.inf, xp.zeros_like(x), extra), (CORRECTIONS, len(x))
-        history = History(xp.zeros(ring), xp.zeros(ring), xp.zeros(CORRECTIONS), xp.zeros((CORRECTIONS,) * 2), 1.0, 0)
+        history = History(
+            xp.zeros(ring),
+            xp.zeros(ring),
+            xp.zeros(CORRECTIONS),
+            xp.zeros((CORRECTIONS,) * 2),
+            1.0,
+            0,
+        )
         return cls(here, Search(xp.zeros_like(x), here), history, -1, xp.asarray(False))
 
     def advanced(self, xp: Any, evaluate: Callable[[Array], tuple[Any, Array, Array]]) -> "Descent":
@@ -80,7 +91,11 @@ class Descent(NamedTuple):
         x, slope = here.x + search.length * search.direction, here.gradient @ search.direction
         trial = Point(x, *evaluate(x))
         lowered = (slope <= 0) & (trial.loss < here.loss + 1e-4 * search.length * slope)
-        over = xp.where(lowered, trial.gradient @ search.direction >= 0.9 * slope, (search.short > 0) | ~(slope <= 0))
+        over = xp.where(
+            lowered,
+            trial.gradient @ search.direction >= 0.9 * slope,
+            (search.short > 0) | ~(slope <= 0),
+        )
         reached, short, long = choose(
             xp,
             lowered,
@@ -88,14 +103,20 @@ class Descent(NamedTuple):
             lambda: (search.reached, search.short, search.length),
         )
         length = xp.where(long == xp.inf, 3 * search.length, short + (long - short) / 3)
-        tried = self._replace(search=Search(search.direction, reached, short, long, length, search.trials + 1))
-        return choose(xp, over | (search.trials + 1 >= _TRIALS), lambda: tried._turned(xp), lambda: tried)
+        tried = self._replace(
+            search=Search(search.direction, reached, short, long, length, search.trials + 1)
+        )
+        return choose(
+            xp, over | (search.trials + 1 >= _TRIALS), lambda: tried._turned(xp), lambda: tried
+        )
 
     def _turned(self, xp: Any) -> "Descent":
         """At the end of a search. After one that failed, the history is forgotten, to try straight downhill."""
         here, moved, old = self.search.reached, xp.asarray(self.search.short > 0), self.history
         step, change = here.x - self.here.x, here.gradient - self.here.gradient
         kept = old._replace(inverse=old.inverse * moved, count=old.count * moved)
-        history = choose(xp, step @ change > 1e-12, lambda: old.remembering(xp, step, change), lambda: kept)
+        history = choose(
+            xp, step @ change > 1e-12, lambda: old.remembering(xp, step, change), lambda: kept
+        )
         search = Search(history.direction(xp, here.gradient), here)
         return Descent(here, search, history, self.iteration + moved, ~moved & (old.count == 0))

@@ -8,8 +8,8 @@ import numpy as np
 from pzazz.core.binning import binned
 from pzazz.core.catalog import Catalog
 from pzazz.core.compute.arrays import by_rows
+from pzazz.core.compute.chunks import blocks
 from pzazz.core.compute.device import current_device
-from pzazz.core.compute.parallel import blocks
 from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
@@ -40,8 +40,13 @@ class GPzModel(Model):
             mass = binned(np.log(np.maximum(self.grid.edges, 1e-12)), mean, np.sqrt(variance))
             # The log-normal's moments (Hatfield et al. 2020, section 3.5), held to the size of the grid.
             mean = np.exp(np.minimum(mean + variance / 2, np.log(self.grid.zmax)))
-            stretch = np.minimum(np.expm1(np.minimum(variance, 50)) * mean**2, self.grid.zmax**2) / variance
-            density, noise, spread, variance = (stretch * part for part in (density, noise, spread, variance))
+            stretch = (
+                np.minimum(np.expm1(np.minimum(variance, 50)) * mean**2, self.grid.zmax**2)
+                / variance
+            )
+            density, noise, spread, variance = (
+                stretch * part for part in (density, noise, spread, variance)
+            )
         return PDFs.unflagged(
             self.grid,
             mass,
@@ -55,7 +60,13 @@ class GPzModel(Model):
     def moments(self, catalog: Catalog) -> Array:
         """The label's mean and the three parts of its variance (nu, 1 / beta and gamma), by sources."""
         basis = Basis(self.covariance, len(self.noise_weights), self.inputs.whitening.shape[1])
-        shared = self.log_noise, self.coefficients, self.weights, self.weight_root, self.noise_weights
+        shared = (
+            self.log_noise,
+            self.coefficients,
+            self.weights,
+            self.weight_root,
+            self.noise_weights,
+        )
         values, sigma, uncertain = self.inputs.read(catalog)
         found = np.empty((4, len(catalog)))
         for chosen, deviates in ((~uncertain, None), (uncertain, self.deviates)):
@@ -63,7 +74,9 @@ class GPzModel(Model):
             width = max(len(self.weights), basis.terms) * (1 if deviates is None else len(deviates))
             device = current_device().for_size(len(rows) * width)
             moments = partial(device.compile(_moments, basis), *shared)
-            for batch in blocks(len(rows), max(1, max(2**22, device.block) // width)) if len(rows) else ():
+            for batch in (
+                blocks(len(rows), max(1, max(2**22, device.block) // width)) if len(rows) else ()
+            ):
                 at = rows[batch]
                 nodes = self.inputs.nodes(catalog[at], values[at], sigma[at], deviates)
                 found[:, at] = by_rows(device, moments, [nodes.swapaxes(0, 1)], width)[0].T

@@ -45,7 +45,9 @@ class _Run(NamedTuple):
     finished: Any
 
 
-def optimised(problem: Problem, heteroscedastic: bool, iterations: int, patience: int) -> tuple[Parameters, int]:
+def optimised(
+    problem: Problem, heteroscedastic: bool, iterations: int, patience: int
+) -> tuple[Parameters, int]:
     """The best parameters, and their iteration."""
     evidence, run = Evidence(problem.learning, heteroscedastic), _begun(np, problem.start)
     for until in track(range(iterations + 1), "GPz", iterations):
@@ -56,14 +58,20 @@ def optimised(problem: Problem, heteroscedastic: bool, iterations: int, patience
 
 
 def optimised_together(
-    device: Device, problems: Sequence[Problem], heteroscedastic: bool, iterations: int, patience: int
+    device: Device,
+    problems: Sequence[Problem],
+    heteroscedastic: bool,
+    iterations: int,
+    patience: int,
 ) -> list[tuple[Parameters, int]]:
     """Likewise, for problems with the same basis."""
     first, each = problems[0], np.ones(len(problems), int)
     starts, *samples, _ = zip(*problems, strict=True)
     start = Parameters(*map(np.stack, zip(*starts, strict=True)))
     parts = [stacked(sample, first.nodes, device.block) for sample in samples]
-    advance = device.compile(_stacked_run, first.learning.basis, first.learning.joint, heteroscedastic, batched=True)
+    advance = device.compile(
+        _stacked_run, first.learning.basis, first.learning.joint, heteroscedastic, batched=True
+    )
     start, parts = device.put((start, parts))
     run = device.compile(_begun, batched=True)(start)
     for done in track(range(0, iterations + 1, _STRIDE), "GPz", iterations, lambda _: _STRIDE):
@@ -76,15 +84,26 @@ def optimised_together(
 
 def _begun(xp: Any, start: Parameters) -> _Run:
     x = start.flat(xp)
-    return _Run(Descent.starting(xp, x, xp.zeros_like(start.log_alpha)), Optimum(x, -np.inf, 0), xp.asarray(False))
+    return _Run(
+        Descent.starting(xp, x, xp.zeros_like(start.log_alpha)),
+        Optimum(x, -np.inf, 0),
+        xp.asarray(False),
+    )
 
 
-def _continued(evidence: Evidence, validation: Blocks, like: Parameters, run: _Run, until: Any, patience: Any) -> _Run:
+def _continued(
+    evidence: Evidence, validation: Blocks, like: Parameters, run: _Run, until: Any, patience: Any
+) -> _Run:
     xp = validation.xp
 
     def judged(descent: Descent, best: Optimum) -> Optimum:
         score = validation_score(validation, like.like(descent.here.x), descent.here.extra)
-        return choose(xp, score > best.score, lambda: Optimum(descent.here.x, score, descent.iteration), lambda: best)
+        return choose(
+            xp,
+            score > best.score,
+            lambda: Optimum(descent.here.x, score, descent.iteration),
+            lambda: best,
+        )
 
     def step(run: _Run) -> _Run:
         descent = run.descent.advanced(xp, lambda x: evidence(like.like(x)))
@@ -96,7 +115,13 @@ def _continued(evidence: Evidence, validation: Blocks, like: Parameters, run: _R
 
 
 def _stacked_run(
-    xp: Any, basis: Basis, joint: bool, heteroscedastic: bool, learning: list[Part], validation: list[Part], *rest: Any
+    xp: Any,
+    basis: Basis,
+    joint: bool,
+    heteroscedastic: bool,
+    learning: list[Part],
+    validation: list[Part],
+    *rest: Any,
 ) -> _Run:
     evidence = Evidence(StackedSample(basis, learning, joint), heteroscedastic)
     return _continued(evidence, StackedSample(basis, validation, joint), *rest)

@@ -20,13 +20,17 @@ _DOUBT = 0.1  # mag; the scale of the input that says how uncertain a band is
 class NetworkInputs(Stored):
     features: FeatureMap
     prior: GaussianMixture
-    matrix: Array  # the feature map's inputs by its features and the magnitudes less their mean, scaled
+    matrix: (
+        Array  # the feature map's inputs by its features and the magnitudes less their mean, scaled
+    )
     center: Array
     noise: NoiseModel | None
     excess: ExcessNoise | None = None
 
     @classmethod
-    def fit(cls, features: Features, train: Catalog, errors: bool, rng: np.random.Generator) -> "NetworkInputs":
+    def fit(
+        cls, features: Features, train: Catalog, errors: bool, rng: np.random.Generator
+    ) -> "NetworkInputs":
         train = train.sample(50_000, rng)
         feature_map = features.fit(train)
         prior, bands = gap_prior(feature_map, train, rng), len(feature_map.bands)
@@ -41,7 +45,9 @@ class NetworkInputs(Stored):
         excess = ExcessNoise.fit(feature_map, train)
         return cls(feature_map, prior, matrix / scale, center / scale, noise, excess)
 
-    def __call__(self, catalog: Catalog, hidden: Array | None = None, *, exact: bool = False) -> Array:
+    def __call__(
+        self, catalog: Catalog, hidden: Array | None = None, *, exact: bool = False
+    ) -> Array:
         """Sources by inputs, the errors last. `hidden` marks further gaps among the feature map's inputs.
 
         Training sources are given as `exact`, without excess noise. Their large errors go with a
@@ -53,7 +59,9 @@ class NetworkInputs(Stored):
         if self.excess is not None:
             excess = np.zeros_like(values) if exact else self.excess(catalog)
         filled, variance = self.prior.moments(values, excess)
-        parts: list[Any] = [_bent(self.features.bounded(filled, catalog) @ self.matrix - self.center)]
+        parts: list[Any] = [
+            _bent(self.features.bounded(filled, catalog) @ self.matrix - self.center)
+        ]
         # The share of each value that comes from the other bands: 1 for a gap, and nearly 1 for a
         # very noisy band, which the networks therefore cannot take for more than a gap.
         borrowed = np.isnan(values).astype(float)
@@ -66,7 +74,9 @@ class NetworkInputs(Stored):
             parts += [borrowed, doubt / (doubt + _DOUBT)]
         if self.noise is not None:
             bands = self.noise.bands
-            scaled = self.noise.scaled(catalog, trust=np.where(np.isnan(values), 1, 1 - borrowed)[:, bands])
+            scaled = self.noise.scaled(
+                catalog, trust=np.where(np.isnan(values), 1, 1 - borrowed)[:, bands]
+            )
             scaled[np.isnan(values[:, bands])] = np.nan
             parts += [_bent(np.nan_to_num(scaled)), np.isfinite(scaled).any(1, keepdims=True)]
         return np.hstack(parts, dtype=np.float32)
@@ -89,10 +99,14 @@ class NetworkInputs(Stored):
         rate = rng.choice([0.0, 0.15, 0.5], (n, 1), p=[0.6, 0.3, 0.1])
         first = rng.integers(width, size=(n, 1))
         run = np.where(rng.random((n, 1)) < 0.7, 1, rng.integers(1, width // 2 + 2, (n, 1)))
-        hidden = (rng.random((n, width)) < rate) | ((np.arange(width) >= first) & (np.arange(width) < first + run))
+        hidden = (rng.random((n, width)) < rate) | (
+            (np.arange(width) >= first) & (np.arange(width) < first + run)
+        )
         if target is not None and len(target):
             patterns = np.isnan(self.features.inputs(target[rng.integers(len(target), size=n)])[0])
-            hidden = np.where(patterns.any(1, keepdims=True) & (rng.random((n, 1)) < 0.7), patterns, hidden)
+            hidden = np.where(
+                patterns.any(1, keepdims=True) & (rng.random((n, 1)) < 0.7), patterns, hidden
+            )
         no_errors = rng.random(n) < 0.25 * bool(self.error_inputs)
         x = self(train, hidden & ~(no_errors & (rng.random(n) < 0.7))[:, None], exact=True)
         x[no_errors, x.shape[1] - self.error_inputs :] = 0

@@ -23,7 +23,9 @@ class Brightness(Stored):
         magnitudes = features(train)
         low, high, end = np.nanquantile(magnitudes, [0.25, 0.75, 0.99], axis=0)
         detected = (train.with_bands(features.bands).flux > 3 * features.depth).mean(0)
-        tail = np.where(detected >= 0.95 * detected.max(), (end - high) / np.maximum(high - low, 1e-6), np.inf)
+        tail = np.where(
+            detected >= 0.95 * detected.max(), (end - high) / np.maximum(high - low, 1e-6), np.inf
+        )
         prior = GaussianMixture.fit(magnitudes[:3000], 1, rng, iterations=8)
         return cls(features, prior, int(tail.argmin()), ExcessNoise.fit(features, train))
 

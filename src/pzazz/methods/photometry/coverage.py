@@ -27,12 +27,14 @@ class Coverage(Stored):
     def fit(cls, train: Catalog) -> "Coverage":
         """With a seed of its own, so that the flag and the strategies that act on it agree."""
         rng = np.random.default_rng(0)
-        train = train.unmarked().sample(10_000, rng)
+        train = train.sample(10_000, rng)
         features = Features(extras=False).fit(train)
         x = features(train)
         held = held_out_rows(train, 0.3, rng)
         components = int(np.clip(len(x) // (25 * x.shape[1]), 1, 10))
-        density = GaussianMixture.fit(rng.permutation(x[~held])[:5000], components, rng, iterations=20)
+        density = GaussianMixture.fit(
+            rng.permutation(x[~held])[:5000], components, rng, iterations=20
+        )
         excess = ExcessNoise.fit(features, train)
         surprise = density.surprise(x[held], excess(train[held]))
         threshold = float(np.quantile(surprise, 1 - FALSE_ALARMS))

@@ -15,7 +15,7 @@ from pzazz.methods.photometry.features import FeatureMap, Features
 from pzazz.methods.photometry.mixture import GaussianMixture
 
 MAX_COMPONENTS = 200
-LEAST_TARGET = 40  # sources; fewer say too little of how the target is distributed
+MIN_TARGET = 40  # sources; fewer say too little of how the target is distributed
 _MIXTURE_ROWS = 12_000
 
 
@@ -29,7 +29,10 @@ class Space(Stored):
         """`axes` are bands and colours; by default, the adjacent colours and the mean magnitude."""
         chosen = Features(magnitudes="mean", colors="adjacent", extras=False)
         if axes is not None:
-            bands, colors = (tuple(axis for axis in axes if (axis in train.bands) == kind) for kind in (True, False))
+            bands, colors = (
+                tuple(axis for axis in axes if (axis in train.bands) == kind)
+                for kind in (True, False)
+            )
             chosen = Features(magnitudes=bands, colors=colors, extras=False)
         features = chosen.fit(train)
         require(
@@ -43,7 +46,9 @@ class Space(Stored):
         whole = len(self.features.names) == len(self.features.bands)
         return self.features.inputs(catalog)[0] if whole else self.features(catalog)
 
-    def mixture(self, catalog: Catalog, components: int, rng: np.random.Generator) -> GaussianMixture:
+    def mixture(
+        self, catalog: Catalog, components: int, rng: np.random.Generator
+    ) -> GaussianMixture:
         """Of the population that the catalogue's weighted sources stand for."""
         sample = _drawn_by_weight(catalog, _MIXTURE_ROWS, rng)
         return GaussianMixture.fit(self(sample), components, rng, view=self.features(sample))
@@ -88,17 +93,24 @@ class DensityRatio(Settings):
     def check(self) -> None:
         self.at_least(components=1, cap=1, floor=0)
         require(self.components <= MAX_COMPONENTS, f"components must be at most {MAX_COMPONENTS}.")
-        require(self.floor < 1, f"floor is a fraction of the training set, so must be below 1, not {self.floor}.")
+        require(
+            self.floor < 1,
+            f"floor is a fraction of the training set, so must be below 1, not {self.floor}.",
+        )
 
     def measure(self, train: Catalog, target: Catalog, rng: np.random.Generator) -> Shift:
         space, target = Space.fit(self.space, train), target[target.measured.any(1)]
         own_weights = train.weight / train.weight.mean()
-        if len(target) < LEAST_TARGET:
+        if len(target) < MIN_TARGET:
             return Shift(np.ones(len(train)), own_weights, 0.5)
         catalogs = train, target
-        held = [held_out_rows(c.unmarked(), min(0.25, 4000 / len(c)), rng) for c in catalogs]
-        jobs = [(c[~rows], stream) for c, rows, stream in zip(catalogs, held, rng.spawn(2), strict=True)]
-        ours, theirs = parallel_map(lambda job: space.mixture(job[0], self.components, job[1]), jobs)
+        held = [held_out_rows(c, min(0.25, 4000 / len(c)), rng) for c in catalogs]
+        jobs = [
+            (c[~rows], stream) for c, rows, stream in zip(catalogs, held, rng.spawn(2), strict=True)
+        ]
+        ours, theirs = parallel_map(
+            lambda job: space.mixture(job[0], self.components, job[1]), jobs
+        )
 
         def log_densities(catalog: Catalog) -> Array:
             x = space(catalog)
@@ -108,7 +120,9 @@ class DensityRatio(Settings):
         floor = -np.inf
         if self.floor:
             floor = np.quantile(spectra[0], self.floor, weights=own_weights, method="inverted_cdf")
-        spectra, others = (np.diff(np.logaddexp(found, floor), axis=0)[0] for found in (spectra, others))
+        spectra, others = (
+            np.diff(np.logaddexp(found, floor), axis=0)[0] for found in (spectra, others)
+        )
         tested = [train.weight[held[0]], target.weight[held[1]]]
         tested = [weight / weight.sum() for weight in tested]
         power, constant = 1.0, 0.0
@@ -140,5 +154,11 @@ def _logistic(train: Array, target: Array, weight: Array) -> tuple[float, float]
         constant = 0.0
         for _ in range(12):  # Newton's steps, with the curvature at its bound
             constant += 2 * weight @ (label - expit(power * x + constant))
-        fits.append((weight @ np.logaddexp(0, np.where(label, -1, 1) * (power * x + constant)), power, constant))
+        fits.append(
+            (
+                weight @ np.logaddexp(0, np.where(label, -1, 1) * (power * x + constant)),
+                power,
+                constant,
+            )
+        )
     return min(fits)[1:]

@@ -43,7 +43,9 @@ class ExcessNoise(Stored):
             points = np.column_stack([np.arcsinh(flux / (2 * depth)), np.log(error)])
             points = np.resize(points, (max(len(points), _KNOTS), 2))  # so that no bin is empty
             bins = np.array_split(points[np.argsort(points[:, 0])], _KNOTS)
-            usual = np.array([(np.median(part[:, 0]), np.quantile(part[:, 1], quantile)) for part in bins])
+            usual = np.array(
+                [(np.median(part[:, 0]), np.quantile(part[:, 1], quantile)) for part in bins]
+            )
             # Fainter than the knots the error is constant, and brighter it is a constant fraction.
             x, y = np.vstack([usual, usual[-1] + 50]).T
             knots.append(x)

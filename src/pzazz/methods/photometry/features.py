@@ -19,7 +19,9 @@ class Features(Settings):
     """A choice of features. `fit` learns what is needed to compute them."""
 
     magnitudes: Literal["all", "mean", "none"] | tuple[str, ...] = "all"
-    colors: Literal["none", "adjacent", "near", "all"] | tuple[str, ...] = "none"  # near: 1 to 3 bands apart
+    colors: Literal["none", "adjacent", "near", "all"] | tuple[str, ...] = (
+        "none"  # near: 1 to 3 bands apart
+    )
     errors: bool = False  # the logarithm of each band's magnitude error
     extras: bool = True  # the catalogue's extra columns; text becomes one indicator for each value
     scale: Literal["asinh", "magnitude", "log_flux"] = "asinh"
@@ -30,7 +32,9 @@ class Features(Settings):
         train = train.with_bands(train.measured_bands)
         bands = train.bands
         known = np.isfinite(train.error).sum(0) > 0.5 * train.observed.sum(0)
-        with_errors = tuple(band for band, ok in zip(bands, known, strict=True) if ok and self.errors)
+        with_errors = tuple(
+            band for band, ok in zip(bands, known, strict=True) if ok and self.errors
+        )
         extras = {name: _levels(name, train.column(name)) for name in train.extras if self.extras}
         others = [f"ln_error_{band}" for band in with_errors]
         for name, levels in extras.items():
@@ -62,7 +66,9 @@ class Features(Settings):
     def _pairs(self, bands: tuple[str, ...]) -> list[tuple[str, str]]:
         if isinstance(self.colors, str):
             reach = {"none": 0, "adjacent": 1, "near": 3, "all": len(bands)}[self.colors]
-            return [(blue, red) for i, blue in enumerate(bands) for red in bands[i + 1 : i + 1 + reach]]
+            return [
+                (blue, red) for i, blue in enumerate(bands) for red in bands[i + 1 : i + 1 + reach]
+            ]
         possible = {f"{a}-{b}": (a, b) for a in bands for b in bands if a != b}
         for color in self.colors:
             if color not in possible:
@@ -112,7 +118,10 @@ class FeatureMap(Stored):
         magnitude, sigma = self.magnitudes(catalog)
         limits = catalog.with_bands(self.bands).state == State.UPPER_LIMIT
         magnitude[limits] = sigma[limits] = np.nan
-        columns = [magnitude, np.log(np.clip(sigma[:, [self.bands.index(b) for b in self.with_errors]], 1e-4, 10))]
+        columns = [
+            magnitude,
+            np.log(np.clip(sigma[:, [self.bands.index(b) for b in self.with_errors]], 1e-4, 10)),
+        ]
         for name, levels in self.extras.items():
             columns.append(_encoded(name, catalog.column(name), levels))
         values = np.hstack(columns)
@@ -128,7 +137,9 @@ class FeatureMap(Stored):
         rows, bands = np.nonzero(catalog.with_bands(self.bands).state == State.UPPER_LIMIT)
         if len(rows):
             fainter, filled = np.minimum if self.scale == "log_flux" else np.maximum, filled.copy()
-            filled[..., rows, bands] = fainter(filled[..., rows, bands], self.magnitudes(catalog)[0][rows, bands])
+            filled[..., rows, bands] = fainter(
+                filled[..., rows, bands], self.magnitudes(catalog)[0][rows, bands]
+            )
         return filled
 
     def magnitudes(self, catalog: Catalog) -> tuple[Array, Array]:
@@ -149,7 +160,9 @@ class FeatureMap(Stored):
         positive = np.where(flux <= 0, self.depth, flux)
         if self.negative == "redraw":
             rows, bands = np.nonzero((flux <= 0) & (error > 0))
-            uniform = (scramble(fingerprints(catalog[rows]) + bands.astype(np.uint64)) / 2.0**64).clip(1e-9, 1 - 1e-9)
+            uniform = (
+                scramble(fingerprints(catalog[rows]) + bands.astype(np.uint64)) / 2.0**64
+            ).clip(1e-9, 1 - 1e-9)
             f, sigma = flux[rows, bands], error[rows, bands]
             # One draw from the Gaussian cut at zero, by its inverse CDF, keyed to the source.
             positive[rows, bands] = np.maximum(
@@ -166,9 +179,19 @@ def depths(train: Catalog) -> Array:
     for flux, error, measured in zip(train.flux.T, train.error.T, train.measured.T, strict=True):
         flux, error = flux[measured], error[measured]
         fifth = int(0.2 * (len(flux) - 1))
-        faint = error[(flux <= np.partition(flux, fifth)[fifth]) & np.isfinite(error)] if len(flux) else flux
+        faint = (
+            error[(flux <= np.partition(flux, fifth)[fifth]) & np.isfinite(error)]
+            if len(flux)
+            else flux
+        )
         positive = flux[flux > 0]
-        found.append(np.median(faint) if len(faint) else np.quantile(positive, 0.01) / 5 if len(positive) else 1.0)
+        found.append(
+            np.median(faint)
+            if len(faint)
+            else np.quantile(positive, 0.01) / 5
+            if len(positive)
+            else 1.0
+        )
     return np.array(found)
 
 
@@ -177,7 +200,11 @@ def effective_fluxes(catalog: Catalog, depth: Array) -> tuple[Array, Array]:
     undetected, limit = catalog.state == State.UNDETECTED, catalog.state == State.UPPER_LIMIT
     if not (undetected.any() or limit.any()):
         return catalog.flux, catalog.error
-    flux, error, (rows, bands) = catalog.flux.copy(), catalog.error.copy(), np.nonzero(undetected | limit)
+    flux, error, (rows, bands) = (
+        catalog.flux.copy(),
+        catalog.error.copy(),
+        np.nonzero(undetected | limit),
+    )
     ceiling = np.where(limit[rows, bands], flux[rows, bands], 0)
     known = np.where(np.isnan(error[rows, bands]), depth[bands], error[rows, bands])
     flux[rows, bands], error[rows, bands] = ceiling / 2, np.hypot(known, ceiling / np.sqrt(12))
@@ -186,10 +213,16 @@ def effective_fluxes(catalog: Catalog, depth: Array) -> tuple[Array, Array]:
 
 def _levels(name: str, column: Array) -> tuple[str, ...] | None:
     if column.dtype.kind in "biuf":
-        require(np.isfinite(_encoded(name, column, None)).any(), f"the extra column {name!r} has no values.")
+        require(
+            np.isfinite(_encoded(name, column, None)).any(),
+            f"the extra column {name!r} has no values.",
+        )
         return None
     levels = labels_of(column)
-    require(len(levels) <= MAX_LEVELS, f"the extra column {name!r} has {len(levels)} texts; the limit is {MAX_LEVELS}.")
+    require(
+        len(levels) <= MAX_LEVELS,
+        f"the extra column {name!r} has {len(levels)} texts; the limit is {MAX_LEVELS}.",
+    )
     return levels
 
 

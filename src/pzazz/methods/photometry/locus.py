@@ -41,18 +41,19 @@ class Locus(Stored):
     floors: Array  # ln density, less its entropy; without and with the redshift
 
     @classmethod
-    def fit(cls, train: Catalog) -> "Locus":
+    def fit(cls, train: Catalog, brightness: Brightness) -> "Locus":
         """With a seed of its own, so that every method makes the same test."""
         rng = np.random.default_rng(0)
         train = train.sample(_MAX_TRAINING, rng)
-        brightness = Brightness.fit(train, rng)
         excess = ExcessNoise.fit(brightness.features, train, quantile=0.9)
         x, noise = _coordinates(excess, train)
         mixture, bands = _sliced_mixture(x, rng), x.shape[1] - 1
         floors = np.empty((bands, 2))
         for column, kept in enumerate((np.arange(bands), np.arange(bands + 1))):
             part = mixture.marginal(kept)
-            joint = part.log_density(x[:, kept], noise[:, kept]) + part.entropy(x[:, kept], noise[:, kept])
+            joint = part.log_density(x[:, kept], noise[:, kept]) + part.entropy(
+                x[:, kept], noise[:, kept]
+            )
             for band in range(bands):
                 at_magnitude = _magnitude_densities(part, band, x, noise) @ part.weights
                 floors[band, column] = np.nanquantile(joint - np.log(at_magnitude), _OFF_LOCUS)
@@ -130,7 +131,9 @@ class Overlap:
                 shift[free] += 1.5 * np.linalg.solve(curvature, colors.T @ (on_locus @ pull))
             if reweight:  # each weight is its sources over those expected at a weight of 1
                 expected = (on_locus / at_magnitude) @ densities
-                weights = (counts + _PRIOR_SOURCES * self.mixture.weights) / (expected + _PRIOR_SOURCES)
+                weights = (counts + _PRIOR_SOURCES * self.mixture.weights) / (
+                    expected + _PRIOR_SOURCES
+                )
                 mixture = replace(mixture, weights=weights / weights.sum())
         return Match(shift, free, mixture, float(np.logaddexp(log_density, floor).mean()), on_locus)
 
@@ -153,8 +156,12 @@ class Overlap:
         covariance = np.tensordot(mixture.weights, mixture.covariances, 1)
         covariance += np.cov(mixture.means.T, aweights=mixture.weights, bias=True)
         centering = np.eye(len(bands)) - 1 / len(bands)
-        main_axis = np.linalg.eigh(centering @ covariance[np.ix_(bands, bands)] @ centering)[1][:, -1]
-        axis, shift = (self.color_changes(bands) @ vector for vector in (main_axis, match.shift[bands]))
+        main_axis = np.linalg.eigh(centering @ covariance[np.ix_(bands, bands)] @ centering)[1][
+            :, -1
+        ]
+        axis, shift = (
+            self.color_changes(bands) @ vector for vector in (main_axis, match.shift[bands])
+        )
         return (axis @ match.precision @ shift) ** 2 / (axis @ match.precision @ axis) / 2
 
     def cut_gain(self, match: Match) -> float:
@@ -194,14 +201,18 @@ class Overlap:
         colors = [blue - red for blue, red in combinations(unit, 2)]
         return np.vstack([unit[chosen != self.band], *colors, np.diff(unit, 2, axis=0)])
 
-    def _at_magnitudes(self, mixture: GaussianMixture, x: Array, axes: Array) -> tuple[Array, Array, Array]:
+    def _at_magnitudes(
+        self, mixture: GaussianMixture, x: Array, axes: Array
+    ) -> tuple[Array, Array, Array]:
         """Each component's weight (n, k), and mean (n, k, a) and variance (k, a) along the axes."""
         weights = mixture.weights * _magnitude_densities(mixture, self.band, x, np.zeros_like(x))
         variance = mixture.covariances[:, self.band, [self.band]]
         slopes = mixture.covariances[:, self.band] @ axes.T / variance
         fainter = x[:, [self.band]] - mixture.means[:, self.band]
         means = mixture.means @ axes.T + slopes * fainter[:, :, None]
-        variances = np.einsum("ai,kij,aj->ka", axes, mixture.covariances, axes) - slopes**2 * variance
+        variances = (
+            np.einsum("ai,kij,aj->ka", axes, mixture.covariances, axes) - slopes**2 * variance
+        )
         return weights / weights.sum(1, keepdims=True), means, variances
 
 
@@ -222,7 +233,9 @@ def _sliced_mixture(x: Array, rng: np.random.Generator) -> GaussianMixture:
     weights, means, covariances = [], [], []
     for part in np.split(x[np.argsort(x[:, -1], kind="stable")], ends[1:]):
         components = max(1, round(len(part) / per_component))
-        found = GaussianMixture.fit(part, components, rng, iterations=25, view=np.diff(part[:, :-1]))
+        found = GaussianMixture.fit(
+            part, components, rng, iterations=25, view=np.diff(part[:, :-1])
+        )
         weights.append(found.weights * len(part) / len(x))
         means.append(found.means)
         covariances.append(found.covariances)

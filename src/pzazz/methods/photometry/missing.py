@@ -36,7 +36,10 @@ class FilledFeatures(Stored):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.features.names, *(f"no {self.features.input_names[i]}" for i in self.indicated))
+        return (
+            *self.features.names,
+            *(f"no {self.features.input_names[i]}" for i in self.indicated),
+        )
 
     def __call__(self, catalog: Catalog, rng: np.random.Generator | None = None) -> Array:
         """Sources by features. With `rng`, each band is first perturbed by its error."""
@@ -56,7 +59,10 @@ class FilledFeatures(Stored):
         unfamiliar[:, self.indicated] = False
         strange = (unfamiliar | (excess > 0)) @ self.features.matrix.any(1)
         usual = values[~strange]
-        yield np.flatnonzero(~strange), self._featured(self.prior.filled(usual)[None], usual, catalog[~strange])
+        yield (
+            np.flatnonzero(~strange),
+            self._featured(self.prior.filled(usual)[None], usual, catalog[~strange]),
+        )
         if strange.any():
             sigma = np.zeros_like(values[strange])
             nodes = self.prior.nodes(values[strange], sigma, self.deviates, excess[strange])
@@ -64,7 +70,9 @@ class FilledFeatures(Stored):
 
     def _featured(self, points: Array, values: Array, catalog: Catalog) -> Array:
         points = self.features.bounded(points, catalog)
-        marks = np.broadcast_to(np.isnan(values[:, self.indicated]), (*points.shape[:2], len(self.indicated)))
+        marks = np.broadcast_to(
+            np.isnan(values[:, self.indicated]), (*points.shape[:2], len(self.indicated))
+        )
         return np.concatenate([np.clip(points @ self.features.matrix, -1e30, 1e30), marks], 2)
 
 
@@ -82,7 +90,9 @@ def normal_deviates(count: int, dimensions: int, rng: np.random.Generator) -> Ar
     """
     half = count // 2
     sizes = ndtri(0.5 + (np.arange(half) + 0.5) / count)
-    points = rng.permuted(np.tile(sizes, (dimensions, 1)), axis=1).T * rng.choice([-1, 1], (half, dimensions))
+    points = rng.permuted(np.tile(sizes, (dimensions, 1)), axis=1).T * rng.choice(
+        [-1, 1], (half, dimensions)
+    )
     left, _, right = np.linalg.svd(points, full_matrices=False)
     points = left @ right
     points /= np.sqrt(np.mean(points**2, 0))

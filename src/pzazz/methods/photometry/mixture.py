@@ -12,13 +12,16 @@ import numpy as np
 from numba import njit
 from scipy.special import digamma
 
+from pzazz.core.compute.chunks import blocks
 from pzazz.core.compute.device import current_device
-from pzazz.core.compute.parallel import blocks, parallel_map
+from pzazz.core.compute.parallel import parallel_map
 from pzazz.core.stored import Array, Stored
 
 _BLOCK = 1024
 _PRIOR_WIDTH, _PRIOR_POINTS = 0.3, 0.01
-_LEAST_VARIANCE = 1e-6  # in any direction, as a share of the data's own: inputs may be collinear or constant
+_MIN_VARIANCE = (
+    1e-6  # in any direction, as a share of the data's own: inputs may be collinear or constant
+)
 _LN_2PI = np.log(2 * np.pi)
 
 
@@ -45,7 +48,13 @@ class GaussianMixture(Stored):
 
     @classmethod
     def fit(
-        cls, x: Array, components: int, rng: np.random.Generator, *, iterations: int = 100, view: Array | None = None
+        cls,
+        x: Array,
+        components: int,
+        rng: np.random.Generator,
+        *,
+        iterations: int = 100,
+        view: Array | None = None,
     ) -> "GaussianMixture":
         """Variational Bayes (Bishop 2006, section 10.2); gaps are latent variables.
 
@@ -61,21 +70,31 @@ class GaussianMixture(Stored):
         previous = -np.inf
         for _ in range(iterations):
             mixture, penalty = _maximised(*sums)
-            parts = parallel_map(partial(mixture._expected, penalty=penalty), [x[rows] for rows in blocks(n, _BLOCK)])
+            parts = parallel_map(
+                partial(mixture._expected, penalty=penalty), [x[rows] for rows in blocks(n, _BLOCK)]
+            )
             total, *sums = (sum(terms) for terms in zip(*parts, strict=True))  # type: ignore[assignment]
             if abs(total - previous) < 1e-6 * n:
                 break
             previous = total
         mixture = _maximised(*sums)[0]
-        return cls(mixture.weights, center + scale * mixture.means, mixture.covariances * np.outer(scale, scale))
+        return cls(
+            mixture.weights,
+            center + scale * mixture.means,
+            mixture.covariances * np.outer(scale, scale),
+        )
 
     def marginal(self, kept: Array) -> "GaussianMixture":
         """The mixture of these coordinates alone."""
-        return GaussianMixture(self.weights, self.means[:, kept], self.covariances[:, kept][:, :, kept])
+        return GaussianMixture(
+            self.weights, self.means[:, kept], self.covariances[:, kept][:, :, kept]
+        )
 
     def log_density(self, x: Array, noise: Array | None = None) -> Array:
         """ln p(x), over the coordinates that each point has."""
-        return np.concatenate([self._posterior(given)[0] for _, given in self._conditioned(x, noise)])
+        return np.concatenate(
+            [self._posterior(given)[0] for _, given in self._conditioned(x, noise)]
+        )
 
     def memberships(self, x: Array) -> Array:
         """Points by components: the probability of belonging to each."""
@@ -89,7 +108,10 @@ class GaussianMixture(Stored):
     def surprise(self, x: Array, noise: Array | None = None) -> Array:
         """-ln p(x) less what is usual, on a scale that does not depend on which coordinates a point has."""
         blockwise = self._conditioned(x, noise)
-        found = [-self._posterior(given)[0] - self._entropy(x[block], given) for block, given in blockwise]
+        found = [
+            -self._posterior(given)[0] - self._entropy(x[block], given)
+            for block, given in blockwise
+        ]
         return np.concatenate(found) / np.sqrt(np.maximum(np.isfinite(x).sum(1), 1) / 2)
 
     def _entropy(self, x: Array, given: _Conditioned) -> Array:
@@ -100,7 +122,13 @@ class GaussianMixture(Stored):
         found = []
         for _, given in self._conditioned(x, noise):
             log_density, member = self._posterior(given)
-            found.append((log_density, member.T, np.einsum("kn,knd->nd", member, given.offset @ self.precisions)))
+            found.append(
+                (
+                    log_density,
+                    member.T,
+                    np.einsum("kn,knd->nd", member, given.offset @ self.precisions),
+                )
+            )
         log_densities, members, pulls = map(np.concatenate, zip(*found, strict=True))
         return log_densities, members, pulls
 
@@ -140,7 +168,9 @@ class GaussianMixture(Stored):
                 drawn = mean[..., None] + response @ deviates.T  # (k, r, u, K)
                 component = (below[:, rows, None] < levels).sum(0)
                 node = np.arange(len(deviates))
-                points[node[:, None], source[:, None, None], at[:, None]] = drawn[component, each[:, None], :, node]
+                points[node[:, None], source[:, None, None], at[:, None]] = drawn[
+                    component, each[:, None], :, node
+                ]
         return points
 
     @cached_property
@@ -158,9 +188,15 @@ class GaussianMixture(Stored):
             for block, given in self._conditioned(x[rows], None if noise is None else noise[rows]):
                 yield rows[block], given
 
-    def _conditioned(self, x: Array, noise: Array | None = None) -> Iterator[tuple[slice, _Conditioned]]:
+    def _conditioned(
+        self, x: Array, noise: Array | None = None
+    ) -> Iterator[tuple[slice, _Conditioned]]:
         # Beside a GPU the threads are held up by the interpreter, not the cache, so fewer and longer calls are quicker.
-        size = max(_BLOCK, current_device().block // 16 // self.means.size) if current_device().jax else _BLOCK
+        size = (
+            max(_BLOCK, current_device().block // 16 // self.means.size)
+            if current_device().jax
+            else _BLOCK
+        )
         for block in blocks(len(x), size):
             yield block, self._condition(x[block], None if noise is None else noise[block])
 
@@ -176,11 +212,19 @@ class GaussianMixture(Stored):
         log_volume = np.repeat(self._log_volumes[:, None], x.shape[1], 1)
         counts = np.count_nonzero(variance, 0)
         rows, most = np.flatnonzero(counts), counts.max(initial=0)
-        at, covariance = np.zeros((len(rows), most), int), np.zeros((len(offset), len(rows), most, most))
+        at, covariance = (
+            np.zeros((len(rows), most), int),
+            np.zeros((len(offset), len(rows), most, most)),
+        )
         if len(rows):
-            _close_gaps(variance, rows, self.precisions, pull, at, covariance, offset, distance, log_volume)
+            _close_gaps(
+                variance, rows, self.precisions, pull, at, covariance, offset, distance, log_volume
+            )
         return _Conditioned(
-            -distance / 2 - log_volume, log_volume, offset.mT, _Gaps(rows, counts[rows], at, covariance)
+            -distance / 2 - log_volume,
+            log_volume,
+            offset.mT,
+            _Gaps(rows, counts[rows], at, covariance),
         )
 
     def _posterior(self, given: _Conditioned, penalty: Array | float = 0.0) -> tuple[Array, Array]:
@@ -280,7 +324,9 @@ def _pool(
 
 
 @njit(cache=True, nogil=True)
-def _add_gaps(second: Array, member: Array, rows: Array, counts: Array, at: Array, covariance: Array) -> None:
+def _add_gaps(
+    second: Array, member: Array, rows: Array, counts: Array, at: Array, covariance: Array
+) -> None:
     """Adds the gaps' own scatter to the second moments."""
     for k in range(len(second)):
         for r, i in enumerate(rows):
@@ -294,7 +340,9 @@ def _maximised(count: Array, first: Array, second: Array) -> tuple[GaussianMixtu
     d = first.shape[1]
     # Priors, centred on the data's own mean and covariance: Dirichlet(0.001) and a weak Normal-Wishart.
     mean0 = first.sum(0) / count.sum()
-    scatter0 = _PRIOR_WIDTH * (second.sum(0) / count.sum() - np.outer(mean0, mean0)) + 1e-6 * np.eye(d)
+    scatter0 = _PRIOR_WIDTH * (
+        second.sum(0) / count.sum() - np.outer(mean0, mean0)
+    ) + 1e-6 * np.eye(d)
     kept = count >= min(1.0, count.max())
     count, first, second = count[kept], first[kept], second[kept]
     alpha, beta, nu = count + 1e-3, count + _PRIOR_POINTS, count + d
@@ -304,7 +352,7 @@ def _maximised(count: Array, first: Array, second: Array) -> tuple[GaussianMixtu
     log_det = digamma((nu[:, None] - np.arange(d)) / 2).sum(1) - d * np.log(nu / 2)
     penalty = digamma(alpha) - np.log(alpha) + (log_det - d / beta) / 2
     # Left alone, the asymmetry of rounding grows with every step that fills gaps.
-    covariances = (scatter + scatter.mT) / (2 * nu[:, None, None]) + _LEAST_VARIANCE * np.eye(d)
+    covariances = (scatter + scatter.mT) / (2 * nu[:, None, None]) + _MIN_VARIANCE * np.eye(d)
     return GaussianMixture(alpha / alpha.sum(), means, covariances), penalty
 
 
@@ -313,7 +361,9 @@ def _standardised(x: Array) -> tuple[Array, Array, Array]:
     count = np.maximum(present.sum(0), 1)
     center = np.where(present, x, 0).sum(0) / count
     scale = np.sqrt((np.where(present, x - center, 0) ** 2).sum(0) / count)
-    scale = np.where(scale > 1e-9 * np.maximum(np.abs(center), 1), scale, np.maximum(1e-6 * np.abs(center), 1))
+    scale = np.where(
+        scale > 1e-9 * np.maximum(np.abs(center), 1), scale, np.maximum(1e-6 * np.abs(center), 1)
+    )
     return (x - center) / scale, center, scale
 
 
@@ -321,6 +371,8 @@ def _k_means(x: Array, k: int, rng: np.random.Generator) -> Array:
     """Starting memberships (k, n), 0 or 1: a few of Lloyd's steps from points drawn at random."""
     centers = x[rng.choice(len(x), k, replace=False)]
     for _ in range(8):
-        member = 1.0 * (np.argmax(x @ centers.T - (centers**2).sum(1) / 2, 1) == np.arange(k)[:, None])
+        member = 1.0 * (
+            np.argmax(x @ centers.T - (centers**2).sum(1) / 2, 1) == np.arange(k)[:, None]
+        )
         centers = member @ x / np.maximum(member.sum(1), 1)[:, None]
     return member

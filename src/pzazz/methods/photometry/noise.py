@@ -34,13 +34,17 @@ class NoiseModel(Stored):
                 knots.append(x)
                 means.append(y)
                 scatter.append(max(np.std(e - np.interp(m, x, y)), 0.05))
-        return cls(features, np.array(bands, int), np.array(knots), np.array(means), np.array(scatter))
+        return cls(
+            features, np.array(bands, int), np.array(knots), np.array(means), np.array(scatter)
+        )
 
     def residuals(self, catalog: Catalog) -> tuple[Array, Array]:
         """ln error less what is usual at that magnitude (NaN if unknown), and whether training spans that magnitude."""
         magnitude, log_error = (part[:, self.bands] for part in _measured(self.features, catalog))
         spanned = np.empty(magnitude.shape, bool)
-        for b, (m, x, y) in enumerate(zip(magnitude.T, self.magnitudes, self.log_errors, strict=True)):
+        for b, (m, x, y) in enumerate(
+            zip(magnitude.T, self.magnitudes, self.log_errors, strict=True)
+        ):
             log_error[:, b] -= np.interp(m, x, y)
             spanned[:, b] = (m >= x[0]) & (m <= x[-1])
         return log_error, spanned
@@ -56,7 +60,9 @@ class NoiseModel(Stored):
         residual, spanned = self.residuals(target)
         for values in (column[rows] for column, rows in zip(residual.T, spanned.T, strict=True)):
             known = values[np.isfinite(values)]
-            if len(values) >= 20 and (len(known) < len(values) / 2 or abs(np.mean(known)) > _OTHER_SURVEY):
+            if len(values) >= 20 and (
+                len(known) < len(values) / 2 or abs(np.mean(known)) > _OTHER_SURVEY
+            ):
                 return False
         return True
 

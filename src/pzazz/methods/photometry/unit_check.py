@@ -6,7 +6,7 @@ from pzazz.core.catalog import Catalog, State
 from pzazz.core.stored import Array, Stored
 from pzazz.methods.photometry.features import FeatureMap, depths
 
-LEAST_ROWS = 50
+MIN_ROWS = 50
 # A deeper survey is up to 3 magnitudes fainter, with colours up to half a magnitude off. A factor of 1000 in flux is
 # 7.5 magnitudes, and Vega for AB moves u-g, z-J and K-W1 by about 0.9.
 _BRIGHTNESS, _COLOR, _COLOR_WIDTHS = 4.0, 0.7, 2.0
@@ -34,7 +34,7 @@ class TypicalPhotometry(Stored):
 
     def mismatch(self, catalog: Catalog) -> str | None:
         """The offset that says so, in words, or None."""
-        if len(catalog) < LEAST_ROWS:
+        if len(catalog) < MIN_ROWS:
             return None
         other = self.of(catalog.with_bands(self.bands))
         medians = np.append(other.magnitudes, other.colors)
@@ -51,15 +51,23 @@ class TypicalPhotometry(Stored):
             way, factor = "fainter" if offset > 0 else "brighter", 10 ** (0.4 * abs(offset))
             return f"its sources are offset {abs(offset):.1f} magnitudes {way} than in training ({factor:.4g} in flux)"
         shifts = other.colors - self.colors
-        moved = np.flatnonzero(colors_beyond & (np.abs(shifts) > np.maximum(_COLOR, _COLOR_WIDTHS * self.widths)))
-        listed = ", ".join(f"{self.bands[i]}-{self.bands[i + 1]} by {shifts[i]:+.2f}" for i in moved)
-        return f"its colours are offset from the training set's ({listed} magnitudes)" if listed else None
+        moved = np.flatnonzero(
+            colors_beyond & (np.abs(shifts) > np.maximum(_COLOR, _COLOR_WIDTHS * self.widths))
+        )
+        listed = ", ".join(
+            f"{self.bands[i]}-{self.bands[i + 1]} by {shifts[i]:+.2f}" for i in moved
+        )
+        return (
+            f"its colours are offset from the training set's ({listed} magnitudes)"
+            if listed
+            else None
+        )
 
 
 def unstated_limits(catalog: Catalog, features: FeatureMap) -> str | None:
     """In words, a band whose non-detections would wrongly be given the training set's depth; or None."""
     catalog = catalog.with_bands(features.bands)
-    if len(catalog) < LEAST_ROWS:
+    if len(catalog) < MIN_ROWS:
         return None
     bare = np.mean((catalog.state == State.UNDETECTED) & np.isnan(catalog.error), axis=0)
     has_errors = (catalog.measured & np.isfinite(catalog.error)).any(0)
@@ -75,4 +83,6 @@ def unstated_limits(catalog: Catalog, features: FeatureMap) -> str | None:
 
 def _quantiles(values: Array, level: float = 0.5) -> Array:
     columns = (column[np.isfinite(column)] for column in values.T)
-    return np.array([np.quantile(column, level) if len(column) >= 20 else np.nan for column in columns])
+    return np.array(
+        [np.quantile(column, level) if len(column) >= 20 else np.nan for column in columns]
+    )

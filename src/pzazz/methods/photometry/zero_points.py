@@ -20,7 +20,7 @@ from pzazz.methods.photometry.locus import Locus, Match, Overlap
 
 ZeroPoints = str | Mapping[str, float] | None  # "auto", "fit", "off", or magnitudes by band
 
-LEAST_CALIBRATORS = 10
+MIN_CALIBRATORS = 10
 MIN_SPECTRA = 100  # fewer do not define a locus
 MIN_SOURCES = 15  # at the training set's magnitudes
 _FALSE_ALARM = 1e-3
@@ -57,15 +57,27 @@ def format_offsets(offsets: Mapping[str, float]) -> str:
 def parse_offsets(given: str | Mapping[str, float], bands: tuple[str, ...]) -> dict[str, float]:
     """From BAND=MAG,..., or a table."""
     try:
-        pairs = [pair.split("=") for pair in given.split(",")] if isinstance(given, str) else given.items()
+        pairs = (
+            [pair.split("=") for pair in given.split(",")]
+            if isinstance(given, str)
+            else given.items()
+        )
         spelled = {band.lower(): band for band in bands} | {band: band for band in bands}
-        offsets = {spelled.get(b.strip(), spelled.get(b.strip().lower(), b)): float(value) for b, value in pairs}
+        offsets = {
+            spelled.get(b.strip(), spelled.get(b.strip().lower(), b)): float(value)
+            for b, value in pairs
+        }
     except (ValueError, TypeError, AttributeError):
-        raise InputError(f"cannot understand the zero points {given!r}. Give auto, fit, off or BAND=MAG,...") from None
+        raise InputError(
+            f"cannot understand the zero points {given!r}. Give auto, fit, off or BAND=MAG,..."
+        ) from None
     for band, offset in offsets.items():
         if band not in bands:
             raise unknown("band in the zero points", band, bands)
-        require(abs(offset) < 40, f"the zero point of {band} must be a number of magnitudes, not {offset}.")
+        require(
+            abs(offset) < 40,
+            f"the zero point of {band} must be a number of magnitudes, not {offset}.",
+        )
     return offsets
 
 
@@ -75,12 +87,16 @@ def corrected(catalog: Catalog, offsets: Mapping[str, float], rows: Array) -> Ca
     return replace(catalog, flux=catalog.flux * factor, error=catalog.error * factor)
 
 
-def decide_offsets(mode: str, found: Offsets | None, calibrators: int) -> tuple[dict[str, float], str]:
+def decide_offsets(
+    mode: str, found: Offsets | None, calibrators: int
+) -> tuple[dict[str, float], str]:
     """The offsets to apply under the mode "auto" or "fit", and what to tell the user."""
     source = f"{calibrators:,} calibrators" if calibrators else "the colour distributions"
     if found is None:
         cause = "too few spectra and target sources share a range of magnitude"
-        require(mode == "auto" and not calibrators, f"cannot fit zero points from {source}: {cause}.")
+        require(
+            mode == "auto" and not calibrators, f"cannot fit zero points from {source}: {cause}."
+        )
         return {}, f"Zero points were not checked: {cause}."
     if found.doubt is None or mode == "fit":
         return (
@@ -97,7 +113,7 @@ def measure_offsets(locus: Locus, catalog: Catalog, calibrated: bool = False) ->
     """
     overlap = locus.overlap(catalog, calibrated)
     sources, bands = len(overlap.x), len(overlap.bands)
-    if bands < 2 or sources < (LEAST_CALIBRATORS if calibrated else MIN_SOURCES):
+    if bands < 2 or sources < (MIN_CALIBRATORS if calibrated else MIN_SOURCES):
         return None
 
     def chance(moved: int) -> float:
@@ -163,14 +179,16 @@ def _required_evidence(match: Match, selection: float, strays: float) -> float:
     return _MIN_GAIN + 1.5 * selection + size * max(selection - _MILD_SELECTION, 0)
 
 
-def _refined(locus: Locus, catalog: Catalog, calibrated: bool, overlap: Overlap, match: Match) -> dict[str, float]:
+def _refined(
+    locus: Locus, catalog: Catalog, calibrated: bool, overlap: Overlap, match: Match
+) -> dict[str, float]:
     """Asinh magnitudes understate a large offset of a faint band, so apply it and measure the rest."""
     offsets, free = _named(overlap, match.shift), [overlap.bands[band] for band in match.free]
     for _ in range(4):
         if np.abs(match.shift).max() < _LINEAR:
             break
         overlap = locus.overlap(corrected(catalog, offsets, np.ones(len(catalog))), calibrated)
-        if len(overlap.x) < LEAST_CALIBRATORS or not set(free) <= set(overlap.bands):
+        if len(overlap.x) < MIN_CALIBRATORS or not set(free) <= set(overlap.bands):
             break
         moving = [overlap.bands.index(band) for band in free]
         match = overlap.match(np.zeros(overlap.x.shape[1]), moving, reweight=True)

@@ -13,9 +13,13 @@ from pzazz.core.stored import Array, Stored
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, Folds, Wrapper, cross_fit
 from pzazz.methods.photometry.features import Colors, FeatureMap
+from pzazz.methods.training_set import TrainingSet
 
 MAX_PLANES = 2000
-_CELLS, _REACH = 128, 5.0  # the map of a plane: its side, and how many standard deviations it reaches each way
+_CELLS, _REACH = (
+    128,
+    5.0,
+)  # the map of a plane: its side, and how many standard deviations it reaches each way
 
 
 class Contour(Stored):
@@ -34,7 +38,9 @@ class Contour(Stored):
         center, to_cells = points.mean(0), scale * np.linalg.inv(np.linalg.cholesky(covariance)).T
         cells = _cells(points, center, to_cells)
         counts = np.bincount(cells, minlength=_CELLS**2 + 1)[:-1].reshape(_CELLS, _CELLS)
-        density = np.append(gaussian_filter(1.0 * counts, scale * len(points) ** (-1 / 6), mode="constant"), 0)
+        density = np.append(
+            gaussian_filter(1.0 * counts, scale * len(points) ** (-1 / 6), mode="constant"), 0
+        )
         level = np.quantile(density[cells], 1 - fraction)
         return cls(colors, center, to_cells, np.packbits((density >= level) & (density > 0)))
 
@@ -51,7 +57,9 @@ class Contour(Stored):
 def _cells(points: Array, center: Array, to_cells: Array) -> Array:
     """Each point's cell; one past the last if it is off the map."""
     x, y = np.floor((points - center) @ to_cells + _CELLS / 2).T
-    return np.where((np.minimum(x, y) >= 0) & (np.maximum(x, y) < _CELLS), x * _CELLS + y, _CELLS**2).astype(int)
+    return np.where(
+        (np.minimum(x, y) >= 0) & (np.maximum(x, y) < _CELLS), x * _CELLS + y, _CELLS**2
+    ).astype(int)
 
 
 class ContourModel(Model):
@@ -78,19 +86,21 @@ class ColorContours(Wrapper):
     """Adds `in_all_planes` and `in_any_plane`, over the colour-colour planes that a source has."""
 
     estimator: Estimator
-    planes: Literal["adjacent", "all"] | tuple[str, ...] = "adjacent"  # the colours whose pairs are the planes
+    planes: Literal["adjacent", "all"] | tuple[str, ...] = (
+        "adjacent"  # the colours whose pairs are the planes
+    )
     contour: float = 0.9  # the fraction of the training set inside
 
     def check(self) -> None:
         require(0 < self.contour < 1, f"contour must be between 0 and 1, not {self.contour}.")
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+    def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
         colors, contours = self._drawn(train, rng)
         return ContourModel(self.estimator.fit(train, target, rng), colors, contours)
 
     def cross_fit(
         self,
-        train: Catalog,
+        train: TrainingSet,
         target: Catalog | None,
         folds: Folds,
         rng: np.random.Generator,
@@ -98,17 +108,26 @@ class ColorContours(Wrapper):
         colors, contours = self._drawn(train, rng)
         inner = cross_fit(self.estimator, train, target, folds, rng)
         model = ContourModel(inner.model(), colors, contours)
-        return CrossFit(lambda: model, lambda rows: model.marked(inner.unseen(rows), train[rows]))
+        return CrossFit(
+            lambda: model, lambda rows: model.marked(inner.out_of_fold_pdfs(rows), train[rows])
+        )
 
     def _drawn(
         self,
-        train: Catalog,
+        train: TrainingSet,
         rng: np.random.Generator,
     ) -> tuple[FeatureMap, tuple[Contour, ...]]:
         colors = Colors(colors=self.planes, extras=False).fit(train)
         pairs = list(combinations(range(len(colors.names)), 2))
-        require(len(pairs) <= MAX_PLANES, f"the colours make {len(pairs):,} planes; list fewer in `planes`.")
+        require(
+            len(pairs) <= MAX_PLANES,
+            f"the colours make {len(pairs):,} planes; list fewer in `planes`.",
+        )
         x = colors(train.sample(50_000, rng))
         planes = {pair: x[np.isfinite(x[:, pair].sum(1))][:, pair] for pair in pairs}
-        contours = tuple(Contour.fit(pair, points, self.contour) for pair, points in planes.items() if len(points) > 9)
+        contours = tuple(
+            Contour.fit(pair, points, self.contour)
+            for pair, points in planes.items()
+            if len(points) > 9
+        )
         return colors, contours

@@ -10,8 +10,9 @@ from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array, Stored
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
+from pzazz.methods.training_set import TrainingSet
 
-_PER_BIN, _MOST_BINS = 200, 20
+_PER_BIN, _MAX_BINS = 200, 20
 _TRIALS = np.linspace(-1, 1, 41)  # shifts, in units of a bin's median z_std
 
 
@@ -23,16 +24,24 @@ class Shifts(Stored):
     def fit(cls, pdfs: PDFs, z_spec: Array, weight: Array) -> "Shifts":
         """In each bin, the shift whose PIT values lie closest to the diagonal of their Q-Q plot."""
         z_mean, found = pdfs.estimates["z_mean"], []
-        for rows in np.array_split(np.argsort(z_mean), np.clip(len(z_mean) // _PER_BIN, 1, _MOST_BINS)):
+        for rows in np.array_split(
+            np.argsort(z_mean), np.clip(len(z_mean) // _PER_BIN, 1, _MAX_BINS)
+        ):
             part, trials = pdfs[rows], _TRIALS * np.median(pdfs.estimates["z_std"][rows])
-            distances = [_from_diagonal(part.cdf(z_spec[rows] - shift), weight[rows]) for shift in trials]
+            distances = [
+                _from_diagonal(part.cdf(z_spec[rows] - shift), weight[rows]) for shift in trials
+            ]
             found.append((np.median(z_mean[rows]), trials[np.argmin(distances)]))
         return cls(*np.array(found).T)
 
     def __call__(self, pdfs: PDFs) -> PDFs:
         shift = np.interp(pdfs.mass @ pdfs.grid.centers, self.z, self.shifts)
-        moved = {name: values + shift for name, values in pdfs.diagnostics.items() if name == "gpz_mean"}
-        return replace(pdfs, mass=_shifted(pdfs.mass, pdfs.grid.edges, shift)).with_diagnostics(**moved)
+        moved = {
+            name: values + shift for name, values in pdfs.diagnostics.items() if name == "gpz_mean"
+        }
+        return replace(pdfs, mass=_shifted(pdfs.mass, pdfs.grid.edges, shift)).with_diagnostics(
+            **moved
+        )
 
 
 def _from_diagonal(pit: Array, weight: Array) -> float:
@@ -68,11 +77,17 @@ class Debias(CrossFitted):
 
     estimator: Estimator
 
-    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+    def cross_fit(
+        self, train: TrainingSet, target: Catalog | None, folds: Folds, rng: np.random.Generator
+    ) -> CrossFit:
         inner = cross_fit(self.estimator, train, target, folds, rng)
-        pdfs, z, weight = inner.unseen(folds.judged), train.z[folds.judged], folds.weight[folds.judged]
-        fitted = folds.crossed(lambda rows: Shifts.fit(pdfs[rows], z[rows], weight[rows]))
+        pdfs, z, weight = (
+            inner.out_of_fold_pdfs(folds.evaluation_rows),
+            train.z[folds.evaluation_rows],
+            folds.weight[folds.evaluation_rows],
+        )
+        fitted = folds.leave_one_out(lambda rows: Shifts.fit(pdfs[rows], z[rows], weight[rows]))
         return CrossFit(
             lambda: DebiasedModel(inner.model(), fitted(None)),
-            lambda rows: folds.each(rows, lambda k, own: fitted(k)(inner.unseen(own))),
+            lambda rows: folds.each(rows, lambda k, own: fitted(k)(inner.out_of_fold_pdfs(own))),
         )

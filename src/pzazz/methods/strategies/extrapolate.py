@@ -21,19 +21,25 @@ from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.methods.photometry.brightness import Brightness
 from pzazz.methods.photometry.coverage import Coverage
-from pzazz.methods.pooling import best_shares, earners
+from pzazz.methods.pooling import fit_mixture_weights, useful_members
 from pzazz.methods.strategies.calibrate import Calibrate
 from pzazz.methods.templates import Templates
+from pzazz.methods.training_set import TrainingSet
 
-_CANDLE = 0.4  # d ln z / dm at fixed luminosity: 0.46 nearby, and less beyond z = 0.3
+_DLNZ_DM_FIXED_LUMINOSITY = (
+    0.4  # d ln z / dm at fixed luminosity: 0.46 nearby, and less beyond z = 0.3
+)
 _ONSET = 0.7  # magnitudes past the limit over which the share rises to 63% of its most
 # If all faintness is distance, the hedge takes this share, which costs 0.06 in NLL at most, and
 # the learnt PDF is multiplied by (1+z) to this power a magnitude.
 _HEDGE, _TILT = 0.06, 1.1
-_LEAST_FILTERS = 3
-_HOPELESS = 1.5  # log likelihood a source, below the learnt method's
-_TRUSTED, _DOUBTED = 0.7, 1.1  # over this range of that deficit, the templates' share falls to the hedge's
-_UNCOVERED, _MOST_TEMPLATES = 0.6, 0.9
+_MIN_FILTERS = 3
+_MAX_TEMPLATE_LOG_LIKELIHOOD_DEFICIT = 1.5  # log likelihood a source, below the learnt method's
+_TRUSTED, _DOUBTED = (
+    0.7,
+    1.1,
+)  # over this range of that deficit, the templates' share falls to the hedge's
+_UNCOVERED, _MAX_TEMPLATES = 0.6, 0.9
 
 
 class FaintPrior(Stored):
@@ -46,15 +52,20 @@ class FaintPrior(Stored):
     reach: float = 99.0  # magnitudes past the limit, beyond which the PDF moves no further
 
     @classmethod
-    def fit(cls, train: Catalog, rng: np.random.Generator) -> "FaintPrior":
-        brightness = Brightness.fit(train, rng)
+    def fit(cls, train: TrainingSet, rng: np.random.Generator) -> "FaintPrior":
+        brightness = train.brightness
         train = train.sample(50_000, rng)
         magnitude, log_z = brightness(train), np.log(train.z)
         start, limit = np.quantile(magnitude, [0.9, 0.98])
-        faint, slope = magnitude >= start, np.cov(magnitude, log_z, bias=True)[0, 1] / max(magnitude.var(), 1e-9)
-        center = np.median(log_z[faint]) + _CANDLE * (limit - np.median(magnitude[faint]))
+        faint, slope = (
+            magnitude >= start,
+            np.cov(magnitude, log_z, bias=True)[0, 1] / max(magnitude.var(), 1e-9),
+        )
+        center = np.median(log_z[faint]) + _DLNZ_DM_FIXED_LUMINOSITY * (
+            limit - np.median(magnitude[faint])
+        )
         width = np.clip(0.8 * log_z[faint].std(), 0.2, 1)
-        share = _HEDGE * np.clip(slope / _CANDLE, 0, 1)
+        share = _HEDGE * np.clip(slope / _DLNZ_DM_FIXED_LUMINOSITY, 0, 1)
         return cls(brightness, limit, share, center, width, tilt=_TILT / _HEDGE, reach=1.0)
 
     def __call__(self, pdfs: PDFs, catalog: Catalog) -> PDFs:
@@ -62,9 +73,13 @@ class FaintPrior(Stored):
         share, rows = self.share * -np.expm1(-beyond / _ONSET), np.flatnonzero(beyond)
         edges, mass = np.log(np.maximum(pdfs.grid.edges, 1e-12)), pdfs.mass.copy()
         moved = np.minimum(beyond[rows], self.reach)
-        further = binned(edges, self.log_z + _CANDLE * moved, np.full(len(rows), self.width))
+        further = binned(
+            edges, self.log_z + _DLNZ_DM_FIXED_LUMINOSITY * moved, np.full(len(rows), self.width)
+        )
         power = self.tilt * self.share * np.minimum(moved[:, None], 3)
-        tilted = mass[rows] * np.exp(np.multiply(power, np.log1p(pdfs.grid.centers), dtype=np.float32))
+        tilted = mass[rows] * np.exp(
+            np.multiply(power, np.log1p(pdfs.grid.centers), dtype=np.float32)
+        )
         tilted /= tilted.sum(1, keepdims=True)
         mass[rows] = tilted + share[rows, None].astype(np.float32) * (further - tilted)
         return replace(pdfs, mass=mass).with_diagnostics(p_beyond=share)
@@ -77,7 +92,7 @@ class Handover(Stored):
     coverage: Coverage
     start: float  # the magnitude that 80% of the training set is brighter than
     least: float
-    most: float = _MOST_TEMPLATES
+    most: float = _MAX_TEMPLATES
 
     def __call__(self, pdfs: PDFs, catalog: Catalog, fitted: Callable[[Array], PDFs]) -> PDFs:
         """`fitted` gives the templates' PDFs of some rows."""
@@ -114,41 +129,72 @@ class Extrapolate(CrossFitted):
     templates: Estimator = Calibrate(Templates())
     use_templates: bool = True
 
-    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
+    def cross_fit(
+        self, train: TrainingSet, target: Catalog | None, folds: Folds, rng: np.random.Generator
+    ) -> CrossFit:
         prior = FaintPrior.fit(train, rng.spawn(1)[0])
         inner = cross_fit(self.estimator, train, target, folds, rng)
 
         def learnt(rows: Array) -> PDFs:
-            return prior(inner.unseen(rows), train[rows])
+            return prior(inner.out_of_fold_pdfs(rows), train[rows])
 
         curves = len(set(train.filters) & set(train.bands)) * self.use_templates
-        if curves < _LEAST_FILTERS:
-            few = (f"Templates were not used: they need {_LEAST_FILTERS} filter curves.",) * bool(curves)
+        if curves < _MIN_FILTERS:
+            few = (f"Templates were not used: they need {_MIN_FILTERS} filter curves.",) * bool(
+                curves
+            )
             return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=few), learnt)
-        physics, z = cross_fit(self.templates, train, target, folds, rng), train.z[folds.judged]
-        likelihood = np.column_stack([fit.unseen(folds.judged).density_at(z) for fit in (inner, physics)]) + 0.003
-        weight = folds.weight[folds.judged]
+        physics, z = (
+            cross_fit(self.templates, train, target, folds, rng),
+            train.z[folds.evaluation_rows],
+        )
+        likelihood = (
+            np.column_stack(
+                [
+                    fit.out_of_fold_pdfs(folds.evaluation_rows).density_at(z)
+                    for fit in (inner, physics)
+                ]
+            )
+            + 0.003
+        )
+        weight = folds.weight[folds.evaluation_rows]
         deficit = np.log(likelihood[:, 0] / likelihood[:, 1])
-        if np.average(deficit, weights=weight) > _HOPELESS:
-            findings = ("Templates fit these spectra too poorly to be used. Check the filter curves.",)
-            return CrossFit(lambda: ExtrapolatedModel(inner.model(), prior, findings=findings), learnt)
-        coverage, start = Coverage.fit(train), float(np.quantile(prior.brightness(train[folds.judged]), 0.8))
+        if np.average(deficit, weights=weight) > _MAX_TEMPLATE_LOG_LIKELIHOOD_DEFICIT:
+            findings = (
+                "Templates fit these spectra too poorly to be used. Check the filter curves.",
+            )
+            return CrossFit(
+                lambda: ExtrapolatedModel(inner.model(), prior, findings=findings), learnt
+            )
+        coverage, start = (
+            train.coverage,
+            float(np.quantile(prior.brightness(train[folds.evaluation_rows]), 0.8)),
+        )
 
         def handed(rows: Array) -> Handover:
-            kept = earners(likelihood[rows], weight[rows])
-            least = best_shares(likelihood[rows], weight[rows], prior=2.0)[1] if 1 in kept else 0.0
+            kept = useful_members(likelihood[rows], weight[rows])
+            least = (
+                fit_mixture_weights(likelihood[rows], weight[rows], prior=2.0)[1]
+                if 1 in kept
+                else 0.0
+            )
             behind = np.average(deficit[rows], weights=weight[rows])
-            most = np.interp(behind, [_TRUSTED, _DOUBTED], [_MOST_TEMPLATES, _HEDGE])
+            most = np.interp(behind, [_TRUSTED, _DOUBTED], [_MAX_TEMPLATES, _HEDGE])
             return Handover(prior.brightness, coverage, start, float(least), float(most))
 
-        handover = folds.crossed(handed)
+        handover = folds.leave_one_out(handed)
         finding = (
             f"Templates then give {handover(None).least:.0%} of each PDF, and more for sources outside the training "
             f"set's colours or fainter than {prior.brightness.name} = {start:.1f}."
         )
         return CrossFit(
-            lambda: ExtrapolatedModel(inner.model(), prior, physics.model(), handover(None), (finding,)),
+            lambda: ExtrapolatedModel(
+                inner.model(), prior, physics.model(), handover(None), (finding,)
+            ),
             lambda rows: folds.each(
-                rows, lambda k, own: handover(k)(learnt(own), train[own], lambda some: physics.unseen(own[some]))
+                rows,
+                lambda k, own: handover(k)(
+                    learnt(own), train[own], lambda some: physics.out_of_fold_pdfs(own[some])
+                ),
             ),
         )

@@ -8,10 +8,11 @@ from pzazz.core.catalog import Catalog
 from pzazz.core.errors import require
 from pzazz.core.pdfs import PDFs, Summary
 from pzazz.core.stored import Array
-from pzazz.methods.base import Estimator, Model, grid_of
+from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.methods.photometry.coverage import Coverage
 from pzazz.methods.pooling import Hierarchy
+from pzazz.methods.training_set import TrainingSet
 
 
 class CombinedModel(Model):
@@ -25,7 +26,9 @@ class CombinedModel(Model):
         if self.coverage is not None:
             handed = handed | self.coverage.outside(catalog)
         parts = {"z_learnt": learnt.estimates["z_phot"], "z_templates": fitted.estimates["z_phot"]}
-        parts["z_phot"] = np.where(handed, parts["z_templates"], parts["z_learnt"])  # each by its own rule
+        parts["z_phot"] = np.where(
+            handed, parts["z_templates"], parts["z_learnt"]
+        )  # each by its own rule
         return PDFs(
             learnt.grid,
             np.where(handed[:, None], fitted.mass, learnt.mass),
@@ -39,17 +42,22 @@ class Combine(Estimator):
 
     learnt: Estimator
     templates: Estimator
-    coverage: bool = True  # also hand over the sources outside the training set's coverage; the paper does not
+    coverage: bool = (
+        True  # also hand over the sources outside the training set's coverage; the paper does not
+    )
 
     def check(self) -> None:
         require(
-            self.coverage or self.learnt.has("gpz.basis"), "without coverage, only GPz can say when it extrapolates."
+            self.coverage or self.learnt.has("gpz.basis"),
+            "without coverage, only GPz can say when it extrapolates.",
         )
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+    def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
         streams = rng.spawn(2)
-        templates = self.templates.fit(train, target, streams[0])  # first, since it fails at once without filters
-        coverage = Coverage.fit(train) if self.coverage else None
+        templates = self.templates.fit(
+            train, target, streams[0]
+        )  # first, since it fails at once without filters
+        coverage = train.coverage if self.coverage else None
         return CombinedModel(self.learnt.fit(train, target, streams[1]), templates, coverage)
 
 
@@ -61,7 +69,9 @@ class HierarchicalModel(Model):
         return _joined(self.hierarchy, [model.predict(catalog) for model in self.models])
 
     def notes(self) -> list[str]:
-        return [f"The PDFs were combined with beta = {self.hierarchy.beta:.2f} and f = {self.hierarchy.useless:g}."]
+        return [
+            f"The PDFs were combined with beta = {self.hierarchy.beta:.2f} and f = {self.hierarchy.useless:g}."
+        ]
 
 
 class Hierarchical(CrossFitted):
@@ -72,20 +82,36 @@ class Hierarchical(CrossFitted):
     def check(self) -> None:
         require(len(self.members) > 1, "Hierarchical needs at least two members.")
 
-    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
-        streams, grid = rng.spawn(len(self.members)), grid_of(train)
-        fits = [cross_fit(m, train, target, folds, s) for m, s in zip(self.members, streams, strict=True)]
-        masses, bins = [fit.unseen(folds.judged).mass for fit in fits], grid.index(train.z[folds.judged])
+    def cross_fit(
+        self, train: TrainingSet, target: Catalog | None, folds: Folds, rng: np.random.Generator
+    ) -> CrossFit:
+        streams, grid = rng.spawn(len(self.members)), train.grid
+        fits = [
+            cross_fit(m, train, target, folds, s)
+            for m, s in zip(self.members, streams, strict=True)
+        ]
+        masses, bins = (
+            [fit.out_of_fold_pdfs(folds.evaluation_rows).mass for fit in fits],
+            grid.index(train.z[folds.evaluation_rows]),
+        )
         fallback = 0.9 * np.mean([mass.mean(0) for mass in masses], 0) + 0.1 / grid.bins
 
         def tuned(rows: Array) -> Hierarchy:
             held = [mass[rows] for mass in masses]
-            return Hierarchy.tuned(held, np.diff(grid.edges), bins[rows], folds.weight[folds.judged][rows], fallback)
+            return Hierarchy.tuned(
+                held,
+                np.diff(grid.edges),
+                bins[rows],
+                folds.weight[folds.evaluation_rows][rows],
+                fallback,
+            )
 
-        fitted = folds.crossed(tuned)
+        fitted = folds.leave_one_out(tuned)
         return CrossFit(
             lambda: HierarchicalModel(tuple(fit.model() for fit in fits), fitted(None)),
-            lambda rows: folds.each(rows, lambda k, own: _joined(fitted(k), [fit.unseen(own) for fit in fits])),
+            lambda rows: folds.each(
+                rows, lambda k, own: _joined(fitted(k), [fit.out_of_fold_pdfs(own) for fit in fits])
+            ),
         )
 
 

@@ -8,6 +8,7 @@ from pzazz.core.catalog import Catalog
 from pzazz.core.errors import require
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, Folds, Wrapper, cross_fit
+from pzazz.methods.training_set import TrainingSet
 
 
 class LogZ(Wrapper):
@@ -15,19 +16,19 @@ class LogZ(Wrapper):
 
     estimator: Estimator
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+    def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
         return self.estimator.fit(self._labelled(train), target, rng)
 
     def cross_fit(
         self,
-        train: Catalog,
+        train: TrainingSet,
         target: Catalog | None,
         folds: Folds,
         rng: np.random.Generator,
     ) -> CrossFit:
         return cross_fit(self.estimator, self._labelled(train), target, folds, rng)
 
-    def _labelled(self, train: Catalog) -> Catalog:
+    def _labelled(self, train: TrainingSet) -> TrainingSet:
         require(
             self.estimator.heeds("label"),
             f"LogZ would change nothing, since {self.estimator} learns no function of z. "

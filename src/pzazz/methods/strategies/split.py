@@ -8,16 +8,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.compute.parallel import spread
+from pzazz.core.compute.parallel import map_fits
 from pzazz.core.compute.progress import track
 from pzazz.core.errors import require, unknown
 from pzazz.core.flags import Flag
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
-from pzazz.methods.base import LEAST_TRAINING, Estimator, Model, prepared
+from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, Folds, Wrapper, cross_fit
 from pzazz.methods.pooling import pooled
 from pzazz.methods.strategies.rules import Partition, Rule
+from pzazz.methods.training_set import MIN_TRAINING, TrainingSet
 
 T = TypeVar("T")
 
@@ -54,16 +55,22 @@ class SplitModel(Model):
             rows = np.flatnonzero(share)
             pdfs = predict(k, rows)
             inner = pdfs.diagnostics.get("group")
-            group = np.full(len(rows), name) if inner is None else np.strings.add(f"{name} / ", inner)
+            group = (
+                np.full(len(rows), name) if inner is None else np.strings.add(f"{name} / ", inner)
+            )
             return rows, pdfs.with_diagnostics(group=group), share[rows]
 
         needed = [job for job in jobs if job[2].any()] or jobs[:1]
-        return pooled((part(*job) for job in needed), len(catalog)).flagged(Flag.FALLBACK, rest > 0.5)
+        return pooled((part(*job) for job in needed), len(catalog)).flagged(
+            Flag.FALLBACK, rest > 0.5
+        )
 
     def notes(self) -> list[str]:
         groups = zip(self.partition.names, self.models, self.sizes, strict=True)
         small = ", ".join(f"{name} ({size})" for name, model, size in groups if model is None)
-        return [f"Too few training sources for a model of their own, so pooled and flagged: {small}."] * bool(small)
+        return [
+            f"Too few training sources for a model of their own, so pooled and flagged: {small}."
+        ] * bool(small)
 
     def groups(self) -> dict[str, tuple[Model, int]]:
         """Each innermost model, and the size of its training set, by the name in the `group` column."""
@@ -90,13 +97,13 @@ class _Group:
 
     path: tuple[str, ...]  # its name, after those of the groups that it lies in
     estimator: Estimator
-    train: Catalog
+    train: TrainingSet
     target: Catalog | None
     rows: Array  # of `train`, in the training set of the group that it lies in
     share: Array  # what their weights were multiplied by
 
     @classmethod
-    def whole(cls, estimator: Estimator, train: Catalog, target: Catalog | None) -> "_Group":
+    def whole(cls, estimator: Estimator, train: TrainingSet, target: Catalog | None) -> "_Group":
         return cls((), estimator, train, target, np.arange(len(train)), np.ones(len(train)))
 
 
@@ -107,23 +114,27 @@ class Split(Wrapper):
     estimator: Estimator
     by: tuple[Rule, ...]  # several rules split one inside another
     min_sources: int = 30
-    per_group: dict[str, dict[str, Any]] | None = None  # changes to the estimator's settings, by a group's name
-    shared: tuple[str, ...] = ()  # settings, such as basis, that are a total to be divided among the groups
+    per_group: dict[str, dict[str, Any]] | None = (
+        None  # changes to the estimator's settings, by a group's name
+    )
+    shared: tuple[
+        str, ...
+    ] = ()  # settings, such as basis, that are a total to be divided among the groups
 
     def check(self) -> None:
-        self.at_least(min_sources=LEAST_TRAINING)
+        self.at_least(min_sources=MIN_TRAINING)
         require(self.by, "Split needs a rule to split by.")
         for changes in (self.per_group or {}).values():
             require("rms_factor" not in changes, "rms_factor must be the same for all groups.")
             self.estimator.changed(changes)
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> Model:
+    def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
         partitions = self._partitions(train, target, rng)
         return self._fitted(partitions, _Group.whole(self.estimator, train, target), rng)
 
     def cross_fit(
         self,
-        train: Catalog,
+        train: TrainingSet,
         target: Catalog | None,
         folds: Folds,
         rng: np.random.Generator,
@@ -133,7 +144,7 @@ class Split(Wrapper):
 
     def _partitions(
         self,
-        train: Catalog,
+        train: TrainingSet,
         target: Catalog | None,
         rng: np.random.Generator,
     ) -> list[Partition]:
@@ -170,7 +181,7 @@ class Split(Wrapper):
     ) -> CrossFit:
         if not partitions:
             estimator = self._own_estimator(whole)
-            train = prepared(whole.train, rng, estimator=estimator)
+            train = estimator.prepare(whole.train, rng)
             return cross_fit(estimator, train, whole.target, folds, rng)
         partition, *inner = partitions
         groups, sizes = self._groups(partition, whole)
@@ -227,7 +238,7 @@ def _fit_each(
     nested: bool,
 ) -> dict[int, T]:
     jobs = list(zip(groups.values(), rng.spawn(len(groups)), strict=True))
-    fits = spread(lambda job: fit(*job), jobs, nested=nested)
+    fits = map_fits(lambda job: fit(*job), jobs, nested=nested)
     return dict(zip(groups, track(fits, "Groups", len(groups)), strict=True))
 
 
@@ -238,7 +249,7 @@ def _split_model(partition: Partition, models: dict[int, Model], sizes: list[int
 
 def _split_fit(
     model: SplitModel,
-    train: Catalog,
+    train: TrainingSet,
     fits: dict[int, tuple[Array, CrossFit]],
 ) -> SplitFit:
     """`fits` holds each group's rows of `train`, in order, and its cross-fit."""
@@ -249,7 +260,9 @@ def _split_fit(
         learnt = np.isin(rows, members)
         parts = []
         if learnt.any():
-            parts.append((learnt, crossed.unseen(np.searchsorted(members, rows[learnt])), 1.0))
+            parts.append(
+                (learnt, crossed.out_of_fold_pdfs(np.searchsorted(members, rows[learnt])), 1.0)
+            )
         if not learnt.all():
             parts.append((~learnt, model.model_of(k).predict(train[rows[~learnt]]), 1.0))
         return pooled(parts, len(rows))

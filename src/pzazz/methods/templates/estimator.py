@@ -7,16 +7,17 @@ import numpy as np
 
 from pzazz.core.catalog import Catalog
 from pzazz.core.errors import require
-from pzazz.methods.base import Estimator, grid_of
+from pzazz.methods.base import Estimator
 from pzazz.methods.photometry.features import depths
 from pzazz.methods.templates.learning import Fit, with_best_widths
 from pzazz.methods.templates.model import Photometry, TemplateModel
 from pzazz.methods.templates.prior import Prior
+from pzazz.methods.training_set import TrainingSet
 from pzazz.sed.filters import load_filter
 from pzazz.sed.library import Template, built_in_agn, built_in_galaxies, user_templates
 from pzazz.sed.photometry import flux_table
 
-LEAST_FILTERS = 2
+MIN_FILTERS = 2
 _STEP = 0.01  # between the redshifts tried, in ln(1+z)
 _LEARNT, _JUDGED = 3000, 1000  # training sources
 _STEPS = 18
@@ -41,7 +42,9 @@ class Templates(Estimator):
         self.at_least(error_floor=0.003)
         require(not self.galaxies == self.agn == "none", "galaxies and agn cannot both be none.")
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> TemplateModel:
+    def _fit(
+        self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
+    ) -> TemplateModel:
         model = self._untrained(train)
         spectra = train[train.has_redshift & (train.z < model.grid.zmax)].sample(_LEARNT, rng)
         if not len(spectra):
@@ -50,30 +53,48 @@ class Templates(Estimator):
             fit = Fit(model, spectra)
             # The zero points settle first, since a bent template could take up some of them.
             bend = self.learn_shapes and step >= _STEPS // 3 and step % 2
-            model = fit.shapes() if bend else fit.photometry(self.learn_offsets, self.error_floor is None)
+            model = (
+                fit.shapes()
+                if bend
+                else fit.photometry(self.learn_offsets, self.error_floor is None)
+            )
             model = replace(model, shares=fit.shares()) if self.learn_prior else model
         if self.learn_prior:
             model = Fit(model, spectra).prior()
         if self.error_floor is None:
             model = with_best_widths(model, spectra.sample(_JUDGED, rng))
-        bands = zip(model.photometry.bands, model.photometry.offsets, model.photometry.floor, strict=True)
+        bands = zip(
+            model.photometry.bands, model.photometry.offsets, model.photometry.floor, strict=True
+        )
         said = ", ".join(f"{band} {offset:+.2f} ({floor:.2f})" for band, offset, floor in bands)
-        return replace(model, findings=(*model.findings, f"The template fit's zero points (and error floors): {said}."))
+        return replace(
+            model,
+            findings=(
+                *model.findings,
+                f"The template fit's zero points (and error floors): {said}.",
+            ),
+        )
 
     def _untrained(self, catalog: Catalog) -> TemplateModel:
         bands = tuple(band for band in catalog.measured_bands if band in catalog.filters)
         lacking = ", ".join(band for band in catalog.bands if band not in catalog.filters)
         require(
-            len(bands) >= LEAST_FILTERS,
+            len(bands) >= MIN_FILTERS,
             f"a template fit needs filter curves, and there are none for {lacking or 'a second band'}. "
             "Give --filter BAND=CURVE or a --preset; `pzazz filters` lists the curves.",
         )
-        grid, templates = grid_of(catalog), self._library()
-        filters, step = [load_filter(catalog.filters[band]) for band in bands], min(_STEP, 2.5 * grid.step)
+        grid, templates = catalog.grid, self._library()
+        filters, step = (
+            [load_filter(catalog.filters[band]) for band in bands],
+            min(_STEP, 2.5 * grid.step),
+        )
         z = np.expm1(np.arange(step / 2, np.log1p(grid.zmax) + step / 2, step))
         fluxes = flux_table(np.array([t.spectrum for t in templates]), 0.0, z, filters)[:, 0]
         fluxes /= np.maximum(np.linalg.norm(fluxes, axis=2, keepdims=True), 1e-300)
-        kinds, pivots = np.array([t.kind for t in templates], np.int8), np.array([curve.pivot for curve in filters])
+        kinds, pivots = (
+            np.array([t.kind for t in templates], np.int8),
+            np.array([curve.pivot for curve in filters]),
+        )
         floor = (
             np.where(pivots > _DUSTY, 2, 1) * _FLOOR
             if self.error_floor is None
@@ -81,7 +102,9 @@ class Templates(Estimator):
         )
         return TemplateModel(
             grid,
-            Photometry(bands, pivots, depths(catalog.with_bands(bands)), np.zeros(len(bands)), floor),
+            Photometry(
+                bands, pivots, depths(catalog.with_bands(bands)), np.zeros(len(bands)), floor
+            ),
             np.where(fluxes > 1e-8, fluxes, 0).astype(np.float32),
             tuple(t.name for t in templates),
             kinds,
@@ -93,7 +116,10 @@ class Templates(Estimator):
 
     def _library(self) -> list[Template]:
         found: list[Template] = []
-        for chosen, built_in, agn in ((self.galaxies, built_in_galaxies, False), (self.agn, built_in_agn, True)):
+        for chosen, built_in, agn in (
+            (self.galaxies, built_in_galaxies, False),
+            (self.agn, built_in_agn, True),
+        ):
             if chosen != "none":
                 found += built_in() if chosen == "built-in" else user_templates(chosen, agn)
         return found

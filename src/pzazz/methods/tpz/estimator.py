@@ -10,26 +10,27 @@ import numpy as np
 from pzazz.core.catalog import Catalog
 from pzazz.core.compute.parallel import parallel_map, using_threads
 from pzazz.core.compute.progress import track
-from pzazz.core.duplicates import families
+from pzazz.core.duplicates import duplicate_groups
 from pzazz.core.errors import require
 from pzazz.core.grid import MAX_BINS
 from pzazz.core.pdfs import PDFs, Summary
 from pzazz.core.stored import Array
-from pzazz.methods.base import Hint, Model, grid_of, prepared
-from pzazz.methods.crossfit import CHOOSING, CrossFit, CrossFitted, Folds
+from pzazz.methods.base import Hint, Model
+from pzazz.methods.crossfit import TUNING_FOLD, CrossFit, CrossFitted, Folds
 from pzazz.methods.photometry.features import Features
 from pzazz.methods.photometry.missing import FilledFeatures
 from pzazz.methods.tpz.forest import Forest
 from pzazz.methods.tpz.importance import Importance
 from pzazz.methods.tpz.sharpening import Sharpening
 from pzazz.methods.tpz.smoothing import Smoothing
+from pzazz.methods.training_set import TrainingSet
 from pzazz.metrics import Outcomes, score
 
 MAX_TREES = 10_000
 _BAG = 50_000  # the most rows that one tree is grown on
 _JUDGED = 5000  # out-of-bag rows behind the smoothing, the scores and the importances
 _COSINES = 12
-_MOST_DRAWS = 1.5  # of one source for a tree, on average; it is then out of exp(-1.5) of the bags
+_MAX_DRAWS = 1.5  # of one source for a tree, on average; it is then out of exp(-1.5) of the bags
 
 
 class TPZModel(Model):
@@ -83,8 +84,12 @@ class TPZ(CrossFitted):
     trees: int = 10  # for each realization
     attributes: int | None = None  # tried at each node; by default 40% of them
     min_leaf: int = 3  # distinct sources
-    split_on: Literal["z", "cosines"] = "cosines"  # cosines of the redshift's rank see second peaks; its mean does not
-    smoothing: float | None = None  # the kernel's sigma in ln(1+z); by default from the out-of-bag likelihood
+    split_on: Literal["z", "cosines"] = (
+        "cosines"  # cosines of the redshift's rank see second peaks; its mean does not
+    )
+    smoothing: float | None = (
+        None  # the kernel's sigma in ln(1+z); by default from the out-of-bag likelihood
+    )
     bins: int | None = None  # first put the redshifts in this many even bins, as the original does
     rms_factor: float = 0.06
     importance: bool = True
@@ -92,8 +97,19 @@ class TPZ(CrossFitted):
     sharpen: bool | None = None  # by the out-of-bag likelihood; by default unless smoothing is set
 
     def check(self) -> None:
-        self.at_least(realizations=1, trees=1, attributes=1, min_leaf=1, smoothing=1e-4, bins=2, rms_factor=1e-4)
-        require(self.realizations * self.trees <= MAX_TREES, f"realizations x trees must be at most {MAX_TREES:,}.")
+        self.at_least(
+            realizations=1,
+            trees=1,
+            attributes=1,
+            min_leaf=1,
+            smoothing=1e-4,
+            bins=2,
+            rms_factor=1e-4,
+        )
+        require(
+            self.realizations * self.trees <= MAX_TREES,
+            f"realizations x trees must be at most {MAX_TREES:,}.",
+        )
         require((self.bins or 0) <= MAX_BINS, f"bins must be at most {MAX_BINS}, not {self.bins}.")
 
     def heeds(self, hint: Hint) -> bool:
@@ -103,27 +119,35 @@ class TPZ(CrossFitted):
     def _sharpens(self) -> bool:
         return self.smoothing is None if self.sharpen is None else self.sharpen
 
-    def _fit(self, train: Catalog, target: Catalog | None, rng: np.random.Generator) -> TPZModel:
+    def _fit(
+        self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
+    ) -> TPZModel:
         return self._grown(train, rng)[0]
 
-    def out_of_bag(self, train: Catalog, rng: np.random.Generator | int = 0) -> tuple[Catalog, PDFs]:
+    def out_of_bag(
+        self, train: Catalog, rng: np.random.Generator | int = 0
+    ) -> tuple[Catalog, PDFs]:
         """The training sources that some tree left out, and their PDFs from those trees alone."""
         rng = np.random.default_rng(rng)
         with using_threads():
-            train = prepared(train, rng)
+            train = self.prepare(train, rng)
             model, unseen = self._grown(train, rng)
             rows = np.flatnonzero(np.any(unseen, 0))
             return train[rows], model.left_out(train[rows], unseen[:, rows])
 
-    def cross_fit(self, train: Catalog, target: Catalog | None, folds: Folds, rng: np.random.Generator) -> CrossFit:
-        model, unseen = self._grown(replace(train, held_out=folds.fold == CHOOSING), rng)
+    def cross_fit(
+        self, train: TrainingSet, target: Catalog | None, folds: Folds, rng: np.random.Generator
+    ) -> CrossFit:
+        model, unseen = self._grown(replace(train, held_out=folds.fold == TUNING_FOLD), rng)
         return CrossFit(lambda: model, lambda rows: model.left_out(train[rows], unseen[:, rows]))
 
-    def _grown(self, train: Catalog, rng: np.random.Generator) -> tuple[TPZModel, Array]:
+    def _grown(self, train: TrainingSet, rng: np.random.Generator) -> tuple[TPZModel, Array]:
         """The model, and which trees were grown without each source."""
-        grid, features = grid_of(train), FilledFeatures.fit(self.features, train, rng)
-        bins, labels, family = grid.index(train.z), self._labels(train), families(train)
-        attributes = min(self.attributes or round(0.4 * len(features.names) + 0.5), len(features.names))
+        grid, features = train.grid, FilledFeatures.fit(self.features, train, rng)
+        bins, labels, family = grid.index(train.z), self._labels(train), duplicate_groups(train)
+        attributes = min(
+            self.attributes or round(0.4 * len(features.names) + 0.5), len(features.names)
+        )
 
         bags = _bags(family, train.weight, rng.spawn(self.realizations * self.trees))
 
@@ -144,26 +168,39 @@ class TPZ(CrossFitted):
         forest, unseen = Forest.joined(trees), np.array(left_out)
         judges = unseen.any(0) & (train.held_out if train.held_out.sum() >= 30 else True)
         rows = rng.permutation(np.flatnonzero(judges))[:_JUDGED]
-        require(len(rows), "every tree was grown on all the sources, so none can judge the forest. Use more trees.")
+        require(
+            len(rows),
+            "every tree was grown on all the sources, so none can judge the forest. Use more trees.",
+        )
         judged, x = train[rows], features(train[rows])
         histograms = forest.histograms(forest.leaves(x[None]), grid.bins, unseen[:, rows])
 
-        coarse = None if self.bins is None else np.linspace(0, min(train.z.max(), grid.zmax), self.bins + 1)
+        coarse = (
+            None
+            if self.bins is None
+            else np.linspace(0, min(train.z.max(), grid.zmax), self.bins + 1)
+        )
         if self.smoothing is None:
             smoothing = Smoothing.likeliest(grid, coarse, histograms, bins[rows], judged.weight)
         else:
             smoothing = Smoothing(grid, np.array([self.smoothing]), np.ones(1), coarse)
-        model = TPZModel(features, forest, smoothing, Summary(rms_factor=self.rms_factor, mode_and_mean=True))
+        model = TPZModel(
+            features, forest, smoothing, Summary(rms_factor=self.rms_factor, mode_and_mean=True)
+        )
         if self._sharpens:
             mass = histograms @ smoothing.matrix
             sharpening = Sharpening.likeliest(grid, mass, bins[rows], judged.weight)
             model = replace(model, sharpening=sharpening)
         if self.importance:
-            importance = Importance.measure(forest, grid.centers, features.names, x, judged.z, unseen[:, rows], rng)
+            importance = Importance.measure(
+                forest, grid.centers, features.names, x, judged.z, unseen[:, rows], rng
+            )
             model = replace(model, importance=importance)
-        return replace(model, out_of_bag_scores=score(Outcomes.of(model.smoothed(histograms), judged))), unseen
+        return replace(
+            model, out_of_bag_scores=score(Outcomes.of(model.smoothed(histograms), judged))
+        ), unseen
 
-    def _labels(self, train: Catalog) -> Array:
+    def _labels(self, train: TrainingSet) -> Array:
         if self.split_on == "z":
             return train.z if train.label == "z" else np.log(train.z)
         if train.label == "z":
@@ -189,7 +226,7 @@ def _bags(family: Array, weight: Array, streams: Sequence[np.random.Generator]) 
     family_weight = np.bincount(family, weight) / np.bincount(family)
     count = len(family_weight)
     draws = min(count, _BAG * count // len(family) + 1)
-    expected = np.minimum(draws * family_weight / family_weight.sum(), _MOST_DRAWS)
+    expected = np.minimum(draws * family_weight / family_weight.sum(), _MAX_DRAWS)
     weight_of_draw = weight / expected[family]
     weight_of_draw /= weight_of_draw.mean()
     in_every_bag = np.ones(count, bool)

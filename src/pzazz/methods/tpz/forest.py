@@ -8,7 +8,9 @@ from numba import njit
 
 from pzazz.core.stored import Array, Stored
 
-_BLOCK = 256  # sources that walk a tree together, so that it stays in the cache and their steps overlap
+_BLOCK = (
+    256  # sources that walk a tree together, so that it stays in the cache and their steps overlap
+)
 
 
 class Forest(Stored):
@@ -27,19 +29,31 @@ class Forest(Stored):
 
     @classmethod
     def grow(
-        cls, x: Array, labels: Array, bins: Array, weight: Array, *, attributes: int, min_leaf: int, seed: int
+        cls,
+        x: Array,
+        labels: Array,
+        bins: Array,
+        weight: Array,
+        *,
+        attributes: int,
+        min_leaf: int,
+        seed: int,
     ) -> "Forest":
         """One tree, whose splits minimise the weighted squared deviation of `labels`."""
         from sklearn.tree import DecisionTreeRegressor
 
-        grower = DecisionTreeRegressor(max_features=attributes, min_samples_leaf=min_leaf, random_state=seed)
+        grower = DecisionTreeRegressor(
+            max_features=attributes, min_samples_leaf=min_leaf, random_state=seed
+        )
         tree = grower.fit(x, labels, sample_weight=weight).tree_
         inner = np.flatnonzero(tree.children_left >= 0)
         # Renumber the nodes so that siblings are neighbours.
         old = np.append(0, np.column_stack([tree.children_left[inner], tree.children_right[inner]]))
         new, leaf = np.argsort(old), tree.children_left[old] < 0
         threshold = tree.threshold[old].astype(np.float32)
-        threshold = np.where(threshold > tree.threshold[old], np.nextafter(threshold, -np.inf), threshold)
+        threshold = np.where(
+            threshold > tree.threshold[old], np.nextafter(threshold, -np.inf), threshold
+        )
         home = new[tree.apply(x)]
         order = np.argsort(home, kind="stable")
         return cls(
@@ -61,7 +75,12 @@ class Forest(Stored):
             np.concatenate([tree.attribute for tree in trees]),
             np.concatenate([tree.threshold for tree in trees]),
             np.concatenate([tree.child + root for tree, root in zip(trees, roots, strict=False)]),
-            np.concatenate([*(t.start[:-1] + first for t, first in zip(trees, members, strict=False)), members[-1:]]),
+            np.concatenate(
+                [
+                    *(t.start[:-1] + first for t, first in zip(trees, members, strict=False)),
+                    members[-1:],
+                ]
+            ),
             np.concatenate([tree.member_bin for tree in trees]),
             np.concatenate([tree.member_share for tree in trees]),
         )
@@ -69,7 +88,13 @@ class Forest(Stored):
     def leaves(self, x: Array) -> Array:
         """Trees by sources. `x` is (versions, sources, attributes), and the trees take the versions in turn."""
         assert x.shape[2] > self._last_attribute
-        return _walk(np.ascontiguousarray(x, np.float32), self.roots, self.attribute, self.threshold, self.child)
+        return _walk(
+            np.ascontiguousarray(x, np.float32),
+            self.roots,
+            self.attribute,
+            self.threshold,
+            self.child,
+        )
 
     def histograms(self, leaves: Array, bins: int, voting: Array | None = None) -> Array:
         """Sources by bins: the leaves' members, averaged over the trees marked in `voting`, or over all."""
@@ -92,7 +117,10 @@ def _walk(x: Array, roots: Array, attribute: Array, threshold: Array, child: Arr
     leaves = np.empty((len(roots), sources), np.uint32)
     for tree in range(len(roots)):
         for first in range(0, sources, _BLOCK):
-            rows, at = x[tree % len(x), first : first + _BLOCK], leaves[tree, first : first + _BLOCK]
+            rows, at = (
+                x[tree % len(x), first : first + _BLOCK],
+                leaves[tree, first : first + _BLOCK],
+            )
             at[:] = roots[tree]
             moved = np.uint32(1)
             while moved:  # one level a pass, without a branch that depends on the data
@@ -105,7 +133,9 @@ def _walk(x: Array, roots: Array, attribute: Array, threshold: Array, child: Arr
 
 
 @njit(cache=True, nogil=True)
-def _histograms(leaves: Array, voting: Array, bins: int, start: Array, member_bin: Array, share: Array) -> Array:
+def _histograms(
+    leaves: Array, voting: Array, bins: int, start: Array, member_bin: Array, share: Array
+) -> Array:
     trees, sources = leaves.shape
     mass, votes = np.zeros((sources, bins), np.float32), np.zeros(sources, np.float32)
     for first in range(0, sources, _BLOCK):

@@ -8,7 +8,7 @@ from pzazz.core.stored import Array, Stored
 from pzazz.methods.tpz.forest import Forest
 
 _REDSHIFT_BINS = 10
-_LEAST_IN_BIN = 10
+_MIN_IN_BIN = 10
 
 
 class Importance(Stored):
@@ -46,8 +46,11 @@ class Importance(Stored):
         index = np.digitize(estimates[0], edges[1:-1])
         bias, scatter = np.full((2, _REDSHIFT_BINS + 1, len(names)), np.nan)
         for row, part in enumerate([t, *(t[:, index == k] for k in range(_REDSHIFT_BINS))]):
-            if part.shape[1] >= _LEAST_IN_BIN and part[0].std() > 0:
-                bias[row], scatter[row] = part[1:].mean(1) / part[0].mean(), part[1:].std(1) / part[0].std()
+            if part.shape[1] >= _MIN_IN_BIN and part[0].std() > 0:
+                bias[row], scatter[row] = (
+                    part[1:].mean(1) / part[0].mean(),
+                    part[1:].std(1) / part[0].std(),
+                )
         return cls(names, bias, scatter, edges)
 
     @property
@@ -62,7 +65,9 @@ class Importance(Stored):
                 **{name: float(getattr(self, name)[0, a]) for name in ("bias", "scatter", "rms")},
                 "by_redshift": [
                     {"low": float(low), "high": float(high), "rms": float(rms)}
-                    for low, high, rms in zip(self.edges, self.edges[1:], self.rms[1:, a], strict=False)
+                    for low, high, rms in zip(
+                        self.edges, self.edges[1:], self.rms[1:, a], strict=False
+                    )
                     if np.isfinite(rms)
                 ],
             }

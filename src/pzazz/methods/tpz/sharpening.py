@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pzazz.core.compute.parallel import blocks
+from pzazz.core.compute.chunks import blocks
 from pzazz.core.grid import Grid
 from pzazz.core.stored import Array, Stored
-from pzazz.methods.pooling import best_shares
+from pzazz.methods.pooling import fit_mixture_weights
 from pzazz.methods.tpz.smoothing import Smoothing
 
 # In ln(1+z). A power of the PDF itself would raise the spikes of single sources, and of the
@@ -56,7 +56,7 @@ class Sharpening(Stored):
         # Another field is predicted less well than this one, so the plain PDF has a head start.
         prior = np.ones(_PARTS)
         prior[0] += _HEAD_START * len(bins)
-        return cls(blur, _WINDOW, best_shares(np.column_stack(parts), weight, prior))
+        return cls(blur, _WINDOW, fit_mixture_weights(np.column_stack(parts), weight, prior))
 
     def __call__(self, mass: Array) -> Array:
         """The sharpened probabilities, sources by bins."""

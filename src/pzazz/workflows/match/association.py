@@ -24,10 +24,14 @@ class Tuples:
     p_any: Array
 
     @classmethod
-    def of(cls, candidates: Candidates, objects: Objects, probability: Array, none: Array) -> "Tuples":
+    def of(
+        cls, candidates: Candidates, objects: Objects, probability: Array, none: Array
+    ) -> "Tuples":
         source = np.append(candidates.source, np.arange(len(none)))
         others = objects.catalog_rows(np.append(candidates.object, np.full(len(none), -1)))
-        tuples = cls(np.column_stack([source, others]), np.append(probability, none), 1 - none[source])
+        tuples = cls(
+            np.column_stack([source, others]), np.append(probability, none), 1 - none[source]
+        )
         return tuples[np.lexsort([-tuples.p_match, source])]
 
     def __getitem__(self, rows: Array) -> "Tuples":
@@ -50,9 +54,13 @@ class Tuples:
         for part in range(1, 2**others - 1):
             holding = np.flatnonzero(pattern & part == part)
             columns = [0, *(1 + at for at in range(others) if part >> at & 1)]
-            group = np.unique(self.rows[holding][:, columns], axis=0, return_inverse=True)[1].ravel()
+            group = np.unique(self.rows[holding][:, columns], axis=0, return_inverse=True)[
+                1
+            ].ravel()
             exact = pattern[holding] == part
-            p_match[holding[exact]] = np.minimum(np.bincount(group, self.p_match[holding]), 1)[group[exact]]
+            p_match[holding[exact]] = np.minimum(np.bincount(group, self.p_match[holding]), 1)[
+                group[exact]
+            ]
         return Tuples(self.rows, p_match, self.p_any)
 
 
@@ -60,7 +68,9 @@ class Tuples:
 class Association:
     tuples: Tuples
     displaced: Tuples  # of the probes, moved off their counterparts
-    fractions: Array  # of the sources that each other catalogue covers, those with a counterpart in it
+    fractions: (
+        Array  # of the sources that each other catalogue covers, those with a counterpart in it
+    )
     disputed: Array  # the probability that each source would have for its best candidate, but for rival sources
     cut: int
 
@@ -87,14 +97,22 @@ def associate(
 
     pairs, moved_pairs = ([close_pairs(one, other) for other in others] for one in (first, moved))
     wanted = [np.append(one[1], other[1]) for one, other in zip(pairs, moved_pairs, strict=True)]
-    objects = find_objects(others, wanted, footprints, coverage * [one.density for one in footprints])
+    objects = find_objects(
+        others, wanted, footprints, coverage * [one.density for one in footprints]
+    )
     candidates, factor = Candidates.of(first, objects, pairs), np.ones(len(objects.members))
     posterior = solve(candidates, objects, covered, factor, exclusive)
     if magnitudes:
         rows = objects.catalog_rows(np.arange(len(factor)))
-        values = [np.where(rows[:, at] >= 0, column[rows[:, at]], np.nan) for at, column in magnitudes]
+        values = [
+            np.where(rows[:, at] >= 0, column[rows[:, at]], np.nan) for at, column in magnitudes
+        ]
         for _ in range(4):  # each prior weeds the secure matches for the next
-            odds = posterior.prior[candidates.object] * candidates.likelihood / factor[candidates.object]
+            odds = (
+                posterior.prior[candidates.object]
+                * candidates.likelihood
+                / factor[candidates.object]
+            )
             secure = odds > SECURE * (1 + candidates.total(odds))[candidates.source]
             secure = np.bincount(candidates.object, secure * posterior.probability, len(factor))
             field = objects.probability * objects.sampled * (1 - posterior.claimed * exclusive)
@@ -102,7 +120,9 @@ def associate(
             posterior = solve(candidates, objects, covered, factor, exclusive)
 
     chance = Candidates.of(moved, objects, moved_pairs)
-    odds = (posterior.prior * (1 - posterior.claimed * exclusive))[chance.object] * chance.likelihood
+    odds = (posterior.prior * (1 - posterior.claimed * exclusive))[
+        chance.object
+    ] * chance.likelihood
     none = 1 / (1 + chance.total(odds))
     disputed = np.zeros(len(first))
     np.maximum.at(disputed, candidates.source, posterior.unrivalled)

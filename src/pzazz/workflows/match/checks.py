@@ -18,7 +18,9 @@ _UNLESS = "If they are in degrees, declare that unit in either file."
 _SAME_FIELD = 600.0  # arcseconds
 
 
-def check_positions(probes: Positions, catalog: Positions, names: tuple[str, str], declared: bool) -> bool:
+def check_positions(
+    probes: Positions, catalog: Positions, names: tuple[str, str], declared: bool
+) -> bool:
     """Refuse what is plainly wrong, and say if more sources coincide than chance would have.
 
     A unit is blamed only on evidence, since a real field may lie at a small RA near the equator. If either file
@@ -31,7 +33,9 @@ def check_positions(probes: Positions, catalog: Positions, names: tuple[str, str
     if "radians" in shared:
         # Every offset is 57 times too small.
         shrunk = len(probes) >= 10 and 0.004 < np.median(np.hypot(*offsets)) < 0.06
-        require(not (shrunk or _crammed(catalog)), f"{both}: their {_REMEDIES['radians']} {_UNLESS}")
+        require(
+            not (shrunk or _crammed(catalog)), f"{both}: their {_REMEDIES['radians']} {_UNLESS}"
+        )
     if "hours" in shared:
         # Offsets in RA alone are 15 times too small.
         small, usual = np.abs(offsets) < 0.15, (np.abs(offsets) > 0.4) & (np.abs(offsets) < 3)
@@ -77,13 +81,17 @@ def _nearest(probes: Positions, catalog: Positions) -> Array:
 
 def _beside(probes: Positions, catalog: Positions) -> bool:
     """Whether they come as close as their own sources do. A few sources may share a field, yet surround nothing."""
-    return bool(catalog.tree.query(probes.xyz)[0].min() < max(spacing(probes), spacing(catalog), _SAME_FIELD))
+    return bool(
+        catalog.tree.query(probes.xyz)[0].min()
+        < max(spacing(probes), spacing(catalog), _SAME_FIELD)
+    )
 
 
 def _coincide(probes: Positions, catalog: Positions) -> bool:
     probes = thinned(probes, 5000)
     real, chance = (
-        (np.hypot(*_nearest(one, catalog)) < 1.5).sum() for one in (probes, probes.displaced(catalog.typical_error))
+        (np.hypot(*_nearest(one, catalog)) < 1.5).sum()
+        for one in (probes, probes.displaced(catalog.typical_error))
     )
     return _exceeds(real, chance)
 

@@ -36,8 +36,13 @@ def match(
     catalogues, or a dict by name, as in `error={"xray": "RADEC_ERR", "optical": 0.1}`.
     """
     require(2 <= len(catalogs) <= 5, f"matching takes two to five catalogues, not {len(catalogs)}.")
-    require(0 <= min_probability < 1, f"--min-probability lies from 0 to 1, not at {min_probability}.")
-    require(not (partial and all_candidates), "--partial chooses among the rows that --all lists. Give one of them.")
+    require(
+        0 <= min_probability < 1, f"--min-probability lies from 0 to 1, not at {min_probability}."
+    )
+    require(
+        not (partial and all_candidates),
+        "--partial chooses among the rows that --all lists. Give one of them.",
+    )
     names = list(names or map(stem, catalogs, range(len(catalogs))))
     require(
         len(set(filter(None, names))) == len(names) == len(catalogs),
@@ -53,8 +58,12 @@ def match(
         def survey(one: Input) -> Footprint:
             one.merge_repeats(probes)
             declared = first.declares_unit or one.declares_unit
-            related = check_positions(probes, one.positions, (first.table.name, one.table.name), declared)
-            found = footprint(probes, one.positions, one.area, one.options.moc, 40_000 if learning else 5000)
+            related = check_positions(
+                probes, one.positions, (first.table.name, one.table.name), declared
+            )
+            found = footprint(
+                probes, one.positions, one.area, one.options.moc, 40_000 if learning else 5000
+            )
             if not related and found.covered.sum() > 100:
                 log.warning(
                     "%s: its sources are hardly closer to those of %s than by chance. Check the errors.",
@@ -67,9 +76,12 @@ def match(
 
         footprints = list(parallel_map(survey, others))
         magnitudes = [(at, column) for at, one in enumerate(others) for column in one.magnitudes]
-        found = associate(first.positions, [one.positions for one in others], footprints, magnitudes, not shared)
+        found = associate(
+            first.positions, [one.positions for one in others], footprints, magnitudes, not shared
+        )
         best, displaced = (
-            (one.pooled() if partial else one).best(min_probability) for one in (found.tuples, found.displaced)
+            (one.pooled() if partial else one).best(min_probability)
+            for one in (found.tuples, found.displaced)
         )
         summary = _summary(inputs, footprints, found, best, displaced)
         _warn(summary, found, best)
@@ -77,7 +89,11 @@ def match(
 
 
 def _summary(
-    inputs: Sequence[Input], footprints: Sequence[Footprint], found: Association, best: Tuples, displaced: Tuples
+    inputs: Sequence[Input],
+    footprints: Sequence[Footprint],
+    found: Association,
+    best: Tuples,
+    displaced: Tuples,
 ) -> dict[str, Any]:
     catalogs = []
     for at, (one, area) in enumerate(zip(inputs[1:], footprints, strict=True)):
@@ -124,7 +140,8 @@ def _warn(summary: dict[str, Any], found: Association, best: Tuples) -> None:
     lost = np.count_nonzero((found.disputed > 0.99) & (best.counterparts == 0) & (best.p_any > 0.3))
     if lost:
         log.info(
-            "%s sources are unmatched because they dispute a counterpart. If they are repeats, give --shared.", lost
+            "%s sources are unmatched because they dispute a counterpart. If they are repeats, give --shared.",
+            lost,
         )
     if found.cut:
         log.warning(

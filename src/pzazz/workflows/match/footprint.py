@@ -24,7 +24,11 @@ class Footprint:
 
 
 def footprint(
-    probes: Positions, catalog: Positions, area: float | None, moc: str | Path | None, sample: int = 5000
+    probes: Positions,
+    catalog: Positions,
+    area: float | None,
+    moc: str | Path | None,
+    sample: int = 5000,
 ) -> Footprint:
     """As seen from `probes`, which are sources of the first catalogue. `area` is in square degrees.
 
@@ -38,7 +42,10 @@ def footprint(
     else:
         area, (covered, inside) = _in_moc(moc, probes, catalog)
         count = int(inside.sum())
-        require(count and covered.any(), f"{moc}: the catalogues do not overlap inside this MOC. Check its field.")
+        require(
+            count and covered.any(),
+            f"{moc}: the catalogues do not overlap inside this MOC. Check its field.",
+        )
     density, field = _rings(thinned(probes[covered], sample), catalog, sample)
     return Footprint(covered, density if area is None else count / (area * SQUARE_DEGREE), field)
 
@@ -57,7 +64,9 @@ def surrounded(probes: Positions, catalog: Positions) -> Array:
     covered = nearest < gate
     near = np.flatnonzero(~covered & (nearest < reach))
     east, north = np.einsum(
-        "nij,nkj->ink", probes.axes[near], catalog.xyz[catalog.tree.query(probes.xyz[near], ranks)[1]]
+        "nij,nkj->ink",
+        probes.axes[near],
+        catalog.xyz[catalog.tree.query(probes.xyz[near], ranks)[1]],
     )
     bearings = np.sort(np.arctan2(east, north))
     covered[near] = np.diff(bearings, append=bearings[:, :1] + 2 * np.pi).max(1) < np.pi
@@ -74,7 +83,9 @@ def _rings(probes: Positions, catalog: Positions, most: int) -> tuple[float, Arr
     wanted = int(np.clip(len(probes) * len(catalog) / 400, _SHELL, most))
     each = wanted / len(probes)
     within = np.quantile(catalog.tree.query_ball_point(probes.xyz, inner, return_length=True), 0.99)
-    ranks = np.arange(1, min(int(min(within, 500) + each + 5 * np.sqrt(each) + 5), len(catalog)) + 1)
+    ranks = np.arange(
+        1, min(int(min(within, 500) + each + 5 * np.sqrt(each) + 5), len(catalog)) + 1
+    )
     distance, rows = catalog.tree.query(probes.xyz, ranks)
     swept = len(probes) * np.pi * (distance**2 - inner[:, None] ** 2)
     rows, swept = rows[swept > 0], swept[swept > 0]
@@ -83,7 +94,9 @@ def _rings(probes: Positions, catalog: Positions, most: int) -> tuple[float, Arr
         return len(catalog) / (np.pi * max(60, 10 * inner.max()) ** 2), order
     size = min(_SHELL, len(order))
     shells = np.diff(swept[order][size - 1 :: size], prepend=0)
-    end = next((at for at in range(2, len(shells)) if shells[at] > 3 * np.median(shells[:at])), len(shells))
+    end = next(
+        (at for at in range(2, len(shells)) if shells[at] > 3 * np.median(shells[:at])), len(shells)
+    )
     return size / float(np.median(shells[:end])), rows[order[: end * size]]
 
 
@@ -96,4 +109,6 @@ def _in_moc(path: str | Path, *catalogs: Positions) -> tuple[float, list[Array]]
         moc = MOC.load(str(file))
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot read it as a MOC in FITS ({error}).") from error
-    return moc.sky_fraction * SKY, [moc.contains_lonlat(one.ra % 360 * deg, one.dec * deg) for one in catalogs]
+    return moc.sky_fraction * SKY, [
+        moc.contains_lonlat(one.ra % 360 * deg, one.dec * deg) for one in catalogs
+    ]

@@ -33,7 +33,9 @@ class Groupings:
         clump, kept, self.cut = _clumps(members, odds, len(order))
         sizes = np.bincount(clump)
         place = np.empty(len(clump), int)
-        place[np.lexsort([order, clump])] = np.arange(len(clump)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        place[np.lexsort([order, clump])] = np.arange(len(clump)) - np.repeat(
+            np.cumsum(sizes) - sizes, sizes
+        )
         bits = np.where(members[kept] >= 0, 1 << place[members[kept]], 0).sum(1)
         self._clump = clump[members.max(1)]
         self._steps = []
@@ -47,7 +49,9 @@ class Groupings:
             before, objects = free[rows], starting[objects]
             fits = states[before] & bits[objects] == 0
             before, objects = before[fits], objects[fits]
-            states, after = np.unique(np.append(states[before] | bits[objects], states[passing]), return_inverse=True)
+            states, after = np.unique(
+                np.append(states[before] | bits[objects], states[passing]), return_inverse=True
+            )
             added = np.append(kept[objects], np.full(len(passing), -1))
             self._steps.append((np.append(before, passing), added, after, ~unfinished))
         self._ends = len(states)
@@ -57,7 +61,9 @@ class Groupings:
         weights = np.append(weights, 1.0)  # for the steps that add none
         ahead = [np.ones(self._ends)]
         for before, added, after, finished in reversed(self._steps):
-            ahead.append(np.bincount(before, weights[added] * ahead[-1][after], len(finished)) + finished)
+            ahead.append(
+                np.bincount(before, weights[added] * ahead[-1][after], len(finished)) + finished
+            )
         behind: Array = 1 / ahead.pop()
         found = np.zeros(len(weights))
         for before, added, after, _ in self._steps:
@@ -77,7 +83,9 @@ def _clumps(members: Array, odds: Array, sources: int) -> tuple[Array, Array, in
     while True:
         rows, columns = np.nonzero(members[kept] >= 0)
         links = (last[kept][rows], members[kept[rows], columns])
-        clump = connected_components(coo_array((np.ones(len(rows)), links), (sources, sources)), directed=False)[1]
+        clump = connected_components(
+            coo_array((np.ones(len(rows)), links), (sources, sources)), directed=False
+        )[1]
         crowded = (np.bincount(clump) > MAX_CLUMP)[clump[last[kept]]]
         if not crowded.any():
             return clump.astype(int), kept, int((odds > 0.1).sum() - (odds[kept] > 0.1).sum())

@@ -11,20 +11,23 @@ from typing import Any
 
 import numpy as np
 
+from pzazz.core.compute.chunks import READ_ROWS, join_chunks
 from pzazz.core.errors import InputError, require, unknown
 from pzazz.core.stored import Array
 from pzazz.io.catalogs.measurements import is_gap_marker
 from pzazz.io.catalogs.presets import load_preset
 from pzazz.io.catalogs.reading import Reading, as_tuple
 from pzazz.io.catalogs.recognition import find, position_columns, required, resolve
-from pzazz.io.tables.base import CHUNK_ROWS, Columns, TableSource, join, mask_column, reading_errors
+from pzazz.io.tables.base import Columns, TableSource, mask_column, reading_errors
 from pzazz.io.tables.paths import named_paths
 from pzazz.workflows.match.footprint import SKY
 from pzazz.workflows.match.positions import RADIAN, Positions
 from pzazz.workflows.match.repeats import representatives
 
 # Radii in units of the sigma on one axis: sqrt(-2 ln(1 - P)) holds the probability P.
-ERROR_KINDS = {"sigma": 1.0, "radial": 2**0.5} | {f"r{p}": (-2 * np.log(1 - p / 100)) ** 0.5 for p in (68, 90, 95, 99)}
+ERROR_KINDS = {"sigma": 1.0, "radial": 2**0.5} | {
+    f"r{p}": (-2 * np.log(1 - p / 100)) ** 0.5 for p in (68, 90, 95, 99)
+}
 _ARCSECONDS = {r"deg(ree)?s?": 3600, r"rad(ian)?s?": RADIAN, r"h|hours?|hourangle": 54000}
 _ARCSECONDS |= {r"arcmin(ute)?s?": 60, r"arcs(ec(ond)?s?)?": 1, r"mas|milliarcsec(ond)?s?": 1e-3}
 MAX_ERROR = 3600.0
@@ -65,7 +68,10 @@ class Options:
                 if isinstance(getattr(cls, key), tuple):
                     chosen[name][key] = (*chosen[name].get(key, ()), text)
                 else:
-                    require(key not in chosen[name], f"{_flag(key)} is given twice. Write {names[0]}={text} for one.")
+                    require(
+                        key not in chosen[name],
+                        f"{_flag(key)} is given twice. Write {names[0]}={text} for one.",
+                    )
                     chosen[name][key] = text
         require(
             "magnitude" not in chosen[""] | chosen[names[0]],
@@ -101,20 +107,31 @@ class Input:
         self.name, self.table, self.options = name, table, options
         names = table.names
         with reading_errors(table.name):
-            named = Reading(id=options.id, preset=options.preset, photometry=options.photometry, unit=options.unit)
-            self.reading = resolve(names, table.units, named, None, need_bands=bool(options.photometry))[0]
+            named = Reading(
+                id=options.id,
+                preset=options.preset,
+                photometry=options.photometry,
+                unit=options.unit,
+            )
+            self.reading = resolve(
+                names, table.units, named, None, need_bands=bool(options.photometry)
+            )[0]
             usual = position_columns(names, list(map(load_preset, options.preset)))
             self.position = [
                 required(given, names) if given else own
                 for given, own in zip((options.ra, options.dec), usual, strict=True)
             ]
             require(
-                all(self.position), f"found no RA and Dec. Name them, as in --ra {name}=COLUMN --dec {name}=COLUMN."
+                all(self.position),
+                f"found no RA and Dec. Name them, as in --ra {name}=COLUMN --dec {name}=COLUMN.",
             )
             self._errors = self._error_parts()
             self._magnitudes = [required(column, names) for column in options.magnitude]
             for pattern in options.keep:
-                require(any(fnmatchcase(column, pattern) for column in names), f"--keep {pattern!r} fits no column.")
+                require(
+                    any(fnmatchcase(column, pattern) for column in names),
+                    f"--keep {pattern!r} fits no column.",
+                )
         if options.error_kind not in ERROR_KINDS:
             raise unknown("--error-kind", options.error_kind, ERROR_KINDS)
         require(not (options.area and options.moc), f"{name} has both --area and --moc. Give one.")
@@ -122,13 +139,18 @@ class Input:
 
     def _error_parts(self) -> list[str | float]:
         parts = [part.strip() for part in self.options.error.split(",")]
-        require(len(parts) <= 3, "--error takes RADIUS, or RA_ERROR,DEC_ERROR, or MAJOR,MINOR,ANGLE.")
+        require(
+            len(parts) <= 3, "--error takes RADIUS, or RA_ERROR,DEC_ERROR, or MAJOR,MINOR,ANGLE."
+        )
         require(
             self.options.error != Options.error or find(Options.error, self.table.names),
             f"it has no position errors in a column {Options.error}. Give a column or a number of arcseconds, as in "
             f"--error {self.name}=0.5. Its columns are {', '.join(self.table.names[:40])}.",
         )
-        return [required(part, self.table.names) if (value := _number(part)) is None else value for part in parts]
+        return [
+            required(part, self.table.names) if (value := _number(part)) is None else value
+            for part in parts
+        ]
 
     @property
     def declares_unit(self) -> bool:
@@ -141,16 +163,29 @@ class Input:
     def columns(self) -> list[str]:
         """Those that go to the output."""
         reading, patterns = self.reading, self.options.keep or ("*",)
-        needed = {reading.id, reading.z, *self.position, *(column for band in reading.bands for column in band.columns)}
+        needed = {
+            reading.id,
+            reading.z,
+            *self.position,
+            *(column for band in reading.bands for column in band.columns),
+        }
         masks = set(map(mask_column, self.table.names))
-        chosen = (name for name in self.table.names if name in needed or any(fnmatchcase(name, p) for p in patterns))
+        chosen = (
+            name
+            for name in self.table.names
+            if name in needed or any(fnmatchcase(name, p) for p in patterns)
+        )
         return [name for name in chosen if name and name not in masks]
 
     @cached_property
     def _numbers(self) -> Columns:
-        names = [name for name in (*self.position, *self._errors, *self._magnitudes) if isinstance(name, str)]
+        names = [
+            name
+            for name in (*self.position, *self._errors, *self._magnitudes)
+            if isinstance(name, str)
+        ]
         try:
-            chunks = list(self.table.chunks(names, CHUNK_ROWS, names, self.reading.id))
+            chunks = list(self.table.chunks(names, READ_ROWS, names, self.reading.id))
         except InputError as error:
             first = str(next(self.table.chunks(names[:1], 1))[names[0]][:1].tolist())
             require(
@@ -158,7 +193,10 @@ class Input:
                 f"{self.table.name}: its RA is in hours, as in {first[1:-1]}. Give positions in decimal degrees.",
             )
             raise error
-        return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in dict.fromkeys(names)}
+        return {
+            name: np.concatenate([chunk.pop(name) for chunk in chunks])
+            for name in dict.fromkeys(names)
+        }
 
     @property
     def magnitudes(self) -> list[Array]:
@@ -195,17 +233,32 @@ class Input:
 
     def _ellipses(self) -> tuple[Array, Array, Array]:
         parts = [self._angle(part, 3600 if at == 2 else 1) for at, part in enumerate(self._errors)]
-        one, other = (part / ERROR_KINDS[self.options.error_kind] for part in (parts[0], parts[:2][-1]))
+        one, other = (
+            part / ERROR_KINDS[self.options.error_kind] for part in (parts[0], parts[:2][-1])
+        )
         angle = parts[2] if len(parts) == 3 else np.array([90.0])  # of the first axis
-        systematic, filler = self.options.number("systematic") or 0.0, self.options.number("missing_error")
+        systematic, filler = (
+            self.options.number("systematic") or 0.0,
+            self.options.number("missing_error"),
+        )
         smaller, larger = np.minimum(one, other), np.maximum(one, other)
-        bad = ~((smaller >= 0) if systematic and not filler else (smaller > 0)) | (np.isnan(angle) & (one != other))
+        bad = ~((smaller >= 0) if systematic and not filler else (smaller > 0)) | (
+            np.isnan(angle) & (one != other)
+        )
         bad |= is_gap_marker(parts[0]) | np.isinf(larger)
         if filler is None:
             remedy = f"Give them one, as in --missing-error {self.name}=1.5."
-            self._refuse(bad, f"a missing, zero or negative position error ({self.options.error})", remedy)
-        self._refuse(~bad & (larger > MAX_ERROR), "a position error above a degree", "Give errors in arcseconds.")
-        major, minor = (np.hypot(np.where(bad, filler or 0, axis), systematic) for axis in (larger, smaller))
+            self._refuse(
+                bad, f"a missing, zero or negative position error ({self.options.error})", remedy
+            )
+        self._refuse(
+            ~bad & (larger > MAX_ERROR),
+            "a position error above a degree",
+            "Give errors in arcseconds.",
+        )
+        major, minor = (
+            np.hypot(np.where(bad, filler or 0, axis), systematic) for axis in (larger, smaller)
+        )
         if len(parts) == 1:
             return major, major, angle
         return major, minor, np.nan_to_num(np.where(one >= other, angle, angle + 90))
@@ -215,26 +268,38 @@ class Input:
         if not isinstance(column, str):
             return np.array([column])
         declared = self._unit(column)
-        size = next((size for name, size in _ARCSECONDS.items() if re.fullmatch(name, declared, re.I)), None)
-        require(size or not declared, f"column {column!r} is in {declared}, which is no angle that pzazz knows.")
+        size = next(
+            (size for name, size in _ARCSECONDS.items() if re.fullmatch(name, declared, re.I)), None
+        )
+        require(
+            size or not declared,
+            f"column {column!r} is in {declared}, which is no angle that pzazz knows.",
+        )
         if size in (None, arcseconds):
             return self._numbers[column]
-        logging.getLogger("pzazz").info("%s: converted %s from %s.", self.table.name, column, declared)
+        logging.getLogger("pzazz").info(
+            "%s: converted %s from %s.", self.table.name, column, declared
+        )
         return self._numbers[column] * (size / arcseconds)
 
     @staticmethod
     def _refuse(bad: Array, what: str, remedy: str) -> None:
-        require(not bad.any(), f"{bad.sum():,} of its rows have {what}, first row {bad.argmax() + 1:,}. {remedy}")
+        require(
+            not bad.any(),
+            f"{bad.sum():,} of its rows have {what}, first row {bad.argmax() + 1:,}. {remedy}",
+        )
 
     def take(self, rows: Array) -> Columns:
         """These rows of the columns for the output; masked for -1."""
         wanted = np.union1d(rows[rows >= 0], [0])
         pieces, start = [], 0
-        for chunk in self.table.chunks(self.columns, CHUNK_ROWS, id=self.reading.id):
+        for chunk in self.table.chunks(self.columns, READ_ROWS, id=self.reading.id):
             stop = start + len(next(iter(chunk.values())))
             own = wanted[slice(*np.searchsorted(wanted, [start, stop]))] - start
             pieces.append({name: column[own] for name, column in chunk.items()})
             start = stop
         places = np.searchsorted(wanted, rows)
-        columns = {name: join([piece[name] for piece in pieces])[places] for name in self.columns}
+        columns = {
+            name: join_chunks([piece[name] for piece in pieces])[places] for name in self.columns
+        }
         return {name: np.ma.array(column, mask=rows < 0) for name, column in columns.items()}

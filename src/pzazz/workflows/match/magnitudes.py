@@ -12,7 +12,9 @@ SECURE = 0.8  # the probability, from positions alone, of the matches that are l
 MIN_SECURE = 20
 
 
-def magnitude_factor(magnitudes: Sequence[Array], objects: Objects, secure: Array, field: Array) -> Array:
+def magnitude_factor(
+    magnitudes: Sequence[Array], objects: Objects, secure: Array, field: Array
+) -> Array:
     """For each object. `secure` and `field` weigh the objects as samples of the two populations.
 
     The factor is a product of one step function a magnitude. They are fitted together, by iterative scaling, so that
@@ -56,5 +58,7 @@ def _bins(values: Array, weights: Array, count: int) -> Array:
     known = np.isfinite(values)
     if not weights[known].any():
         return np.zeros(len(values), int)
-    edges = np.quantile(values[known], np.arange(1, count) / count, weights=weights[known], method="inverted_cdf")
+    edges = np.quantile(
+        values[known], np.arange(1, count) / count, weights=weights[known], method="inverted_cdf"
+    )
     return np.where(known, np.searchsorted(edges, values), count)

@@ -46,24 +46,43 @@ class Matches:
         for one, sources in zip(inputs, tuples.rows.T, strict=True):
             rows = first_rows if one is inputs[0] else np.append(one.source_rows, -1)[sources]
             own = one.take(rows)
-            ids.append((_id(one), own.pop(one.reading.id) if one.reading.id else np.ma.masked_less(rows, 0)))
+            ids.append(
+                (
+                    _id(one),
+                    own.pop(one.reading.id) if one.reading.id else np.ma.masked_less(rows, 0),
+                )
+            )
             others += [(f"{one.name}_{name}", column) for name, column in own.items()]
             units |= {f"{one.name}_{name}": unit for name, unit in one.table.units.items()}
             if one is not inputs[0]:
                 apart = separation(first, one.positions[sources])
                 separations.append((f"sep_{one.name}", np.ma.array(apart, mask=rows < 0)))
-        found = zip(_DESCRIPTIONS, (tuples.p_match, tuples.p_any, tuples.counterparts.astype(np.int16)), strict=True)
+        found = zip(
+            _DESCRIPTIONS,
+            (tuples.p_match, tuples.p_any, tuples.counterparts.astype(np.int16)),
+            strict=True,
+        )
         columns = [*ids, *found, *separations, *others]
         name, count = Counter(name for name, _ in columns).most_common(1)[0]
-        require(count == 1, f"two columns of the output would be named {name}. Give other prefixes with --names.")
-        return cls(dict(columns), units | {name: "arcsec" for name, _ in separations}, _reading(inputs), summary)
+        require(
+            count == 1,
+            f"two columns of the output would be named {name}. Give other prefixes with --names.",
+        )
+        return cls(
+            dict(columns),
+            units | {name: "arcsec" for name, _ in separations},
+            _reading(inputs),
+            summary,
+        )
 
     def write(self, path: PathLike, config: PathLike | None = None) -> None:
         """The table and, if asked, the reading config. A config that has been edited is never replaced."""
         if config is None:
             write_table(path, self.columns, _DESCRIPTIONS, self.units)
             return
-        with replacing_own([Path(config)], Path(config).with_name(f".{Path(config).name}.sha256")) as (temporary,):
+        with replacing_own(
+            [Path(config)], Path(config).with_name(f".{Path(config).name}.sha256")
+        ) as (temporary,):
             write_reading(temporary, self.reading)
             self.write(path)
 

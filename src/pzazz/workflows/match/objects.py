@@ -65,10 +65,15 @@ def all_linked(sources: Array, members: Array, links: Array) -> Array:
 
 
 def find_objects(
-    catalogs: Sequence[Positions], candidates: Sequence[Array], footprints: Sequence[Footprint], densities: Array
+    catalogs: Sequence[Positions],
+    candidates: Sequence[Array],
+    footprints: Sequence[Footprint],
+    densities: Array,
 ) -> Objects:
     """Around the rows `candidates` of each catalogue, and around its sample of the field."""
-    rows = _with_neighbours(catalogs, [np.union1d(own, f.field) for own, f in zip(candidates, footprints, strict=True)])
+    rows = _with_neighbours(
+        catalogs, [np.union1d(own, f.field) for own, f in zip(candidates, footprints, strict=True)]
+    )
     parts = [catalog[own] for catalog, own in zip(catalogs, rows, strict=True)]
     sources, members = Positions.concatenate(parts), _possible_objects(parts)
     evidence, pattern = log_evidence(sources, members), patterns(members)
@@ -81,14 +86,20 @@ def find_objects(
 
     def odds(density: Array) -> Array:
         """Against the members being as many objects."""
-        return density[pattern] * np.exp(evidence) / (density[1 << np.arange(len(catalogs))] ** has).prod(1)[pattern]
+        return (
+            density[pattern]
+            * np.exp(evidence)
+            / (density[1 << np.arange(len(catalogs))] ** has).prod(1)[pattern]
+        )
 
     density, probability, cut = guess, np.ones(len(members)), 0
     if len(catalogs) > 1:
         groupings = Groupings(members, odds(guess), sources.xyz @ [1, 0.8, 0.6])
         for _ in range(_ITERATIONS):  # expectation maximisation; the guess counts as one object
             probability, cut = groupings.probabilities(odds(density)), groupings.cut
-            density = (np.bincount(pattern, probability * sampled, len(has)) + 1) / (area + 1 / guess)
+            density = (np.bincount(pattern, probability * sampled, len(has)) + 1) / (
+                area + 1 / guess
+            )
     return Objects(sources, tuple(rows), members, evidence, probability, density, sampled, cut)
 
 
@@ -98,8 +109,16 @@ def _with_neighbours(catalogs: Sequence[Positions], rows: list[Array]) -> list[A
     for _ in range(2 * (len(catalogs) > 1)):
         grown = list(rows)
         for one, other in permutations(range(len(catalogs)), 2):
-            grown[other] = np.union1d(grown[other], close_pairs(catalogs[one][fresh[one]], catalogs[other])[1])
-        rows, fresh = grown, [np.setdiff1d(new, old, assume_unique=True) for new, old in zip(grown, rows, strict=True)]
+            grown[other] = np.union1d(
+                grown[other], close_pairs(catalogs[one][fresh[one]], catalogs[other])[1]
+            )
+        rows, fresh = (
+            grown,
+            [
+                np.setdiff1d(new, old, assume_unique=True)
+                for new, old in zip(grown, rows, strict=True)
+            ],
+        )
     return rows
 
 

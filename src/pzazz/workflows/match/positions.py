@@ -8,7 +8,8 @@ from itertools import chain
 import numpy as np
 from scipy.spatial import KDTree
 
-from pzazz.core.compute.parallel import blocks, parallel_map
+from pzazz.core.compute.chunks import blocks
+from pzazz.core.compute.parallel import parallel_map
 from pzazz.core.errors import require
 from pzazz.core.stored import Array
 
@@ -67,11 +68,15 @@ class Positions:
         """East and north at each source: (source, 2, 3)."""
         ra, dec = np.radians(self.ra), np.radians(self.dec)
         sin, cos, height = np.sin(ra), np.cos(ra), np.sin(dec)
-        return np.stack([-sin, cos, 0 * ra, -height * cos, -height * sin, np.cos(dec)], 1).reshape(-1, 2, 3)
+        return np.stack([-sin, cos, 0 * ra, -height * cos, -height * sin, np.cos(dec)], 1).reshape(
+            -1, 2, 3
+        )
 
     def displaced(self, other_error: float) -> "Positions":
         """Moved north by two gates: clear of their counterparts, and among the same field sources."""
-        x, y, z = (self.xyz + 2 * GATE * np.hypot(self.major, other_error)[:, None] * self.axes[:, 1]).T
+        x, y, z = (
+            self.xyz + 2 * GATE * np.hypot(self.major, other_error)[:, None] * self.axes[:, 1]
+        ).T
         ra, dec = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
         return Positions(ra % 360, dec, self.major, self.minor, self.angle)
 
@@ -81,7 +86,9 @@ class Positions:
         covariance = np.outer([1.0, 1.0, 0.0], self.minor**2)
         if (self.major != self.minor).any():
             angle = np.radians(self.angle)
-            x, y = np.einsum("nij,nkj,kn->in", axes, self.axes, [np.sin(angle), np.cos(angle)], optimize=True)
+            x, y = np.einsum(
+                "nij,nkj,kn->in", axes, self.axes, [np.sin(angle), np.cos(angle)], optimize=True
+            )
             covariance += (self.major**2 - self.minor**2) * np.array([x * x, y * y, x * y])
         return offset, covariance
 
@@ -106,10 +113,14 @@ def close_pairs(few: Positions, many: Positions) -> Array:
     if not (len(few) and len(many)):
         return np.empty((2, 0), int)
     tree, usual = many.tree, many.typical_error
-    order = np.argsort(few.dec // 0.1 * 1000 + few.ra)  # neighbours in turn keep the tree in the cache
+    order = np.argsort(
+        few.dec // 0.1 * 1000 + few.ra
+    )  # neighbours in turn keep the tree in the cache
     points, radius = few.xyz[order], GATE * np.hypot(few.major[order], usual)
     sample = slice(None, None, len(few) // 200 + 1)
-    check_candidates(len(few) * tree.query_ball_point(points[sample], radius[sample], return_length=True).mean())
+    check_candidates(
+        len(few) * tree.query_ball_point(points[sample], radius[sample], return_length=True).mean()
+    )
 
     def search(rows: slice) -> Array:
         found = tree.query_ball_point(points[rows], radius[rows], return_sorted=False)
@@ -142,7 +153,11 @@ def log_evidence(sources: Positions, members: Array) -> Array:
     def evaluate(rows: slice) -> Array:
         chosen = members[rows]
         axes = sources[chosen.max(1)].axes
-        precision, pull, total = np.zeros((3, len(chosen))), np.zeros((2, len(chosen))), np.zeros(len(chosen))
+        precision, pull, total = (
+            np.zeros((3, len(chosen))),
+            np.zeros((2, len(chosen))),
+            np.zeros(len(chosen)),
+        )
         for column in chosen.T:
             has = np.flatnonzero(column >= 0)
             offset, covariance = sources[column[has]].seen_from(axes[has])
@@ -152,7 +167,11 @@ def log_evidence(sources: Positions, members: Array) -> Array:
             pull[:, has] += weighted
             total[has] -= np.log(2 * np.pi) + (np.log(determinant) + (weighted * offset).sum(0)) / 2
         combined, determinant = _inverse(precision)
-        return total + np.log(2 * np.pi) + ((_times(combined, pull) * pull).sum(0) - np.log(determinant)) / 2
+        return (
+            total
+            + np.log(2 * np.pi)
+            + ((_times(combined, pull) * pull).sum(0) - np.log(determinant)) / 2
+        )
 
     return np.concatenate(list(parallel_map(evaluate, blocks(len(members), _BLOCK))))
 

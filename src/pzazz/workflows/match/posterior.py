@@ -26,15 +26,22 @@ class Candidates:
     @classmethod
     def of(cls, first: Positions, objects: Objects, pairs: Sequence[Array]) -> "Candidates":
         """`pairs` are the close pairs of `first` with each other catalogue."""
-        links = np.hstack([[own, objects.numbers(at, other)] for at, (own, other) in enumerate(pairs)])
+        links = np.hstack(
+            [[own, objects.numbers(at, other)] for at, (own, other) in enumerate(pairs)]
+        )
         links = links[:, np.lexsort(links[::-1])]
         linked, found = join(links[1], objects.members.max(1))
-        fits = all_linked(links[0, linked], objects.members[found], links) & (objects.probability[found] > 0)
+        fits = all_linked(links[0, linked], objects.members[found], links) & (
+            objects.probability[found] > 0
+        )
         source, found = links[0, linked[fits]], found[fits]
         tuples = np.column_stack([source + len(objects.sources), objects.members[found]])
         evidence = log_evidence(Positions.concatenate([objects.sources, first]), tuples)
         return cls(
-            len(first), source, found, objects.probability[found] * np.exp(evidence - objects.log_evidence[found])
+            len(first),
+            source,
+            found,
+            objects.probability[found] * np.exp(evidence - objects.log_evidence[found]),
         )
 
     def total(self, values: Array) -> Array:
@@ -51,7 +58,9 @@ class Posterior:
     unrivalled: Array  # each candidate's probability if sources could share an object
 
 
-def solve(candidates: Candidates, objects: Objects, covered: Array, factor: Array, exclusive: bool) -> Posterior:
+def solve(
+    candidates: Candidates, objects: Objects, covered: Array, factor: Array, exclusive: bool
+) -> Posterior:
     """A candidate of pattern S has the odds (share_S / share_0) likelihood factor / (density of unclaimed S objects).
 
     The shares are found by expectation maximisation over the `covered` sources. If objects are `exclusive`, the claims
@@ -79,10 +88,19 @@ def solve(candidates: Candidates, objects: Objects, covered: Array, factor: Arra
             unclaimed = (np.maximum(field - taken, 0) + 1) / (field + 1)
             free = claims.left_free(odds, free, none)
     members = objects.members[candidates.object] + 1
-    claimed = np.bincount(members.ravel(), np.repeat(probability, members.shape[1]), len(objects.sources) + 1)
+    claimed = np.bincount(
+        members.ravel(), np.repeat(probability, members.shape[1]), len(objects.sources) + 1
+    )
     claimed[0] = 0
     claimed = np.minimum(claimed, 1)[objects.members + 1].max(1, initial=0)
-    return Posterior(probability, none, shares, prior, claimed, odds / (1 + candidates.total(odds))[candidates.source])
+    return Posterior(
+        probability,
+        none,
+        shares,
+        prior,
+        claimed,
+        odds / (1 + candidates.total(odds))[candidates.source],
+    )
 
 
 class _Claims:
@@ -91,16 +109,28 @@ class _Claims:
     def __init__(self, candidates: Candidates, objects: Objects) -> None:
         members = objects.members[candidates.object]
         rows, columns = np.nonzero(members >= 0)
-        keys, claim = np.unique(candidates.source[rows] << 32 | members[rows, columns], return_inverse=True)
+        keys, claim = np.unique(
+            candidates.source[rows] << 32 | members[rows, columns], return_inverse=True
+        )
         member = keys & (2**32 - 1)
         disputed = np.bincount(member)[member] > 1
-        self._rows, self._claim = rows[disputed[claim]], (np.cumsum(disputed) - 1)[claim[disputed[claim]]]
-        self._source, self._member = keys[disputed] >> 32, np.unique(member[disputed], return_inverse=True)[1]
+        self._rows, self._claim = (
+            rows[disputed[claim]],
+            (np.cumsum(disputed) - 1)[claim[disputed[claim]]],
+        )
+        self._source, self._member = (
+            keys[disputed] >> 32,
+            np.unique(member[disputed], return_inverse=True)[1],
+        )
 
     def left_free(self, odds: Array, free: Array, none: Array) -> Array:
         """For each candidate, the chance that the other sources leave its most disputed member alone."""
         otherwise = 1 / none[self._source] - np.bincount(self._claim, (odds * free)[self._rows])
         strength = np.bincount(self._claim, odds[self._rows]) / np.maximum(otherwise, 1)
         rivals = np.zeros(len(odds))
-        np.maximum.at(rivals, self._rows, (np.bincount(self._member, strength)[self._member] - strength)[self._claim])
+        np.maximum.at(
+            rivals,
+            self._rows,
+            (np.bincount(self._member, strength)[self._member] - strength)[self._claim],
+        )
         return 1 / (1 + rivals)

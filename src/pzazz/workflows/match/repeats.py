@@ -11,7 +11,7 @@ _SAME = 1e-3  # arcseconds; the same position, but for rounding
 _UNRESOLVED = 1.0  # arcseconds; rows further apart may be two sources, whatever their errors
 _NEIGHBOURS = 8  # that give the local density
 _EXCESS = 10  # times as many close pairs as chance gives
-_LEAST_CLOSE = 6  # rows with a close partner
+_MIN_CLOSE = 6  # rows with a close partner
 
 
 def representatives(catalog: Positions, probes: Positions) -> Array:
@@ -55,6 +55,6 @@ def _repeat_radius(catalog: Positions, probes: Positions) -> float | None:
     close = np.count_nonzero((nearest > _SAME) & (nearest < radius))
     # With k neighbours within d, chance puts (k - 1) (r / d)^2 of them within r.
     by_chance = (last - 1) * np.sum((radius / np.maximum(furthest, radius)) ** 2)
-    if last == _NEIGHBOURS and close >= max(_LEAST_CLOSE, _EXCESS * by_chance):
+    if last == _NEIGHBOURS and close >= max(_MIN_CLOSE, _EXCESS * by_chance):
         return radius
     return _SAME if np.any(nearest <= _SAME) else None

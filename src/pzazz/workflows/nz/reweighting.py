@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from pzazz.core.stored import Array
 
 _NEIGHBOURS = 8
-_SPECTRA_A_CELL, _MOST_CELLS = 6, 1000
+_SPECTRA_A_CELL, _MAX_CELLS = 6, 1000
 
 
 def neighbour_weights(spectra: Array, target: Array, weight: Array | None = None) -> Array:
@@ -44,10 +44,16 @@ class Cells:
         from sklearn.cluster import KMeans
         from threadpoolctl import threadpool_limits
 
-        count = max(1, min(min(len(spectra), len(np.unique(target, axis=0))) // _SPECTRA_A_CELL, _MOST_CELLS))
+        count = max(
+            1, min(min(len(spectra), len(np.unique(target, axis=0))) // _SPECTRA_A_CELL, _MAX_CELLS)
+        )
         with threadpool_limits(1):  # scikit-learn's threads start after ours were limited
-            cells = KMeans(count, init="random", n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit(target)
-        return cls(cells.predict(spectra), np.bincount(cells.labels_, minlength=count) / len(target))
+            cells = KMeans(
+                count, init="random", n_init=1, max_iter=20, random_state=rng.integers(2**31)
+            ).fit(target)
+        return cls(
+            cells.predict(spectra), np.bincount(cells.labels_, minlength=count) / len(target)
+        )
 
     def weights(self, counts: Array) -> Array:
         """Each cell's share of the target, divided among its spectra, in proportion to `counts`."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pzazz.core.compute.chunks import READ_ROWS
 from pzazz.core.compute.cluster import running
 from pzazz.core.compute.parallel import current_workers
 from pzazz.core.errors import require
@@ -11,7 +12,6 @@ from pzazz.io.predictions import Outputs, names_folder
 from pzazz.methods.photometry.zero_points import ZeroPoints
 from pzazz.workflows.inputs import input_files
 from pzazz.workflows.model import PhotoZ, load
-from pzazz.workflows.predict.partitions import PARTITION_ROWS
 from pzazz.workflows.predict.resumable import write_partitions
 from pzazz.workflows.predict.streaming import Tally, write_predictions
 
@@ -40,8 +40,11 @@ def predict(
     """
     require(output, "the output has no name. Give a file or a folder.")
     outputs, folder = Outputs(output, pdfs, pdf_form, pdf_column), names_folder(output)
-    require(not pdfs or names_folder(pdfs) == folder, f"{output} and {pdfs} must be both files or both folders.")
-    rows = PARTITION_ROWS if partition_rows is None else partition_rows
+    require(
+        not pdfs or names_folder(pdfs) == folder,
+        f"{output} and {pdfs} must be both files or both folders.",
+    )
+    rows = READ_ROWS if partition_rows is None else partition_rows
     require(rows > 0 and rows % 1 == 0, f"--partition-rows must be positive and whole, not {rows}.")
     paths = [path for path in (output, pdfs) if path]
     check_outputs(paths, input_files([model, catalog], options), folders=folder)

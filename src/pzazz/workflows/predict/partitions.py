@@ -12,22 +12,22 @@ from typing import TypeVar
 import numpy as np
 
 from pzazz.core.catalog import Catalog
+from pzazz.core.compute.chunks import spans
 from pzazz.core.compute.parallel import ProcessSetting, current_workers, read_ahead
 from pzazz.core.compute.progress import track
 from pzazz.core.pdfs import PDFs
 from pzazz.io.catalogs.source import CatalogSource
-from pzazz.io.tables.base import Columns, spans
+from pzazz.io.tables.base import Columns
 from pzazz.workflows.model import Derived, PhotoZ
 
 R = TypeVar("R")
 
 log = logging.getLogger("pzazz")
 
-PARTITION_ROWS = 65_536
 _RETURNED_ROWS = 16_384  # of a partition whose whole PDFs come back
 
 
-class Partition(CatalogSource):
+class SurveyPart(CatalogSource):
     def __init__(self, number: int, catalog: Catalog, name: str) -> None:
         self.number, self.catalog, self.rows, self.name = number, catalog, len(catalog), name
 
@@ -44,12 +44,14 @@ class Partition(CatalogSource):
         return digest.hexdigest()
 
 
-def partitions(source: CatalogSource, rows: int) -> Iterator[Partition]:
+def partitions(source: CatalogSource, rows: int) -> Iterator[SurveyPart]:
     for number, catalog in enumerate(read_ahead(source.chunks(rows))):
-        yield Partition(number, catalog, f"{source.name}, from row {number * rows + 1:,}")
+        yield SurveyPart(number, catalog, f"{source.name}, from row {number * rows + 1:,}")
 
 
-def over_partitions(function: Callable[[Partition], R], parts: Iterable[Partition]) -> Iterator[R]:
+def over_partitions(
+    function: Callable[[SurveyPart], R], parts: Iterable[SurveyPart]
+) -> Iterator[R]:
     """On the workers, if there are any. Each kind of remark that the partitions prompt is passed on once."""
     workers, said = current_workers(), set[str]()
 
@@ -61,7 +63,9 @@ def over_partitions(function: Callable[[Partition], R], parts: Iterable[Partitio
     remarked = partial(_remarked, function)
     log.addFilter(first_of_its_kind)
     try:
-        for result, records in workers.map(remarked, parts) if workers else ((function(p), []) for p in parts):
+        for result, records in (
+            workers.map(remarked, parts) if workers else ((function(p), []) for p in parts)
+        ):
             for record in records:
                 log.log(record.levelno, record.msg, *record.args or ())
             yield result
@@ -83,8 +87,8 @@ _talkative = ProcessSetting(_logging_remarks)
 
 
 def _remarked(
-    function: Callable[[Partition], R],
-    part: Partition,
+    function: Callable[[SurveyPart], R],
+    part: SurveyPart,
 ) -> tuple[R, list[logging.LogRecord]]:
     kept, thread = BufferingHandler(100), get_ident()
     kept.addFilter(lambda record: record.thread == thread)
@@ -96,9 +100,18 @@ def _remarked(
         log.removeHandler(kept)
 
 
-def predictions(model: PhotoZ, source: CatalogSource, derived: Derived | None = None) -> Iterator[tuple[Catalog, PDFs]]:
+def predictions(
+    model: PhotoZ, source: CatalogSource, derived: Derived | None = None
+) -> Iterator[tuple[Catalog, PDFs]]:
     """As `model.stream`, but from the workers if there are any."""
     if current_workers() is None:
         return model.stream(source, derived)
-    parts = over_partitions(lambda part: list(model.stream(part, derived)), partitions(source, _RETURNED_ROWS))
-    return track((pair for part in parts for pair in part), "Predicting", source.rows, lambda pair: len(pair[0]))
+    parts = over_partitions(
+        lambda part: list(model.stream(part, derived)), partitions(source, _RETURNED_ROWS)
+    )
+    return track(
+        (pair for part in parts for pair in part),
+        "Predicting",
+        source.rows,
+        lambda pair: len(pair[0]),
+    )

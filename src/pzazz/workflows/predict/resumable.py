@@ -21,7 +21,7 @@ from pzazz.io.predictions import Outputs, Rows, names_folder
 from pzazz.io.qp import read_stored
 from pzazz.io.tables.base import reading_errors
 from pzazz.workflows.model import Derived, PhotoZ
-from pzazz.workflows.predict.partitions import Partition, over_partitions, partitions
+from pzazz.workflows.predict.partitions import SurveyPart, over_partitions, partitions
 from pzazz.workflows.predict.streaming import Tally, write_predictions
 
 log = logging.getLogger("pzazz")
@@ -43,9 +43,11 @@ def write_partitions(
     folders = [PartFolder(path, ending, job) for path, ending in zip(paths, _ENDINGS, strict=False)]
     total, fingerprints, kept = Tally(np.zeros(model.grid.bins)), list[str](), 0
 
-    def unfinished() -> Iterator[Partition]:
+    def unfinished() -> Iterator[SurveyPart]:
         nonlocal kept
-        for part in track(partitions(source, rows), "Predicting", source.rows, lambda part: len(part.catalog)):
+        for part in track(
+            partitions(source, rows), "Predicting", source.rows, lambda part: len(part.catalog)
+        ):
             found = [folder.finished(part.number, part.fingerprint) for folder in folders]
             fingerprints.append(part.fingerprint)
             if all(found):
@@ -54,7 +56,7 @@ def write_partitions(
             else:
                 yield part
 
-    def predicted(part: Partition) -> tuple[int, list[bytes], Tally]:
+    def predicted(part: SurveyPart) -> tuple[int, list[bytes], Tally]:
         with TemporaryDirectory() as scratch, silent():
             files = [Path(scratch, f"part{ending}") for ending in _ENDINGS[: len(paths)]]
             own = replace(outputs, estimates=files[0], pdfs=outputs.pdfs and files[1])
@@ -86,5 +88,12 @@ def _join(folders: Sequence[PartFolder], parts: int, outputs: Outputs, grid: Gri
                 pq.ParquetFile(part, page_checksum_verification=True) as file,
             ):
                 table = file.read(use_threads=False).combine_chunks()
-            batch = next(iter(table.to_batches()), None) or pa.RecordBatch.from_pylist([], table.schema)
-            write(Rows(batch, read_stored(folders[1].part(number), outputs.form) if outputs.pdfs else None))
+            batch = next(iter(table.to_batches()), None) or pa.RecordBatch.from_pylist(
+                [], table.schema
+            )
+            write(
+                Rows(
+                    batch,
+                    read_stored(folders[1].part(number), outputs.form) if outputs.pdfs else None,
+                )
+            )

@@ -50,7 +50,10 @@ class Tally:
 
 
 def write_predictions(
-    predictions: Iterable[tuple[Catalog, PDFs]], grid: Grid, outputs: Outputs, observers: Iterable[Observer] = ()
+    predictions: Iterable[tuple[Catalog, PDFs]],
+    grid: Grid,
+    outputs: Outputs,
+    observers: Iterable[Observer] = (),
 ) -> Tally:
     """Each chunk is encoded on a thread of the pool, while this one writes those before it."""
 

@@ -42,7 +42,9 @@ class PzazzInformer(CatInformer):
         _shared("redshift_col", "zmax"),
         method=Param(str, "auto", msg="The pzazz method, such as auto, gpz, tpz or templates"),
         settings=Param(dict, {}, msg="The method's settings, and any other keywords of pzazz.fit"),
-        target=Param(str, "", msg="A file like the input, of the sources that the method should adapt to"),
+        target=Param(
+            str, "", msg="A file like the input, of the sources that the method should adapt to"
+        ),
         seed=Param(int, 0, msg="Random seed"),
         threads=Param(int, 1, msg="CPU threads"),
     )
@@ -52,7 +54,9 @@ class PzazzInformer(CatInformer):
         target = self._columns(tables_io.read(config.target)) if config.target else None
         options = {name: config[name] for name in ("method", "zmax", "seed", "threads")}
         options |= {"z": config.redshift_col or None, **config.settings}
-        self.model = bridge.inform(self._columns(self.get_data("input")), target, _photometry(self), options)
+        self.model = bridge.inform(
+            self._columns(self.get_data("input")), target, _photometry(self), options
+        )
         self.add_data("model", self.model)
 
     def _columns(self, data: Any) -> dict[str, Any]:
@@ -69,8 +73,14 @@ class PzazzEstimator(CatEstimator):
     config_options = CatEstimator.config_options.copy()
     config_options.update(
         _shared(),
-        check_units=Param(bool, True, msg="Refuse a first chunk that is plainly in other units than the training set"),
-        settings=Param(dict, {}, msg="Keywords of the model's predict, such as allow_missing_bands"),
+        check_units=Param(
+            bool,
+            True,
+            msg="Refuse a first chunk that is plainly in other units than the training set",
+        ),
+        settings=Param(
+            dict, {}, msg="Keywords of the model's predict, such as allow_missing_bands"
+        ),
         threads=Param(int, 1, msg="CPU threads"),
     )
 
@@ -88,7 +98,11 @@ class PzazzEstimator(CatEstimator):
 
     def _process_chunk(self, start: int, end: int, data: Any, first: bool) -> None:
         config, columns = self.config, self._convert_table_format(data)
-        options = {"check_units": first and config.check_units, "threads": config.threads, **config.settings}
+        options = {
+            "check_units": first and config.check_units,
+            "threads": config.threads,
+            **config.settings,
+        }
         pdfs = bridge.estimate(self._photoz, columns, _photometry(self), options)
         z = np.linspace(config.zmin, config.zmax, config.nzbins)
         density, ancillary = bridge.on_grid(pdfs, z)
