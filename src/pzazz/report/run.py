@@ -46,6 +46,7 @@ class RunReport:
     stacked: Array
     tables: Mapping[str, Sequence[Mapping[str, Any]]]
     notes: Sequence[str]
+    shift_is_described: bool = False  # whether the notes say how the target differs
 
     def sections(self) -> list[Section]:
         spectra = {"Training spectra": self.train.z} | (
@@ -86,7 +87,7 @@ class RunReport:
         notes = [*self.notes] or [
             "The target is like the training set." if self.shift is None else ""
         ]
-        if self.shift is not None and not any("differs from" in note for note in self.notes):
+        if self.shift is not None and not self.shift_is_described:
             notes.insert(
                 0,
                 f"Photometry tells the target from the training set {self.shift.separation:.0%} of the time.",
