@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pzazz.core.errors import require, unknown
+from pzazz.core.errors import option, require, unknown
 from pzazz.core.stored import Array
 from pzazz.io.catalogs.bandnames import known_name
 from pzazz.io.catalogs.patterns import Header
@@ -51,22 +51,23 @@ def with_extinction(
     trained: Mapping[str, Band],
 ) -> tuple[Band, ...]:
     """The bands with their corrections: by option, or else their own, the training file's or a preset's."""
-    if word := next((option for option in options if option in ("none", "done")), None):
+    if word := next((form for form in options if form in ("none", "done")), None):
         require(
-            len(options) == 1, f"--extinction {word} cannot be combined with another --extinction."
+            len(options) == 1,
+            f"{option('extinction')} {word} cannot be combined with another {option('extinction')}.",
         )
         found = [
             replace(_plain(band), dereddened=word == "done" or _is_dereddened(band))
             for band in bands
         ]
     else:
-        for option in options:
+        for form in options:
             require(
-                any(_by(option, band, header, surveys[band.name]) for band in bands),
-                f"--extinction {option} fits no band of {', '.join(surveys)}. Write {_FORMS}, done or none.",
+                any(_by(form, band, header, surveys[band.name]) for band in bands),
+                f"{option('extinction')} {form} fits no band of {', '.join(surveys)}. Write {_FORMS}, done or none.",
             )
-            for name in _coefficients(option).keys() - {band.name.lower() for band in bands}:
-                raise unknown("band in --extinction", name, surveys)
+            for name in _coefficients(form).keys() - {band.name.lower() for band in bands}:
+                raise unknown(f"band in {option('extinction')}", name, surveys)
         found = [
             _corrected(band, header, options, surveys[band.name], trained.get(band.name))
             for band in bands
@@ -107,7 +108,8 @@ def _corrected(
     asked = first(options) or (band if band.extinction or band.transmission else None)
     if _is_dereddened(band):
         require(
-            not asked, f"{band.value} is already corrected for extinction. Give --extinction done."
+            not asked,
+            f"{band.value} is already corrected for extinction. Give {option('extinction')} done.",
         )
         return replace(band, dereddened=True)
     usual = None if options else first(survey.extinction)
@@ -117,7 +119,7 @@ def _corrected(
         require(
             not usual,
             f"its preset corrects {band.name} for extinction, but the training file was not corrected. Give "
-            f"--extinction none or, if that file came corrected, name the columns: --extinction {_FORMS}.",
+            f"{option('extinction')} none or, if that file came corrected, name the columns: {option('extinction')} {_FORMS}.",
         )
         return band
     column = (
@@ -134,7 +136,7 @@ def _corrected(
     require(
         usual,
         f"in training, extinction in {band.name} was {correction(trained)}, which cannot be repeated here. If this "
-        f"file is already corrected, give --extinction done. If not, name its columns: --extinction {_FORMS}.",
+        f"file is already corrected, give {option('extinction')} done. If not, name its columns: {option('extinction')} {_FORMS}.",
     )
     return usual or band
 
@@ -169,7 +171,7 @@ def _coefficients(form: str) -> dict[str, float]:
     for *_, number in pairs:
         require(
             re.fullmatch(r"\s*\d*\.?\d+\s*", number),
-            f"cannot understand --extinction {form}. Write {_FORMS}.",
+            f"cannot understand {option('extinction')} {form}. Write {_FORMS}.",
         )
     return {name.strip().lower(): float(number) for name, _, number in pairs}
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from pzazz.core.errors import InputError, require
+from pzazz.core.errors import InputError, option, require
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.presets import Preset
 from pzazz.io.catalogs.reading import Band
@@ -24,13 +24,13 @@ def offered(
         for pattern in patterns:
             require(
                 pattern.count("*") == 1,
-                f"--photometry {pattern!r} needs one * for the band, as in 'modelMag_*'.",
+                f"{option('photometry')} {pattern!r} needs one * for the band, as in 'modelMag_*'.",
             )
             own = [one for one in found if one.kind.lower() == pattern.lower()]
             own = own or (header.matching(pattern) if pattern != "*" else [])
             require(
                 own,
-                f"--photometry {pattern!r} fits no column. Found: {_listed(found) or 'no kind'}.",
+                f"{option('photometry')} {pattern!r} fits no column. Found: {_listed(found) or 'no kind'}.",
             )
             taken = {name.lower() for name in chosen}
             chosen |= {one.band.name: one for one in own if one.band.name.lower() not in taken}
@@ -72,7 +72,7 @@ def several_kinds(found: Sequence[Candidate], bands: Sequence[str]) -> InputErro
             chosen, taken = [*chosen, kind], taken | filters
     return InputError(
         f"it has several kinds of photometry in {', '.join(bands)}: {_listed(found)}. Name each kind to use, as in: "
-        + " ".join(f"--photometry {shlex.quote(kind)}" for kind in chosen)
+        + " ".join(f"{option('photometry')} {shlex.quote(kind)}" for kind in chosen)
     )
 
 
@@ -82,10 +82,10 @@ def band_or_redshift(found: Sequence[Candidate], column: str, names: Sequence[st
         for name in names
         if name != column and re.fullmatch(r"z_?(s|sp|pec|best|true|obs)", name, re.I)
     ]
-    kinds = " ".join(f"--photometry {shlex.quote(kind)}" for kind in _by_kind(found))
+    kinds = " ".join(f"{option('photometry')} {shlex.quote(kind)}" for kind in _by_kind(found))
     return InputError(
-        f"the column {column!r} could be a band or the redshift. If it is the redshift, give --z {column}. If it is "
-        f"a band, name the redshift, as in --z {next(iter(others), 'COLUMN')}, or, without one, give: {kinds}"
+        f"the column {column!r} could be a band or the redshift. If it is the redshift, give {option('z')} {column}. If it is "
+        f"a band, name the redshift, as in {option('z')} {next(iter(others), 'COLUMN')}, or, without one, give: {kinds}"
     )
 
 

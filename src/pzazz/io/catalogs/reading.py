@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
-from pzazz.core.errors import require, unknown
+from pzazz.core.errors import option, require, unknown
 from pzazz.core.stored import Stored
 
 
@@ -160,12 +160,12 @@ class Reading(Stored):
             bands, _, unit = (part.strip() for part in text.rpartition("="))
             require(
                 unit,
-                f"cannot understand --unit {text!r}. Write UNIT or BAND,...=UNIT, as in W1,W2=vega.",
+                f"cannot understand {option('unit')} {text!r}. Write UNIT or BAND,...=UNIT, as in W1,W2=vega.",
             )
             for band in map(str.strip, bands.split(",")):
                 require(
                     found.setdefault(band, unit) == unit,
-                    f"--unit gives both {found[band]} and {unit}. Give each band one, as in --unit W1,W2=vega.",
+                    f"{option('unit')} gives both {found[band]} and {unit}. Give each band one, as in {option('unit')} W1,W2=vega.",
                 )
         return found
 

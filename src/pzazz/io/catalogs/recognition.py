@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from pzazz.core.errors import require, unknown
+from pzazz.core.errors import option, require, unknown
 from pzazz.io.catalogs.bandnames import band_order, wavelength
 from pzazz.io.catalogs.extinction import with_extinction
 from pzazz.io.catalogs.kinds import band_or_redshift, contested, offered, several_kinds
@@ -80,35 +80,35 @@ def resolve(
     for preset in presets:
         require(
             any(map(preset.covers, found)) or not found,
-            f"--preset {preset.name} fits none of the bands ({', '.join(surveys)}). Leave it out, or give --band.",
+            f"{option('preset')} {preset.name} fits none of the bands ({', '.join(surveys)}). Leave it out, or give {option('band')}.",
         )
     for one in reading.fill:
         if not find(one.name, list(surveys)):
-            raise unknown("band in --fill", one.name, surveys)
+            raise unknown(f"band in {option('fill')}", one.name, surveys)
     remembered = {band.name: band for band in known.bands}
     for name in filter(None, given):
         if not find(name, possible := [band.name for band in (*found, *known.bands)]):
-            raise unknown("band in --unit", name, possible)
+            raise unknown(f"band in {option('unit')}", name, possible)
     for band in found:
-        option = _option(band.name, given, [other.name for other in found])
+        asked = _option(band.name, given, [other.name for other in found])
         fill = [
             _spelt(one, names) for one in reading.fill if find(one.name, list(surveys)) == band.name
         ]
         band = replace(
-            band, fill=(*band.fill, *fill), unit=band.unit if option == given.get("") else None
+            band, fill=(*band.fill, *fill), unit=band.unit if asked == given.get("") else None
         )
         band, origins[band.name] = _described(
-            band, header, option, surveys[band.name], remembered.get(band.name)
+            band, header, asked, surveys[band.name], remembered.get(band.name)
         )
         require(
-            origins[band.name] == "option" or option == given.get(""),
-            f"--unit {band.name}={option} does not fit the column {band.value}. Name another with --band.",
+            origins[band.name] == "option" or asked == given.get(""),
+            f"{option('unit')} {band.name}={asked} does not fit the column {band.value}. Name another with {option('band')}.",
         )
         bands.append(band)
     require(
         not (given.get("") and bands) or "option" in origins.values(),
-        f"--unit {given.get('')} fits none of the bands, whose columns are {', '.join(b.value for b in bands)}. "
-        "Leave it out, or name other columns with --band.",
+        f"{option('unit')} {given.get('')} fits none of the bands, whose columns are {', '.join(b.value for b in bands)}. "
+        f"Leave it out, or name other columns with {option('band')}.",
     )
     taken = [band.value.lower() for band in bands]
     resolved = Reading(
@@ -130,7 +130,7 @@ def resolve(
     ]
     require(
         resolved.z not in features,
-        f"{resolved.z!r} cannot be both the redshift and an input. Correct --z, --band or --extra.",
+        f"{resolved.z!r} cannot be both the redshift and an input. Correct {option('z')}, {option('band')} or --extra.",
     )
     return resolved, origins
 
@@ -180,11 +180,14 @@ def _bands(
     """Each band's columns. Unless `strict`, a table that would be refused has no bands."""
     names = header.names
     given = {band.name: _spelt(band, names) for band in reading.bands}
-    require(len(given) == len(reading.bands), "two bands have one name. Give each --band its own.")
+    require(
+        len(given) == len(reading.bands),
+        f"two bands have one name. Give each {option('band')} its own.",
+    )
     if given and not known.bands:
         require(
             not reading.photometry,
-            "--band lists every band, so --photometry has no use beside it. Give one.",
+            f"{option('band')} lists every band, so {option('photometry')} has no use beside it. Give one.",
         )
         bands = list(given.values())
         return (
@@ -233,7 +236,7 @@ def _bands(
     require(
         bands or not strict,
         f"found {wanted} among its columns ({', '.join(names[:40])}{', ...' * (len(names) > 40)}). "
-        "Give the survey's --preset, a pattern such as --photometry 'm_*', or --band NAME=VALUE_COLUMN,ERROR_COLUMN.",
+        f"Give the survey's {option('preset')}, a pattern such as {option('photometry')} 'm_*', or {option('band')} NAME=VALUE_COLUMN,ERROR_COLUMN.",
     )
     return bands
 
@@ -282,12 +285,12 @@ def _recall(
 
 
 def _described(
-    band: Band, header: Header, option: str | None, survey: Survey, remembered: Band | None
+    band: Band, header: Header, asked: str | None, survey: Survey, remembered: Band | None
 ) -> tuple[Band, str]:
     """With its unit, its filter and its rule for limits; and the unit's origin."""
     same = remembered if remembered and remembered.value.lower() == band.value.lower() else None
     unit, origin = _unit(
-        band, header.units.get(band.value, "").strip(), option, survey, same.unit if same else None
+        band, header.units.get(band.value, "").strip(), asked, survey, same.unit if same else None
     )
     described = replace(
         band,
@@ -304,7 +307,7 @@ def _described(
 
 
 def _unit(
-    band: Band, declared: str, option: str | None, survey: Survey, remembered: str | None
+    band: Band, declared: str, asked: str | None, survey: Survey, remembered: str | None
 ) -> tuple[str, str]:
     """A band's unit, and its origin: option, file, preset, model or assumed."""
     if band.unit:
@@ -320,14 +323,14 @@ def _unit(
     def fits(unit: str) -> bool:
         return not (fluxes if is_magnitude(unit) else magnitudes)
 
-    if option and fits(option):
-        if declared and declared.lower() != option.lower():
+    if asked and fits(asked):
+        if declared and declared.lower() != asked.lower():
             logging.getLogger("pzazz").warning(
-                f"Reading {band.value} in {option}; the file says {declared}."
+                f"Reading {band.value} in {asked}; the file says {declared}."
             )
         # The survey knows its own Vega offset.
         return next(
-            (unit for unit in survey.units if unit.startswith(f"{option.lower()}:")), option
+            (unit for unit in survey.units if unit.startswith(f"{asked.lower()}:")), asked
         ), "option"
     if declared:
         return declared, "file"

@@ -13,7 +13,7 @@ import numpy as np
 from pzazz.core.catalog import Catalog, is_redshift
 from pzazz.core.compute.chunks import READ_ROWS, spans
 from pzazz.core.conditions import Condition
-from pzazz.core.errors import InputError, require
+from pzazz.core.errors import InputError, option, require
 from pzazz.core.stored import Array
 from pzazz.io.catalogs.census import Census
 from pzazz.io.catalogs.markers import (
@@ -210,14 +210,14 @@ class _Tabled(CatalogSource):
             if assumed[name] == "ujy" and len(values):
                 require(
                     np.median(abs(values)) > 1e-9,
-                    f"{self.name}: column {name!r} is far too small to be in microjansky. Give its unit, as in --unit "
-                    "'erg/(s cm2 Hz)' or --preset lephare; if it is no band, list the bands with --band.",
+                    f"{self.name}: column {name!r} is far too small to be in microjansky. Give its unit, as in {option('unit')} "
+                    f"'erg/(s cm2 Hz)' or {option('preset')} lephare; if it is no band, list the bands with {option('band')}.",
                 )
             elif is_magnitude(assumed[name]) and len(np.unique(values)) >= 10:
                 require(
                     3 < np.median(values) < 40,
                     f"{self.name}: column {name!r} has a median of {np.median(values):.4g}, which is no apparent "
-                    "magnitude. If it holds fluxes, give their --unit; if it is no band, list the bands with --band.",
+                    f"magnitude. If it holds fluxes, give their {option('unit')}; if it is no band, list the bands with {option('band')}.",
                 )
 
     def _redshift_markers(self) -> dict[float, int]:

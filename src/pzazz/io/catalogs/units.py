@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pzazz.core.catalog import AB_ZERO_POINT
-from pzazz.core.errors import InputError, require
+from pzazz.core.errors import InputError, option, require
 from pzazz.io.catalogs.bandnames import known_part
 
 _NANOMAGGY = 10 ** (0.4 * (AB_ZERO_POINT - 22.5))
@@ -57,8 +57,8 @@ def parse_unit(unit: str, band: str) -> Unit:
         require(
             part,
             f"no Vega offset is known for band {band!r}, only for {', '.join(_VEGA_OFFSETS).title()}. "
-            "Name the bands that are in Vega, as in --unit W1,W2=vega, or give its offset: "
-            f"--unit {band}=vega:0.6.",
+            f"Name the bands that are in Vega, as in {option('unit')} W1,W2=vega, or give its offset: "
+            f"{option('unit')} {band}=vega:0.6.",
         )
         return Unit(True, offset=_VEGA_OFFSETS[str(part)])
     if is_magnitude(unit):
@@ -72,7 +72,7 @@ def parse_unit(unit: str, band: str) -> Unit:
     except (ValueError, TypeError) as error:
         raise InputError(
             f"{unit!r}, the unit of band {band!r}, is no magnitude or flux density. "
-            "Give --unit ab, vega, jy, mjy, ujy, njy, nanomaggy, zp:25 or an Astropy unit such as 'erg/(s cm2 Hz)'."
+            f"Give {option('unit')} ab, vega, jy, mjy, ujy, njy, nanomaggy, zp:25 or an Astropy unit such as 'erg/(s cm2 Hz)'."
         ) from error
 
 
