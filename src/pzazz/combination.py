@@ -18,7 +18,12 @@ from pzazz.io.atomic import PathLike
 from pzazz.io.catalogs.reading import Reading
 from pzazz.io.other_codes import Results, read_results
 from pzazz.io.predictions import Outputs
-from pzazz.methods.pooling import Hierarchy
+from pzazz.methods.pooling import (
+    Hierarchy,
+    fallback_distribution,
+    has_estimate,
+    switch_to_templates,
+)
 from pzazz.metrics import Outcomes, score
 from pzazz.workflows.evaluate import (
     check_exact,
@@ -103,9 +108,8 @@ def combine(
         hierarchy, combined = None, _switched(parts[0], parts[1], first, paper_rule)
         unseen = combined[judged]
     else:
-        hierarchy, unseen = _tuned(
-            [part[judged] for part in parts], z_spec[judged], _fallback(parts)
-        )
+        fallback = fallback_distribution([part.mass for part in parts])
+        hierarchy, unseen = _tuned([part[judged] for part in parts], z_spec[judged], fallback)
         combined = _pooled(hierarchy, parts)
     scores = {}
     if len(judged):
@@ -191,7 +195,7 @@ def _aligned(results: Results, rows: Array, grid: Grid) -> PDFs:
 
 
 def _present(pdfs: PDFs) -> Array:
-    return ~np.isnan(pdfs.mass[:, 0])
+    return has_estimate(pdfs.mass)
 
 
 def _in_training(parts: Sequence[PDFs]) -> Array:
@@ -220,27 +224,9 @@ def _switched(learnt: PDFs, fitted: PDFs, first: Results, paper_rule: bool) -> P
     )
     if "extrapolative" not in first.columns:
         _log.info("%s has no GPz variances, so the coverage flag alone decides.", first.name)
-    uncovered = learnt.flags & np.int32(Flag.OUTSIDE_COVERAGE)
-    doubtful = learnt.diagnostics.get("extrapolative", False) | ((uncovered > 0) & (not paper_rule))
-    handed = (doubtful | ~_present(learnt)) & _present(fitted)
-    return PDFs(
-        learnt.grid,
-        np.where(handed[:, None], fitted.mass, learnt.mass),
-        np.where(handed, fitted.flags | uncovered, learnt.flags),
-        {
-            "from_templates": handed,
-            "z_learnt": learnt.estimates["z_phot"],
-            "z_templates": fitted.estimates["z_phot"],
-        },
-    )
-
-
-def _fallback(parts: Sequence[PDFs]) -> Array:
-    """The stack of all the PDFs, and a tenth spread evenly."""
-    stacked = sum(
-        part.mass.sum(0, float, where=_present(part)[:, None]) for part in parts
-    ) + np.full(1, 1e-9)
-    return 0.9 * stacked / stacked.sum() + 0.1 / len(stacked)
+    if paper_rule:
+        return switch_to_templates(learnt, fitted, outside_coverage=False)
+    return switch_to_templates(learnt, fitted, (learnt.flags & Flag.OUTSIDE_COVERAGE) > 0)
 
 
 def _tuned(parts: Sequence[PDFs], z: Array, fallback: Array) -> tuple[Hierarchy, PDFs]:

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from pzazz.core.flags import Flag
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array, Stored
 
@@ -20,6 +21,7 @@ _SPREAD = np.array(
 _USELESS = (0.003, 0.02, 0.1)
 _POWERS = (0.4, 0.6, 0.8, 1.0, 1.3, 1.7)
 _MAX_TUNED = 1500  # sources
+_UNIFORM_SHARE = 0.1  # of the fallback n(z)
 
 
 def pooled(parts: Iterable[Part], sources: int) -> PDFs:
@@ -105,6 +107,68 @@ def useful_members(likelihood: Array, weight: Array) -> list[int]:
             break
         kept = fewer
     return kept
+
+
+def has_estimate(mass: Array) -> Array:
+    """Which rows of `mass`, sources by bins, hold a PDF. A missing one is all NaN."""
+    return ~np.isnan(mass[:, 0])
+
+
+def switch_to_templates(learnt: PDFs, templates: PDFs, outside_coverage: Array | bool) -> PDFs:
+    """Take the template fit where the learnt method extrapolates (Hatfield et al. 2020, 5.1).
+
+    Where either lacks a source, the other stands. A source keeps the PDF, z_phot and flags of the
+    method chosen for it, and the learnt method's flag `OUTSIDE_COVERAGE`.
+
+    Parameters
+    ----------
+    learnt, templates : PDFs
+        The same sources on the same grid. The paper's rule reads the column `extrapolative` of
+        `learnt`, if it has one.
+    outside_coverage : array of bool, or bool
+        Further sources to take from the templates. False leaves the paper's rule alone.
+
+    Returns
+    -------
+    PDFs
+        With the diagnostics `from_templates`, `z_learnt`, `z_templates` and `z_phot`.
+    """
+    unreliable = learnt.estimates.get("extrapolative", False) | outside_coverage
+    from_templates = (unreliable | ~has_estimate(learnt.mass)) & has_estimate(templates.mass)
+    coverage_flag = learnt.flags & np.int32(Flag.OUTSIDE_COVERAGE)
+    z_learnt = learnt.estimates["z_phot"]
+    z_templates = templates.estimates["z_phot"]
+    return PDFs(
+        learnt.grid,
+        mass=np.where(from_templates[:, None], templates.mass, learnt.mass),
+        flags=np.where(from_templates, templates.flags | coverage_flag, learnt.flags),
+        diagnostics={
+            "from_templates": from_templates,
+            "z_learnt": z_learnt,
+            "z_templates": z_templates,
+            "z_phot": np.where(from_templates, z_templates, z_learnt),
+        },
+    )
+
+
+def fallback_distribution(masses: Sequence[Array]) -> Array:
+    """The n(z) that stands in for a useless estimate: 0.9 (the mean PDF) + 0.1 / bins.
+
+    Parameters
+    ----------
+    masses : sequence of arrays
+        Each method's probabilities, sources by bins. Rows of NaN are left out.
+
+    Returns
+    -------
+    array
+        The probability in each bin.
+    """
+    stacked = np.zeros(masses[0].shape[1])
+    for mass in masses:
+        stacked += mass.sum(0, float, where=has_estimate(mass)[:, None])
+    stacked += 1e-9  # uniform if there is no PDF at all
+    return (1 - _UNIFORM_SHARE) * stacked / stacked.sum() + _UNIFORM_SHARE / len(stacked)
 
 
 class Hierarchy(Stored):

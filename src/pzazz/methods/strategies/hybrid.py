@@ -11,7 +11,7 @@ from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, cross_fit
 from pzazz.methods.photometry.coverage import Coverage
-from pzazz.methods.pooling import Hierarchy
+from pzazz.methods.pooling import Hierarchy, fallback_distribution, switch_to_templates
 from pzazz.methods.training_set import TrainingSet
 
 
@@ -21,20 +21,12 @@ class CombinedModel(Model):
     coverage: Coverage | None
 
     def predict(self, catalog: Catalog) -> PDFs:
-        learnt, fitted = self.learnt.predict(catalog), self.templates.predict(catalog)
-        handed = learnt.estimates.get("extrapolative", np.zeros(len(catalog), bool))
-        if self.coverage is not None:
-            handed = handed | self.coverage.outside(catalog)
-        parts = {"z_learnt": learnt.estimates["z_phot"], "z_templates": fitted.estimates["z_phot"]}
-        parts["z_phot"] = np.where(
-            handed, parts["z_templates"], parts["z_learnt"]
-        )  # each by its own rule
-        return PDFs(
-            learnt.grid,
-            np.where(handed[:, None], fitted.mass, learnt.mass),
-            np.where(handed, fitted.flags, learnt.flags),
-            {"from_templates": handed} | parts | learnt.diagnostics | fitted.diagnostics,
-        )
+        learnt = self.learnt.predict(catalog)
+        templates = self.templates.predict(catalog)
+        outside = False if self.coverage is None else self.coverage.outside(catalog)
+        switched = switch_to_templates(learnt, templates, outside)
+        diagnostics = switched.diagnostics | learnt.diagnostics | templates.diagnostics
+        return replace(switched, diagnostics=diagnostics)
 
 
 class Combine(Estimator):
@@ -94,7 +86,7 @@ class Hierarchical(CrossFitted):
             [fit.out_of_fold_pdfs(folds.evaluation_rows).mass for fit in fits],
             grid.index(train.z[folds.evaluation_rows]),
         )
-        fallback = 0.9 * np.mean([mass.mean(0) for mass in masses], 0) + 0.1 / grid.bins
+        fallback = fallback_distribution(masses)
 
         def tuned(rows: Array) -> Hierarchy:
             held = [mass[rows] for mass in masses]
