@@ -72,9 +72,9 @@ def test_colors_equal_sedpys_from_the_original_files(template, name, z):
     ).T
     fine = np.arange(2000.0, 35_000)
     curves = observate.load_filters(NAMES[1:6])
-    theirs = observate.getSED(fine, np.interp(fine / (1 + z), wavelength, f_lambda), curves)
-    ours = -2.5 * np.log10(flux_table(TEMPLATES[[template]], 0, z, FILTERS[1:6]).ravel())
-    assert np.diff(ours) == approx(np.diff(theirs), abs=0.003)
+    expected = observate.getSED(fine, np.interp(fine / (1 + z), wavelength, f_lambda), curves)
+    actual = -2.5 * np.log10(flux_table(TEMPLATES[[template]], 0, z, FILTERS[1:6]).ravel())
+    assert np.diff(actual) == approx(np.diff(expected), abs=0.003)
 
 
 def test_flat_spectrum_has_the_same_flux_in_every_named_filter():
@@ -192,7 +192,8 @@ def test_pivot_of_a_top_hat():
 def test_data_packages_are_not_imported():
     code = (
         "import sys; from pzazz.sed import filters, templates; filters.load_filter('Euclid-Y'); "
-        "templates.galaxy_templates(); print({'sedpy', 'speclite', 'astropy', 'desc_bpz'} & set(sys.modules))"
+        "templates.galaxy_templates(); "
+        "print({'sedpy', 'speclite', 'astropy', 'desc_bpz'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
@@ -201,9 +202,10 @@ def test_data_packages_are_not_imported():
 def test_speclites_curves_equal_its_own_reading(name):
     from speclite import filters
 
-    theirs, ours = filters.load_filter(name), load_filter(name.swapcase())
-    assert np.interp(theirs.wavelength, ours.wavelength, ours.response) == approx(
-        theirs.response, abs=1e-9
+    expected = filters.load_filter(name)
+    actual = load_filter(name.swapcase())
+    assert np.interp(expected.wavelength, actual.wavelength, actual.response) == approx(
+        expected.response, abs=1e-9
     )
 
 
@@ -219,7 +221,10 @@ def test_lephares_filter_files(data):
     assert pivots == approx([3000, 4550, 6000, 8000], rel=0.02)
 
 
-EAZY_FILTERS = "  2 blue lambda_c= 4.5e+03\n1 4000 1\n2 5000 1\n  3 red\n1 6.0e+03 0\n2 7.0e+03 0.5\n3 8.0e+03 0\n\n"
+EAZY_FILTERS = (
+    "  2 blue lambda_c= 4.5e+03\n1 4000 1\n2 5000 1\n"
+    "  3 red\n1 6.0e+03 0\n2 7.0e+03 0.5\n3 8.0e+03 0\n\n"
+)
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -274,10 +279,8 @@ def test_quasar_has_the_median_colors_of_sdss_quasars(data):
     """Those of Schneider et al. 2007, from where hosts stop mattering to where u drops out."""
     from pyarrow.parquet import read_table
 
-    table, z = (
-        read_table(data / "suite/sdss_qso/train.parquet"),
-        [0.8, 1, 1.3, 1.6, 1.9, 2.2, 2.6, 3.1],
-    )
+    table = read_table(data / "suite/sdss_qso/train.parquet")
+    z = [0.8, 1, 1.3, 1.6, 1.9, 2.2, 2.6, 3.1]
     colors = -np.diff(np.transpose([table[f"mag_{band}"] for band in "ugriz"]))
     medians = [np.nanmedian(colors[abs(np.array(table["z_spec"]) - at) < 0.07], 0) for at in z]
     misses = abs(colors_of(quasar(), z, [f"sdss_{band}0" for band in "ugriz"]) - medians)
@@ -308,9 +311,8 @@ def test_quasars_slope_and_reddening(slope, reddening):
 
 def test_built_in_templates_are_distinct_and_reach_five_microns():
     agn, galaxies = built_in_agn(), built_in_galaxies()
-    assert {t.kind for t in agn} == {Kind.AGN} and {t.kind for t in galaxies} == set(Kind) - {
-        Kind.AGN
-    }
+    assert {t.kind for t in agn} == {Kind.AGN}
+    assert {t.kind for t in galaxies} == set(Kind) - {Kind.AGN}
     both = agn + galaxies
     assert len({t.name for t in both}) == len({t.spectrum.tobytes() for t in both}) == len(both)
     assert all(np.all(t.spectrum >= 0) and level(t.spectrum, 50_000) > 0 for t in both)

@@ -1,4 +1,4 @@
-"""Curves against wavelength, and the cells, even in ln(wavelength), on which every spectrum lies."""
+"""Curves against wavelength, and the grid of cells on which every spectrum lies."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,9 +8,10 @@ import numpy as np
 from pzazz.core.errors import InputError, require
 from pzazz.core.stored import Array
 
-STEP = 0.001
+STEP = 0.001  # the width of a cell in ln(wavelength)
 LOG_EDGES = np.arange(np.log(100.0), np.log(1e7), STEP)  # 100 angstroms to 1 mm
-WAVELENGTH = np.exp(LOG_EDGES[:-1] + STEP / 2)
+WAVELENGTH = np.exp(LOG_EDGES[:-1] + STEP / 2)  # the cells' centres
+_SAMPLES_PER_CELL = 4
 
 
 def package_folder(package: str) -> Path:
@@ -23,12 +24,12 @@ def package_folder(package: str) -> Path:
 
 def read_curve(path: Path) -> tuple[Array, Array]:
     """The first two columns of a text file."""
-    return parse_curve(
-        read_lines(path), str(path), delimiter="," if path.suffix.lower() == ".csv" else None
-    )
+    delimiter = "," if path.suffix.lower() == ".csv" else None
+    return parse_curve(read_lines(path), str(path), delimiter=delimiter)
 
 
 def read_lines(path: Path) -> list[str]:
+    """The lines of a text file, without a byte-order mark. Bytes outside UTF-8 are replaced."""
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
@@ -38,32 +39,36 @@ def read_lines(path: Path) -> list[str]:
 def parse_curve(
     lines: list[str], source: str, columns: tuple[int, int] = (0, 1), delimiter: str | None = None
 ) -> tuple[Array, Array]:
-    """Two columns, by rising wavelength. Rows that are negative or not finite are dropped."""
-    expected = (
-        "Give two columns of numbers, wavelength in angstroms first, parted by spaces (by commas in a .csv file), "
-        "with '#' before any other text."
+    """Wavelength and value, by rising wavelength. Negative or non-finite rows are dropped.
+
+    `source` names the file in errors, and `columns` are counted from 0.
+    """
+    advice = (
+        "Give two columns of numbers, wavelength in angstroms first, parted by spaces "
+        "(by commas in a .csv file), with '#' before any other text."
     )
     try:
         require(any(line.partition("#")[0].strip() for line in lines), "the file has no rows")
         rows = np.loadtxt(lines, usecols=columns, ndmin=2, delimiter=delimiter)
     except ValueError as error:
-        raise InputError(f"{source}: {str(error).rstrip('.')}. {expected}") from error
+        raise InputError(f"{source}: {str(error).rstrip('.')}. {advice}") from error
     rows = rows[np.isfinite(rows).all(1) & (rows[:, 0] > 0) & (rows[:, 1] >= 0)]
     wavelength, value = rows[np.argsort(rows[:, 0], kind="stable")].T
     require(
         np.trapezoid(value, wavelength) > 0,
-        f"{source}: the curve has no area above zero. {expected}",
+        f"{source}: the curve has no area above zero. {advice}",
     )
     return wavelength, value
 
 
 def cell_integrals(wavelength: Array, value: Array, log_edges: Array = LOG_EDGES) -> Array:
-    """The integral over ln(wavelength) in each cell of a curve that is straight between its points and zero outside.
+    """The integral over ln(wavelength), in each cell, of a piecewise linear curve.
 
-    Integrating, not sampling, keeps the flux of lines that are narrower than a cell.
+    The curve is zero beyond its ends. Integrating, not sampling, keeps the flux of lines that are
+    narrower than a cell. The cells' edges run along the last axis of `log_edges`.
     """
     points = np.log(wavelength)
-    fine = np.union1d(points, np.arange(points[0], points[-1], STEP / 4))
+    fine = np.union1d(points, np.arange(points[0], points[-1], STEP / _SAMPLES_PER_CELL))
     height = np.interp(np.exp(fine), wavelength, value)
-    running = np.append(0, np.cumsum(np.diff(fine) * (height[1:] + height[:-1]) / 2))
-    return np.diff(np.interp(log_edges, fine, running))
+    cumulative = np.append(0, np.cumsum(np.diff(fine) * (height[1:] + height[:-1]) / 2))
+    return np.diff(np.interp(log_edges, fine, cumulative))

@@ -17,21 +17,29 @@ _ANGSTROMS = {"Angstrom": 1, "nm": 10, "micron": 10_000}
 
 
 class Filter(Stored):
-    """The response per photon, in any scale."""
+    """A filter's curve.
+
+    Attributes
+    ----------
+    wavelength : array
+        In angstroms, rising.
+    response : array
+        R, the response per photon, in any scale.
+    """
 
     wavelength: Array
     response: Array
 
     @property
     def pivot(self) -> float:
-        """sqrt(integral of R lambda / integral of R / lambda)."""
+        """The pivot wavelength in angstroms: sqrt(integral(R lambda) / integral(R / lambda))."""
         wavelength, response = self.wavelength, self.response
         above, below = np.trapezoid([response * wavelength, response / wavelength], wavelength)
         return float(np.sqrt(above / below))
 
     @property
     def width(self) -> float:
-        """That of a rectangle with the same area and peak."""
+        """The width in angstroms of a rectangle with the same area and peak."""
         return float(np.trapezoid(self.response, self.wavelength) / self.response.max())
 
 
@@ -51,23 +59,47 @@ def search_filters(words: Sequence[str]) -> list[str]:
 
 
 def load_filter(curve: str | Path) -> Filter:
-    """By name; from a file of wavelength in angstroms and response per photon; or as FILE:N from EAZY's FILTER.RES."""
+    """Read a filter's curve, by its name or from a file.
+
+    Parameters
+    ----------
+    curve : str or path
+        A name that ``pzazz filters`` lists, in any letter case; a text file of wavelength in
+        angstroms and response per photon; or ``FILE:N``, for curve N of EAZY's FILTER.RES.
+
+    Returns
+    -------
+    Filter
+        With `response`, and `wavelength`, `pivot` and `width` in angstroms.
+
+    Examples
+    --------
+    >>> from pzazz.sed.filters import load_filter
+    >>> round(load_filter("sdss_r0").pivot, -2)
+    6200.0
+    """
     loaded = Filter(*_read(str(curve)))
     require(
         SHORTEST_PIVOT < loaded.pivot < WAVELENGTH[-1],
-        f"{curve}: the curve lies at {loaded.pivot:.4g}, not between {SHORTEST_PIVOT:.0f} angstroms and 1 mm. "
-        "Give its wavelengths in angstroms.",
+        f"{curve}: the curve lies at {loaded.pivot:.4g}, not between {SHORTEST_PIVOT:.0f} "
+        "angstroms and 1 mm. Give its wavelengths in angstroms.",
     )
     return loaded
 
 
 def _read(curve: str) -> tuple[Array, Array]:
-    if named := {name.lower(): path for name, path in named_filters().items()}.get(curve.lower()):
-        return _speclite_curve(named) if named.suffix == ".ecsv" else read_curve(named)
+    installed = {name.lower(): path for name, path in named_filters().items()}
+    if curve.lower() in installed:
+        path = installed[curve.lower()]
+        return _speclite_curve(path) if path.suffix == ".ecsv" else read_curve(path)
+
     path = Path(expanduser(curve))  # noqa: PTH111 (Path.expanduser raises at an unknown user)
-    if not path.is_file() and (numbered := re.fullmatch(r"(.+):(-?\d+)", str(path))):
+    numbered = re.fullmatch(r"(.+):(-?\d+)", str(path))
+    if numbered and not path.is_file():
         return _eazy_curve(Path(numbered[1]), int(numbered[2]))
-    if not (path.is_file() or path.suffix or len(path.parts) > 1):
+
+    looks_like_path = path.is_file() or path.suffix or len(path.parts) > 1
+    if not looks_like_path:
         message = str(unknown("filter", curve, named_filters())).partition(" Known:")[0]
         raise InputError(
             f"{message} `pzazz filters WORD` searches the names; a file may be given too."
@@ -89,7 +121,10 @@ def _speclite_curve(path: Path) -> tuple[Array, Array]:
 
 
 def _eazy_curve(path: Path, number: int) -> tuple[Array, Array]:
-    """Each curve is a line that starts with its count of rows, and then those rows: index, wavelength, response."""
+    """One curve of a FILTER.RES, counted from 1.
+
+    Each is a header that starts with its count of rows, then rows of index, wavelength, response.
+    """
     lines = [line for line in read_lines(path) if line.strip()]
     curves: list[list[str]] = []
     at = 0
@@ -97,8 +132,9 @@ def _eazy_curve(path: Path, number: int) -> tuple[Array, Array]:
         count = lines[at].split()[0]
         require(
             count.isdecimal() and at + int(count) < len(lines),
-            f"{path}: curve {len(curves) + 1} does not start with its count of rows, or is cut short. "
-            f"Give a whole file in the layout of EAZY's FILTER.RES, or a file of one curve without ':{number}'.",
+            f"{path}: curve {len(curves) + 1} does not start with its count of rows, "
+            "or is cut short. Give a whole file in the layout of EAZY's FILTER.RES, "
+            f"or a file of one curve without ':{number}'.",
         )
         curves.append(lines[at + 1 : at + 1 + int(count)])
         at += 1 + int(count)

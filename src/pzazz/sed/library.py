@@ -1,4 +1,4 @@
-"""The spectra that a template fit tries: the built-in ones, or a user's in the layout of LePhare or EAZY."""
+"""The spectra that a template fit tries: built in, or a user's from LePhare or EAZY."""
 
 import re
 from dataclasses import dataclass
@@ -14,11 +14,19 @@ from pzazz.sed.agn import quasar
 from pzazz.sed.curves import WAVELENGTH, read_curve
 from pzazz.sed.dust import dust_transmission
 from pzazz.sed.lines import H_ALPHA, with_lines
-from pzazz.sed.templates import GALAXIES, galaxy_templates, level, spectrum_of
+from pzazz.sed.templates import GALAXIES, NORMALIZED_AT, galaxy_templates, level, spectrum_of
 
 MAX_TEMPLATES = 500
-_BLENDS = 1
+_BLENDS = 1  # between each pair of neighbouring built-in galaxies
+_FIRST_STARBURST = 3  # the place of Im among them
 _REDDENING = (0.07, 0.15, 0.28, 0.45)  # E(B-V) tried for star-forming galaxies, beside none
+_MAX_TEMPLATES_TO_PAIR = 20
+_END_MARGIN = 1.03  # a tail is joined this factor short of a spectrum's last wavelength
+# The mean f_nu from 2000 to 2800 angstroms, over that at 5500.
+_MAX_PASSIVE_ULTRAVIOLET = 0.04
+_MAX_SPIRAL_ULTRAVIOLET = 0.2
+_MIN_H_ALPHA_PEAK = 1.15  # over the continuum, for a spectrum to count as having lines
+_H_ALPHA_PER_ULTRAVIOLET = 255  # the equivalent width in angstroms if f_nu is flat
 
 
 class Kind(IntEnum):
@@ -32,58 +40,73 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Template:
+    """A named rest-frame spectrum."""
+
     name: str
     kind: Kind
     spectrum: Array  # f_nu in each cell
 
 
 def built_in_galaxies() -> list[Template]:
+    """The galaxies of BPZ, blends of them, and copies reddened by dust."""
     names = [name.removesuffix("_B2004a").removesuffix("_z008") for name in GALAXIES]
-    found = []
+    templates = []
     for k, spectrum in enumerate(galaxy_templates(_BLENDS)):
-        left, part = divmod(k, _BLENDS + 1)
-        kind = Kind.PASSIVE if k <= _BLENDS else Kind.SPIRAL if left < 3 else Kind.STARBURST
-        found.append(Template("+".join(names[left : left + 1 + (part > 0)]), kind, spectrum))
+        redder, blend = divmod(k, _BLENDS + 1)
+        name = names[redder] if blend == 0 else f"{names[redder]}+{names[redder + 1]}"
+        if redder == 0:
+            kind = Kind.PASSIVE
+        elif redder < _FIRST_STARBURST:
+            kind = Kind.SPIRAL
+        else:
+            kind = Kind.STARBURST
+        templates.append(Template(name, kind, spectrum))
+
     elliptical, spiral = galaxy_templates()[:2]
-    found += [
-        Template(f"El + {s:.0%} Sbc", Kind.PASSIVE, (1 - s) * elliptical + s * spiral)
-        for s in (0.15, 0.3)
-    ]
-    found.append(
-        Template("El E(B-V)=0.08", Kind.PASSIVE, elliptical * dust_transmission(WAVELENGTH, 0.08))
-    )
-    return _with_dust(found)
+    for share in (0.15, 0.3):
+        spectrum = (1 - share) * elliptical + share * spiral
+        templates.append(Template(f"El + {share:.0%} Sbc", Kind.PASSIVE, spectrum))
+    reddened = elliptical * dust_transmission(WAVELENGTH, 0.08)
+    templates.append(Template("El E(B-V)=0.08", Kind.PASSIVE, reddened))
+    return _with_dust(templates)
 
 
 def built_in_agn() -> list[Template]:
-    """Quasars, and their light mixed with a host's; a reddened nucleus in a host is an obscured AGN."""
-    nuclei = {
+    """Quasars, alone and in host galaxies. A reddened nucleus in a host is an obscured AGN."""
+    quasars = {
         "QSO": quasar(),
         "blue QSO": quasar(0.0, dust=0.7),
         "QSO E(B-V)=0.07": quasar(reddening=0.07),
+        "QSO E(B-V)=0.2": quasar(reddening=0.2),
+        "dusty QSO": quasar(dust=2),
     }
-    nuclei |= {"QSO E(B-V)=0.2": quasar(reddening=0.2), "dusty QSO": quasar(dust=2)}
-    found = [Template(name, Kind.AGN, spectrum) for name, spectrum in nuclei.items()]
-    hosts = dict(zip(("El", "Sbc", "Scd"), galaxy_templates(), strict=False))
-    mixes = [("QSO", quasar(), share) for share in (0.12, 0.35, 0.65)]
-    mixes += [("dusty QSO", quasar(reddening=0.1, dust=2), share) for share in (0.12, 0.35, 0.7)]
-    mixes += [("obscured QSO", quasar(reddening=1.0), share) for share in (0.15, 0.5)]
-    for host, light in hosts.items():
-        for (
-            name,
-            nucleus,
-            share,
-        ) in mixes:  # the nucleus's share of the light at 5500 angstroms, before reddening
-            found.append(
-                Template(
-                    f"{host} + {share:.0%} {name}", Kind.AGN, (1 - share) * light + share * nucleus
-                )
-            )
-    return found
+    templates = [Template(name, Kind.AGN, spectrum) for name, spectrum in quasars.items()]
+
+    # Each nucleus, and its shares of the light at 5500 angstroms before reddening.
+    nuclei = [
+        ("QSO", quasar(), (0.12, 0.35, 0.65)),
+        ("dusty QSO", quasar(reddening=0.1, dust=2), (0.12, 0.35, 0.7)),
+        ("obscured QSO", quasar(reddening=1.0), (0.15, 0.5)),
+    ]
+    for host, starlight in zip(("El", "Sbc", "Scd"), galaxy_templates(), strict=False):
+        for name, nucleus, shares in nuclei:
+            for share in shares:
+                spectrum = (1 - share) * starlight + share * nucleus
+                templates.append(Template(f"{host} + {share:.0%} {name}", Kind.AGN, spectrum))
+    return templates
 
 
 def user_templates(path: str, agn: bool = False) -> list[Template]:
-    """From a LePhare .list, an EAZY .param, a folder, or one file of wavelength in angstroms and f_lambda."""
+    """Read a user's templates.
+
+    Parameters
+    ----------
+    path : str
+        A LePhare .list, an EAZY .param, a folder, or one file of wavelength in angstroms and
+        f_lambda.
+    agn : bool, default False
+        Whether they are AGN. Galaxies gain lines and dust or, if they are EAZY's, blends in pairs.
+    """
     files = template_files(Path(path).expanduser())
     require(
         0 < len(files) <= MAX_TEMPLATES,
@@ -91,37 +114,46 @@ def user_templates(path: str, agn: bool = False) -> list[Template]:
     )
     spectra = {}
     for file in files:
-        wavelength, f_lambda = read_curve(file)
-        covered = wavelength[0] < 5400 and wavelength[-1] > 5600
-        require(
-            covered,
-            f"{file}: it spans {wavelength[0]:g} to {wavelength[-1]:g}. Give wavelengths in angstroms.",
-        )
-        require(
-            np.interp(5500, wavelength, f_lambda) > 0,
-            f"{file}: it has no flux at 5500 angstroms. Leave it out.",
-        )
-        shared = sum(other.stem == file.stem for other in files) > 1
-        # Past its end, starlight falls as the Rayleigh-Jeans tail does, and an AGN's nu f_nu stays level.
-        spectrum, end = spectrum_of(wavelength, f_lambda), wavelength[f_lambda > 0][-1] / 1.03
-        if end < WAVELENGTH[-1] / 1.03:
-            tail = level(spectrum, end) * (WAVELENGTH / end) ** (1.0 if agn else -1.8)
-            spectrum = np.where(end > WAVELENGTH, spectrum, tail)
-        spectra[f"{file.parent.name}/{file.name}" if shared else file.stem] = spectrum
+        stem_repeats = sum(other.stem == file.stem for other in files) > 1
+        name = f"{file.parent.name}/{file.name}" if stem_repeats else file.stem
+        spectra[name] = _read_spectrum(file, agn)
+
     if agn:
         return [Template(name, Kind.AGN, spectrum) for name, spectrum in spectra.items()]
-    if (
-        Path(path).suffix == ".param"
-    ):  # EAZY's are made to be added together, and hold their own dust and lines
-        pairs = list(combinations(spectra, 2)) if len(spectra) <= 20 else []
-        spectra |= {f"{a}+{b}": (spectra[a] + spectra[b]) / 2 for a, b in pairs}
+    if Path(path).suffix == ".param":
+        # EAZY's are made to be added together, and hold their own dust and lines.
+        if len(spectra) <= _MAX_TEMPLATES_TO_PAIR:
+            pairs = combinations(spectra, 2)
+            spectra |= {f"{a}+{b}": (spectra[a] + spectra[b]) / 2 for a, b in pairs}
         return [Template(name, _kind(spectrum), spectrum) for name, spectrum in spectra.items()]
     return _with_dust(
-        [Template(name, _kind(spectrum), _lined(spectrum)) for name, spectrum in spectra.items()]
+        [Template(name, _kind(f_nu), _with_missing_lines(f_nu)) for name, f_nu in spectra.items()]
     )
 
 
+def _read_spectrum(file: Path, agn: bool) -> Array:
+    """f_nu in each cell, continued as a power law beyond the end of the file."""
+    wavelength, f_lambda = read_curve(file)
+    require(
+        wavelength[0] < NORMALIZED_AT - 100 and wavelength[-1] > NORMALIZED_AT + 100,
+        f"{file}: it spans {wavelength[0]:g} to {wavelength[-1]:g}. Give wavelengths in angstroms.",
+    )
+    require(
+        np.interp(NORMALIZED_AT, wavelength, f_lambda) > 0,
+        f"{file}: it has no flux at {NORMALIZED_AT} angstroms. Leave it out.",
+    )
+    spectrum = spectrum_of(wavelength, f_lambda)
+    end = wavelength[f_lambda > 0][-1] / _END_MARGIN
+    if end >= WAVELENGTH[-1] / _END_MARGIN:
+        return spectrum
+    # An AGN's nu f_nu stays constant, and starlight falls nearly as the Rayleigh-Jeans tail does.
+    power = 1.0 if agn else -1.8
+    tail = level(spectrum, end) * (WAVELENGTH / end) ** power
+    return np.where(end > WAVELENGTH, spectrum, tail)
+
+
 def template_files(path: Path) -> list[Path]:
+    """The files of spectra that a folder holds or a list names. Any other path is one such file."""
     if path.is_dir():
         return sorted(
             file for file in path.iterdir() if file.suffix.lower() in (".sed", ".dat", ".txt")
@@ -139,47 +171,53 @@ def template_files(path: Path) -> list[Path]:
         len(rows) <= MAX_TEMPLATES,
         f"{path}: it lists {len(rows)} templates; the limit is {MAX_TEMPLATES}.",
     )
-    files = []
-    for row in rows:
-        # EAZY's rows are a number, a file and a factor on its wavelengths. Both codes give paths from a folder above.
-        name, factor = (
-            (row[1], row[2:3]) if path.suffix == ".param" and len(row) > 1 else (row[0], [])
-        )
-        require(
-            not factor or re.fullmatch(r"1(\.0*)?([eE][+-]?0+)?", factor[0]),
-            f"{path}: convert {name} to angstroms first.",
-        )
-        places = [folder / name for folder in path.absolute().parents] + [
-            path.parent / Path(name).name
-        ]
-        files.append(next((place for place in places if place.is_file()), path.parent / name))
-    return files
+    return [_locate(_listed_name(row, path), path) for row in rows]
+
+
+def _listed_name(row: list[str], listing: Path) -> str:
+    """The file that a row names. EAZY's rows are a number, a file and a factor on wavelengths."""
+    if listing.suffix != ".param" or len(row) == 1:
+        return row[0]
+    name = row[1]
+    if len(row) > 2:
+        factor_is_one = re.fullmatch(r"1(\.0*)?([eE][+-]?0+)?", row[2])
+        require(factor_is_one, f"{listing}: convert {name} to angstroms first.")
+    return name
+
+
+def _locate(name: str, listing: Path) -> Path:
+    """Find a listed file. LePhare and EAZY both give paths from some folder above the list."""
+    places = [folder / name for folder in listing.absolute().parents]
+    places.append(listing.parent / Path(name).name)
+    return next((place for place in places if place.is_file()), listing.parent / name)
 
 
 def _kind(spectrum: Array) -> Kind:
-    """By the near-ultraviolet flux over that at 5500 angstroms."""
+    """Classify a galaxy by its near-ultraviolet flux over that at 5500 angstroms."""
     ultraviolet = float(spectrum[(WAVELENGTH > 2000) & (WAVELENGTH < 2800)].mean())
-    return (
-        Kind.PASSIVE if ultraviolet < 0.04 else Kind.SPIRAL if ultraviolet < 0.2 else Kind.STARBURST
-    )
+    if ultraviolet < _MAX_PASSIVE_ULTRAVIOLET:
+        return Kind.PASSIVE
+    if ultraviolet < _MAX_SPIRAL_ULTRAVIOLET:
+        return Kind.SPIRAL
+    return Kind.STARBURST
 
 
-def _lined(spectrum: Array) -> Array:
-    """With nebular lines in proportion to the ultraviolet light (Kennicutt 1998), unless it has H-alpha already."""
-    continuum = np.median(spectrum[np.abs(WAVELENGTH - H_ALPHA) < 300])
-    if (
-        spectrum[np.abs(WAVELENGTH - H_ALPHA) < 20].max() > 1.15 * continuum
-        or _kind(spectrum) == Kind.PASSIVE
-    ):
+def _with_missing_lines(spectrum: Array) -> Array:
+    """Add lines in proportion to the ultraviolet light (Kennicutt 1998), if H-alpha is absent."""
+    from_h_alpha = np.abs(WAVELENGTH - H_ALPHA)
+    continuum = np.median(spectrum[from_h_alpha < 300])
+    has_lines = spectrum[from_h_alpha < 20].max() > _MIN_H_ALPHA_PEAK * continuum
+    if has_lines or _kind(spectrum) == Kind.PASSIVE:
         return spectrum
-    return with_lines(spectrum, 255 * level(spectrum, 2300) / continuum)
+    return with_lines(spectrum, _H_ALPHA_PER_ULTRAVIOLET * level(spectrum, 2300) / continuum)
 
 
 def _with_dust(templates: list[Template]) -> list[Template]:
     """Starbursts at every reddening, and spirals, which hold some dust already, at two."""
-    tried = {Kind.STARBURST: _REDDENING, Kind.SPIRAL: _REDDENING[:2]}
-    return templates + [
-        Template(f"{t.name} E(B-V)={e}", t.kind, t.spectrum * dust_transmission(WAVELENGTH, e))
-        for t in templates
-        for e in tried.get(t.kind, ())
-    ]
+    reddenings = {Kind.STARBURST: _REDDENING, Kind.SPIRAL: _REDDENING[:2]}
+    reddened = []
+    for template in templates:
+        for ebv in reddenings.get(template.kind, ()):
+            spectrum = template.spectrum * dust_transmission(WAVELENGTH, ebv)
+            reddened.append(Template(f"{template.name} E(B-V)={ebv}", template.kind, spectrum))
+    return templates + reddened

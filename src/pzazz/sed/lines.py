@@ -6,7 +6,8 @@ from pzazz.core.stored import Array
 from pzazz.sed.curves import LOG_EDGES, STEP, WAVELENGTH
 
 H_ALPHA = 6564.6
-# Vacuum wavelength: flux over H-alpha's. Hydrogen follows case B; the rest are round values for a star-forming galaxy.
+# Vacuum wavelength: flux over H-alpha's. Hydrogen follows case B;
+# the rest are round values for a star-forming galaxy.
 LINES = {
     3728.5: 0.6,  # [O II]
     4341.7: 0.16,  # H-gamma
@@ -24,10 +25,21 @@ LINES = {
 
 
 def with_lines(spectrum: Array, equivalent_width: float, redward_of: float = 0) -> Array:
-    """Adds lines, scaled to this equivalent width of H-alpha in angstroms."""
-    h_alpha = equivalent_width * np.interp(H_ALPHA, WAVELENGTH, spectrum) / H_ALPHA**2
-    # A line of flux F is f_lambda = F / (lambda STEP) in its cell, and f_nu goes as lambda^2 f_lambda.
-    strengths = [
-        ratio * h_alpha * line / STEP if line > redward_of else 0.0 for line, ratio in LINES.items()
+    """The spectrum with nebular lines added.
+
+    Parameters
+    ----------
+    spectrum : array
+        f_nu in each cell.
+    equivalent_width : float
+        That of H-alpha, in angstroms. The other lines keep their ratios to it.
+    redward_of : float, default 0
+        Only the lines beyond this wavelength, in angstroms, are added.
+    """
+    h_alpha_flux = equivalent_width * np.interp(H_ALPHA, WAVELENGTH, spectrum) / H_ALPHA**2
+    # A line of flux F has f_lambda = F / (lambda STEP) in its cell, and f_nu = lambda^2 f_lambda.
+    f_nu = [
+        ratio * h_alpha_flux * line / STEP if line > redward_of else 0.0
+        for line, ratio in LINES.items()
     ]
-    return spectrum + np.histogram(np.log(list(LINES)), LOG_EDGES, weights=strengths)[0]
+    return spectrum + np.histogram(np.log(list(LINES)), LOG_EDGES, weights=f_nu)[0]

@@ -1,4 +1,4 @@
-"""Synthetic photometry: the flux of each spectrum at each reddening and redshift, in each band."""
+"""Synthetic photometry: the flux of a spectrum in a band, by reddening and redshift."""
 
 from collections.abc import Sequence
 
@@ -17,23 +17,49 @@ def flux_table(
 ) -> Array:
     """Fluxes by spectrum, E(B-V), redshift and band, without the dimming of distance.
 
-    flux = integral of f_nu(lambda / (1+z)) R(lambda) dln(lambda) / integral of R dln(lambda). A redshift slides the
-    filter along ln(lambda), so each band is one product of spectra by cell and weights by cell and redshift.
+    flux = integral of f_nu(lambda / (1+z)) R(lambda) dln(lambda) / integral of R dln(lambda),
+    where f_nu is attenuated by dust (Calzetti et al. 2000) and intergalactic hydrogen (Madau 1995).
+
+    Parameters
+    ----------
+    spectra : array of shape (spectra, cells)
+        Rest-frame f_nu at `pzazz.sed.curves.WAVELENGTH`, as from `galaxy_templates`.
+    reddening : float or array
+        E(B-V) in magnitudes.
+    z : float or array
+        Redshifts.
+    filters : sequence of Filter
+        The bands' curves, as from `load_filter`.
+
+    Returns
+    -------
+    array of shape (spectra, reddenings, redshifts, bands)
+        The mean f_nu in each band, in the units of `spectra`.
+
+    Examples
+    --------
+    >>> from pzazz.sed.filters import load_filter
+    >>> from pzazz.sed.photometry import flux_table
+    >>> from pzazz.sed.templates import galaxy_templates
+    >>> flux_table(galaxy_templates(), 0.1, [0, 0.5, 1], [load_filter("sdss_r0")]).shape
+    (8, 1, 3, 1)
     """
+    # A redshift slides the filter along ln(lambda), so each band is one matrix product:
+    # spectra by cell, times weights by cell and redshift.
     shift = np.log1p(np.atleast_1d(z))
     dusty = spectra[:, None] * dust_transmission(WAVELENGTH, np.atleast_1d(reddening))
-    absorbed = np.searchsorted(WAVELENGTH, LYMAN_ALPHA)
-    igm = igm_transmission(WAVELENGTH[:absorbed], np.atleast_1d(z))
+    absorbed_cells = np.searchsorted(WAVELENGTH, LYMAN_ALPHA)
+    igm = igm_transmission(WAVELENGTH[:absorbed_cells], np.atleast_1d(z))
     table = np.empty((*dusty.shape[:2], len(shift), len(filters)))
     for band, curve in enumerate(filters):
-        ends = np.log(curve.wavelength[[0, -1]])
+        log_ends = np.log(curve.wavelength[[0, -1]])
         # Only the cells that the filter passes over at some redshift.
-        first = max(np.searchsorted(LOG_EDGES, ends[0] - shift.max()) - 1, 0)
-        last = min(np.searchsorted(LOG_EDGES, ends[1] - shift.min()), len(WAVELENGTH))
+        first = max(np.searchsorted(LOG_EDGES, log_ends[0] - shift.max()) - 1, 0)
+        last = min(np.searchsorted(LOG_EDGES, log_ends[1] - shift.min()), len(WAVELENGTH))
         weights = cell_integrals(
             curve.wavelength, curve.response, LOG_EDGES[first : last + 1] + shift[:, None]
         )
-        weights[:, : max(absorbed - first, 0)] *= igm[:, first:last]
-        area = cell_integrals(curve.wavelength, curve.response, ends)
+        weights[:, : max(absorbed_cells - first, 0)] *= igm[:, first:last]
+        area = cell_integrals(curve.wavelength, curve.response, log_ends)
         table[..., band] = np.tensordot(dusty[..., first:last], weights, (2, 1)) / area
     return table

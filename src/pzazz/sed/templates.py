@@ -7,7 +7,8 @@ from pzazz.sed.curves import STEP, WAVELENGTH, cell_integrals, package_folder, r
 from pzazz.sed.igm import LYMAN_LIMIT
 from pzazz.sed.lines import with_lines
 
-# Red to blue, each with the lines that it lacks: H-alpha's equivalent width, and the wavelength where the lack begins.
+# Red to blue, each with the lines that it lacks: H-alpha's equivalent width, and the wavelength
+# beyond which lines are added, both in angstroms.
 GALAXIES = {
     "El_B2004a": (0, 0),
     "Sbc_B2004a": (15, 6000),
@@ -18,14 +19,31 @@ GALAXIES = {
     "ssp_25Myr_z008": (150, 0),
     "ssp_5Myr_z008": (500, 0),
 }
-COOL_STARS = (
-    "ssp_25Myr_z008"  # a model that reaches 160 microns, and is lit there by red supergiants
-)
+# A model that reaches 160 microns, and is lit there by red supergiants.
+COOL_STARS = "ssp_25Myr_z008"
+NORMALIZED_AT = 5500  # angstroms
 JOIN = 22_000.0  # the observed templates end at 2.56 microns, and are ragged for a while before
 
 
 def galaxy_templates(between: int = 0) -> Array:
-    """Spectra by template and cell, each 1 near 5500 angstroms, with `between` even blends between neighbours."""
+    """The eight galaxy spectra of BPZ, from red to blue, with emission lines and infrared tails.
+
+    Parameters
+    ----------
+    between : int, default 0
+        The number of evenly spaced blends to insert between each pair of neighbours.
+
+    Returns
+    -------
+    array of shape (8 + 7 * between, cells)
+        Rest-frame f_nu at `pzazz.sed.curves.WAVELENGTH`, scaled to 1 near 5500 angstroms.
+
+    Examples
+    --------
+    >>> from pzazz.sed.templates import galaxy_templates
+    >>> len(galaxy_templates(between=1))
+    15
+    """
     folder = package_folder("desc_bpz") / "data_files" / "SED"
     spectra = {name: spectrum_of(*read_curve(folder / f"{name}.sed")) for name in GALAXIES}
     completed = np.array(
@@ -36,13 +54,14 @@ def galaxy_templates(between: int = 0) -> Array:
     )
     completed[:, WAVELENGTH < LYMAN_LIMIT] = 0  # the galaxy's own gas absorbs its ionising light
     position = np.arange((len(GALAXIES) - 1) * (between + 1) + 1) / (between + 1)
-    return np.maximum(0, 1 - abs(position[:, None] - np.arange(len(GALAXIES)))) @ completed
+    interpolation = np.maximum(0, 1 - abs(position[:, None] - np.arange(len(GALAXIES))))
+    return interpolation @ completed
 
 
 def spectrum_of(wavelength: Array, f_lambda: Array) -> Array:
     """f_nu in each cell, scaled to 1 near 5500 angstroms."""
     spectrum = cell_integrals(wavelength, f_lambda * wavelength**2) / STEP
-    return spectrum / level(spectrum, 5500)
+    return spectrum / level(spectrum, NORMALIZED_AT)
 
 
 def extended(spectrum: Array, tail: Array) -> Array:
