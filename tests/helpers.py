@@ -16,7 +16,7 @@ SCATTER = 0.05
 
 
 def relation(n, seed=0, *, error=0.002, gaps=0.0, brightness=21.0, **others):
-    """Simulated sources with z = 0.9 + 0.25 (g - r) + 0.2 tanh(u - g) + Gaussian noise of SCATTER."""
+    """Sources with z = 0.9 + 0.25 (g - r) + 0.2 tanh(u - g) + Gaussian noise of SCATTER."""
     rng = np.random.default_rng(seed)
     colors = rng.normal(0, 0.5, (n, 3))
     z = 0.9 + 0.25 * colors[:, 1] + 0.2 * np.tanh(colors[:, 0]) + rng.normal(0, SCATTER, n)
@@ -29,8 +29,9 @@ def relation(n, seed=0, *, error=0.002, gaps=0.0, brightness=21.0, **others):
 
 
 def covered(pdfs, z, level=68):
-    found = pdfs.estimates
-    return np.mean((found[f"z_lo{level}"] < z) & (z < found[f"z_hi{level}"]))
+    """The share of the redshifts `z` that lie inside their central interval."""
+    estimates = pdfs.estimates
+    return np.mean((estimates[f"z_lo{level}"] < z) & (z < estimates[f"z_hi{level}"]))
 
 
 def pzazz_cli(*arguments, status=0):
@@ -48,7 +49,8 @@ def follow(text):
         if language == "python":
             exec(block, {})
             count += 1
-        for line in block.replace("\\\n", " ").splitlines() if language == "sh" else ():
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
             if line.startswith("pzazz "):
                 pzazz_cli(*shlex.split(line, comments=True)[1:])
                 count += 1

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    """Submodules and the names of `pzazz.api`, imported on first use so that the command line starts quickly."""
+    """Import a submodule or a public name on first use, so the command line starts quickly."""
     if name.isidentifier() and not name.startswith("_") and find_spec(f"pzazz.{name}"):
         return import_module(f"pzazz.{name}")
     if name == "__all__" or not name.startswith("_"):

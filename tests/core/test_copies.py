@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import pzazz
 from pzazz import TPZ, Catalog
 from pzazz.core.duplicates import KnownSpectra, duplicate_groups
-from pzazz.core.near_duplicates import _telling_radius
+from pzazz.core.near_duplicates import _best_radius
 
 SOURCES = relation(600, 1, error=0.02)
 
@@ -86,7 +86,7 @@ def test_the_radius_is_that_of_counting_at_every_distance(seed):
         rounding = distance <= 0.0101 < by_chance.min()
         if excess > best and (excess > 10 or rounding):
             best, expected = excess, pytest.approx(1.2 * distance, abs=2e-6)
-    assert _telling_radius(found, by_chance) == expected
+    assert _best_radius(found, by_chance) == expected
 
 
 def test_copies_do_not_flatter_the_validation_or_the_targets_scores(tmp_path):

@@ -1,4 +1,4 @@
-"""NumPy is the twin of JAX, which runs here on its default device and, if there is one, as a GPU."""
+"""JAX agrees with NumPy, on its default device and, if there is one, on a GPU."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 import pzazz
 from pzazz import GPz, InputError, Network, Resample, Templates
 from pzazz.core.binning import binned, binned_mixtures
-from pzazz.core.compute import kernels as loops
+from pzazz.core.compute import kernels
 from pzazz.core.compute.arrays import by_rows, inverted
 from pzazz.core.compute.device import CPU, Device, find_gpu, using_device
 from pzazz.core.compute.subprocesses import run_in_subprocess
@@ -37,7 +37,7 @@ QUICK_NETWORK = Network(width=16, steps=300, repeats=1, search=False)
 def device(request):
     if request.param == "jax":
         return Device(jax=True)
-    return replace(find_gpu() or pytest.skip("there is no GPU"), least=0)
+    return replace(find_gpu() or pytest.skip("there is no GPU"), min_size=0)
 
 
 def on_both(device, job):
@@ -69,9 +69,8 @@ def test_an_inverse_agrees_and_a_failed_one_is_nan(device):
         assert np.isnan(each.compile(inverted)(np.array([[1.0, 2], [2, 1]]))[1])
 
 
-@pytest.mark.parametrize(
-    ("form", "numbers"), [("VC", 2**25), ("GD", 1)]
-)  # in one turn, and in many
+# The sum is taken in one turn, and in many.
+@pytest.mark.parametrize(("form", "numbers"), [("VC", 2**25), ("GD", 1)])
 def test_padded_evidence_agrees_with_double_precision(device, form, numbers):
     rng, basis = np.random.default_rng(0), Basis(form, 4, 3)
     parts = [
@@ -139,7 +138,7 @@ def test_the_template_fit_agrees(device):
     assert_allclose(found.diagnostics["chi2"][same], expected.diagnostics["chi2"][same], rtol=1e-6)
 
 
-def test_work_set_aside_runs_elsewhere_and_its_errors_come_back():
+def test_work_in_a_subprocess_runs_elsewhere_and_its_errors_come_back():
     assert run_in_subprocess(lambda _: os.getpid(), None) != os.getpid()
     with pytest.raises(InputError, match="too few"):
         run_in_subprocess(lambda text: require(False, text), "too few")
@@ -176,8 +175,8 @@ def test_without_numba_on_the_gpu_the_loops_stay_on_the_cpu_and_say_so(monkeypat
     def broken(function):
         raise RuntimeError("no compiler")
 
-    monkeypatch.setattr(loops, "kernel", broken)
-    monkeypatch.setattr(loops, "_cuda_works", cache(loops._cuda_works.__wrapped__))
+    monkeypatch.setattr(kernels, "kernel", broken)
+    monkeypatch.setattr(kernels, "_cuda_works", cache(kernels._cuda_works.__wrapped__))
     monkeypatch.setattr(logging.getLogger("pzazz"), "propagate", True)
     grid, _, mass = awkward_pdfs()
     assert_allclose(*on_both(Device(jax=True, gpu=True), lambda: summarise(grid, mass)["z_phot"]))
@@ -194,7 +193,8 @@ def test_the_cpu_predicts_without_jax(tmp_path):
     pzazz.fit(TRAIN, method=QUICK_NETWORK, device="cpu").save(tmp_path / "model")
     script = (
         "import sys, pzazz; model = pzazz.load(sys.argv[1]); bands = model.layout.bands;"
-        "model.predict(pzazz.Catalog.from_magnitudes(bands, [[21] * len(bands)]), device='cpu').estimates;"
+        "model.predict(pzazz.Catalog.from_magnitudes(bands, [[21] * len(bands)]), "
+        "device='cpu').estimates;"
         "assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "model"], check=True)

@@ -20,7 +20,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 
 def ragged(seed, n):
-    """Spiky PDFs on uneven bins, with redshifts off both ends and on edges, and rows without an estimate."""
+    """Spiky PDFs on uneven bins, redshifts off both ends and on edges, and missing estimates."""
     rng = np.random.default_rng(seed)
     edges = 0.3 + np.cumsum(rng.uniform(0.02, 0.3, 13))
     mass = rng.dirichlet(np.full(12, 0.3), n) * rng.uniform(0.5, 2, (n, 1))

@@ -12,106 +12,150 @@ from pzazz.core.errors import require
 from pzazz.core.stored import Array
 
 _REACH = 5.5  # standard deviations; less than 1e-7 lies beyond
-_RUN = 32
-_MANY = 2.5  # bins in a standard deviation
-_NEGLIGIBLE = 1e-4  # of the heaviest component's weight
+_RUN = 32  # consecutive bins that are evaluated in one vector operation
+_WIDE = 2.5  # bins in a standard deviation, above which the midpoint rule is used
+_NEGLIGIBLE = 1e-4  # of the heaviest component's weight; a lighter one is skipped
+_LIGHT = 0.1  # of the heaviest component's weight; a lighter one has its tails cut sooner
+_MIN_TOTAL = 1e-30  # a mixture with no more probability than this on the grid is off it
+_MAX_T2 = 45  # t^2 is capped here, where the series for exp(-t^2 / 2) still holds
+
+# The normal CDF, tabulated from -_REACH to _REACH standard deviations.
 _PER_SIGMA = 256
 _CDF = ndtr(np.arange(-_REACH * _PER_SIGMA, _REACH * _PER_SIGMA + 2) / _PER_SIGMA)
 
 
 def binned(edges: Array, mean: Array, sigma: Array, weight: Array | None = None) -> Array:
-    """Sources by bins, from one Gaussian a source or several (sources by components), cut to the edges' range."""
-    parts = np.ones(mean.shape) if weight is None else weight, mean, sigma
-    return binned_mixtures(
-        edges,
-        np.stack([part if part.ndim == 2 else part[:, None] for part in parts], 1, dtype=float),
-    )
+    """Integrate Gaussians, or mixtures of them, over redshift bins.
+
+    Parameters
+    ----------
+    edges : ndarray, shape (bins + 1,)
+        The bins' limits in redshift.
+    mean, sigma : ndarray, shape (n,) or (n, components)
+        The Gaussians' means and standard deviations, in redshift.
+    weight : ndarray, optional
+        The components' relative weights, in the same shape. By default they are equal.
+
+    Returns
+    -------
+    ndarray of float32, shape (n, bins)
+        Each row sums to 1: what lies beyond the edges is cut off.
+    """
+    if weight is None:
+        weight = np.ones(mean.shape)
+    parameters = [part if part.ndim == 2 else part[:, None] for part in (weight, mean, sigma)]
+    return binned_mixtures(edges, np.stack(parameters, 1, dtype=float))
 
 
 def binned_mixtures(edges: Array, mixtures: Array) -> Array:
-    """Likewise, from sources by (weight, mean, sigma) by components, which may lie on a GPU."""
+    """As `binned`, from one array that may lie on a GPU.
+
+    Parameters
+    ----------
+    edges : ndarray, shape (bins + 1,)
+        The bins' limits in redshift.
+    mixtures : array, shape (n, 3, components)
+        The weights, means and standard deviations.
+    """
     require(len(edges) > 1, f"bins need at least two edges, not {len(edges)}.")
     require(
         mixtures.ndim == 3 and mixtures.shape[1] == 3 and mixtures.shape[2] > 0,
         f"expected mixtures of shape (n, 3, components), found {mixtures.shape}.",
     )
-    centers, widths = (
-        np.pad(part, (0, -len(part) % _RUN)).astype(np.float32).reshape(-1, _RUN)
-        for part in ((edges[1:] + edges[:-1]) / 2, np.diff(edges))
+    centers = _cut_into_runs((edges[1:] + edges[:-1]) / 2)
+    widths = _cut_into_runs(np.diff(edges))
+    run_edges = np.append(edges[:-1:_RUN], edges[-1])
+    mass = Empty((len(mixtures), len(edges) - 1), np.float32)
+    scratch = Scratch(centers.size, np.float32)
+    return _fill_bins(
+        mass, mixtures, scratch, edges, run_edges, centers, widths, widths.max(1), _CDF
     )
-    mass, rows = (
-        Empty((len(mixtures), len(edges) - 1), np.float32),
-        Scratch(centers.size, np.float32),
-    )
-    runs = np.append(edges[:-1:_RUN], edges[-1])
-    return _binned(mass, mixtures, rows, edges, runs, centers, widths, widths.max(1), _CDF)
+
+
+def _cut_into_runs(values: Array) -> Array:
+    """A value for each bin as runs by _RUN, padded with zeros."""
+    return np.pad(values, (0, -len(values) % _RUN)).astype(np.float32).reshape(-1, _RUN)
 
 
 @row_loop(fastmath={"contract"})
-def _binned(
+def _fill_bins(
     mass: Array,
     mixtures: Array,
-    rows: Array,
+    scratch: Array,
     edges: Array,
-    runs: Array,
+    run_edges: Array,
     centers: Array,
     widths: Array,
     widest: Array,
     cdf: Array,
 ) -> None:
-    """Evaluates each Gaussian only where it has mass: by its density if it spans many bins, or else by its CDF.
+    """Integrate each Gaussian only over the bins in which it has probability.
 
-    `centers` and `widths` are in runs of bins, which start at `runs` and are each one vector operation.
+    A wide one is integrated by the midpoint rule, and a narrow one by differences of its CDF.
+    `centers` and `widths` are runs by bins, and `widest` is the widest bin of each run.
+    Unsigned indices spare Numba's test for negative ones.
     """
-    bins, f = len(edges) - 1, np.float32
+    bins = len(edges) - 1
+    f32 = np.float32
     for i in prange(len(mixtures)):
-        row, heaviest = rows[i % len(rows)], 0.0
+        row = scratch[i % len(scratch)]
         for k in range(len(row)):
             row[k] = 0
+        heaviest = 0.0
         for c in range(mixtures.shape[2]):
             heaviest = max(heaviest, mixtures[i, 0, c])
+
         for c in range(mixtures.shape[2]):
-            share, mu, s = mixtures[i, 0, c], mixtures[i, 1, c], mixtures[i, 2, c]
-            low, high = mu - _REACH * s, mu + _REACH * s
-            if share < _NEGLIGIBLE * heaviest or not (edges[0] < high and low < edges[-1]):
+            weight, mean, sigma = mixtures[i, 0, c], mixtures[i, 1, c], mixtures[i, 2, c]
+            low = mean - _REACH * sigma
+            high = mean + _REACH * sigma
+            if weight < _NEGLIGIBLE * heaviest or not (edges[0] < high and low < edges[-1]):
                 continue
-            spare = s * (share < 0.1 * heaviest)  # a light component's tails matter less
-            first, last = _bin_of(runs, low + spare), _bin_of(runs, high - spare)
-            if s > _MANY * max(widest[first], widest[last]):
-                inverse, height = f(1 / s), f(share / math.sqrt(2 * math.pi))
-                for run in range(np.uint64(first), np.uint64(last + 1)):
+            trim = sigma if weight < _LIGHT * heaviest else 0.0
+            first_run = _find_bin(run_edges, low + trim)
+            last_run = _find_bin(run_edges, high - trim)
+            if sigma > _WIDE * max(widest[first_run], widest[last_run]):
+                inverse_sigma = f32(1 / sigma)
+                height = f32(weight / math.sqrt(2 * math.pi))
+                for run in range(np.uint64(first_run), np.uint64(last_run + 1)):
                     for k in range(np.uint64(_RUN)):
-                        t, h = (centers[run, k] - f(mu)) * inverse, widths[run, k] * inverse
-                        row[run * np.uint64(_RUN) + k] += height * _midpoint(t * t, h)
+                        t = (centers[run, k] - f32(mean)) * inverse_sigma
+                        h = widths[run, k] * inverse_sigma
+                        row[run * np.uint64(_RUN) + k] += height * _midpoint_integral(t * t, h)
                 continue
-            first = _bin_of(edges, low)
-            previous = _interpolated(cdf, (edges[first] - low) * (_PER_SIGMA / s))
-            for k in range(first, _bin_of(edges, high) + 1):
-                current = _interpolated(cdf, (edges[k + 1] - low) * (_PER_SIGMA / s))
-                row[k] += share * (current - previous)
+            first_bin = _find_bin(edges, low)
+            previous = _interpolate(cdf, (edges[first_bin] - low) * (_PER_SIGMA / sigma))
+            for k in range(first_bin, _find_bin(edges, high) + 1):
+                current = _interpolate(cdf, (edges[k + 1] - low) * (_PER_SIGMA / sigma))
+                row[k] += weight * (current - previous)
                 previous = current
-        if not _normalised(row, mass[i]):  # wholly off the grid
-            mass[i, bins - 1 if mixtures[i, 1, 0] > edges[1] else 0] = 1
+
+        if not _normalise(row, mass[i]):  # wholly off the grid, so the nearer end takes it all
+            end_bin = bins - 1 if mixtures[i, 1, 0] > edges[1] else 0
+            mass[i, end_bin] = 1
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _midpoint(t2: Any, h: Any) -> Any:
-    """The integral of exp(-t^2 / 2) over a bin of width h, to order h^3. exp is a polynomial's 16th power."""
-    f = np.float32
-    t2 = t2 if t2 < f(45) else f(45)
-    x = t2 * f(-1 / 32)
-    e = f(1) + x * (
-        f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * (f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720)))))
-    )
+def _midpoint_integral(t2: Any, h: Any) -> Any:
+    """The integral of exp(-t^2 / 2) over a bin of width h about t, to order h^3.
+
+    It is h exp(-t^2 / 2) (1 + (t^2 - 1) h^2 / 24). So that the loop vectorises, the exponential
+    is the 16th power of a Taylor series for exp(-t^2 / 32).
+    """
+    f32 = np.float32
+    t2 = t2 if t2 < f32(_MAX_T2) else f32(_MAX_T2)
+    x = t2 * f32(-1 / 32)
+    higher_terms = f32(1 / 24) + x * (f32(1 / 120) + x * f32(1 / 720))
+    e = f32(1) + x * (f32(1) + x * (f32(1 / 2) + x * (f32(1 / 6) + x * higher_terms)))
     e *= e
     e *= e
     e *= e
-    return h * e * e * (f(1) + (t2 - f(1)) * h * h * f(1 / 24))
+    return h * e * e * (f32(1) + (t2 - f32(1)) * h * h * f32(1 / 24))
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
 def row_total(row: Array) -> float:
-    """In float64, and in whatever order is quickest."""
+    """Sum a row in float64, in whatever order is quickest."""
     total = 0.0
     for k in range(len(row)):
         total += row[k]
@@ -119,26 +163,31 @@ def row_total(row: Array) -> float:
 
 
 @njit(cache=True, nogil=True)
-def _normalised(row: Array, out: Array) -> bool:
+def _normalise(row: Array, out: Array) -> bool:
+    """Write `row` over its sum to `out`, and say whether it held any probability."""
     total = row_total(row)
-    scale = np.float32(1 / total if total > 1e-30 else 0)
+    scale = np.float32(1 / total if total > _MIN_TOTAL else 0)
     for k in range(len(out)):
         out[k] = row[k] * scale
-    return total > 1e-30
+    return total > _MIN_TOTAL
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _bin_of(edges: Array, x: float) -> int:
-    """By bisection; the nearest bin for an x off the grid."""
-    k, span = 0, len(edges) - 1
+def _find_bin(edges: Array, x: float) -> int:
+    """The bin of x, by bisection; the nearest bin for an x off the grid."""
+    k = 0
+    span = len(edges) - 1
     while span > 1:
         half = span // 2
-        k, span = k + half * (edges[np.uint32(k + half)] <= x), span - half
+        if edges[np.uint32(k + half)] <= x:
+            k += half
+        span -= half
     return k
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _interpolated(table: Array, at: float) -> float:
+def _interpolate(table: Array, at: float) -> float:
+    """The table at a fractional index, which is clipped to its range."""
     at = min(at, len(table) - 2.0) if at > 0 else 0.0
     k = np.uint32(at)
     return table[k] + (at - k) * (table[k + np.uint32(1)] - table[k])

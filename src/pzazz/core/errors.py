@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 
+_MAX_LISTED = 40  # names in one message
+
 _option_prefix: ContextVar[str] = ContextVar("option_prefix", default="--")
 
 
@@ -18,11 +20,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     lowered = {candidate.lower(): candidate for candidate in names}
     nearest = get_close_matches(name.lower(), lowered, n=1, cutoff=0.4)
     hint = f" Did you mean {lowered[nearest[0]]!r}?" if nearest else ""
-    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    listed = ", ".join(names[:_MAX_LISTED])
+    if len(names) > _MAX_LISTED:
+        listed += ", ..."
     return InputError(f"unknown {kind} {name!r}.{hint} Known: {listed or 'none'}.")
 
 
 def require(condition: object, message: str) -> None:
+    """Raise an `InputError` with this message unless the condition is true."""
     if not condition:
         raise InputError(message)
 

@@ -4,8 +4,23 @@ from enum import IntFlag
 
 
 class Flag(IntFlag):
-    """Reasons to distrust a redshift. Stored outputs hold these numbers: append, never renumber."""
+    """Reasons to distrust a redshift. The `flags` column is the sum of those that apply.
 
+    Attributes
+    ----------
+    NO_PHOTOMETRY
+        1: the source has no usable photometry, and so no PDF.
+    OUTSIDE_COVERAGE
+        2: its photometry lies outside what the training set covers.
+    AT_GRID_EDGE
+        4: its PDF is piled against the grid's upper edge.
+    FALLBACK
+        8: its PDF comes from a fallback model.
+    STAR
+        16: it looks like a star.
+    """
+
+    # Output files hold these numbers: append, and never renumber.
     NO_PHOTOMETRY = 1
     OUTSIDE_COVERAGE = 2
     AT_GRID_EDGE = 4

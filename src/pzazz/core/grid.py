@@ -7,13 +7,21 @@ import numpy as np
 from pzazz.core.errors import require
 from pzazz.core.stored import Array, Stored
 
-MAX_STEP = 0.005
+MAX_STEP = 0.005  # in ln(1+z)
 MAX_BINS = 4000
 _RINGING = 0.01  # the share of a PDF that may be negative, as a spline or a series leaves it
 
 
 class Grid(Stored):
-    """`bins` bins from z = 0, each `step` wide in ln(1+z)."""
+    """Redshift bins that start at z = 0 and are equally wide in ln(1+z).
+
+    Attributes
+    ----------
+    step : float
+        The width of a bin in ln(1+z).
+    bins : int
+        The number of bins, from 2 to 4000.
+    """
 
     step: float
     bins: int
@@ -27,7 +35,25 @@ class Grid(Stored):
 
     @classmethod
     def reaching(cls, zmax: float, step: float = MAX_STEP) -> "Grid":
-        """The grid that ends at `zmax`, with bins no wider than `step`."""
+        """Make the grid that ends at a given redshift.
+
+        Parameters
+        ----------
+        zmax : float
+            The redshift of the last edge.
+        step : float, default 0.005
+            The greatest width of a bin in ln(1+z).
+
+        Returns
+        -------
+        Grid
+
+        Examples
+        --------
+        >>> from pzazz import Grid
+        >>> Grid.reaching(3.0).bins
+        278
+        """
         require(0 <= zmax < np.inf, f"a grid must end at a finite redshift above 0, not {zmax}.")
         require(step > 0, f"the grid's step must be positive, not {step}.")
         bins = max(2, int(np.ceil(np.log1p(zmax) / step)))
@@ -35,18 +61,32 @@ class Grid(Stored):
 
     @cached_property
     def edges(self) -> Array:
+        """The bins' limits in redshift, one more than there are bins."""
         return np.expm1(self.step * np.arange(self.bins + 1))
 
     @cached_property
     def centers(self) -> Array:
+        """The redshift halfway between each bin's limits."""
         return (self.edges[1:] + self.edges[:-1]) / 2
 
     @property
     def zmax(self) -> float:
+        """The redshift of the last edge."""
         return float(self.edges[-1])
 
     def index(self, z: Array) -> Array:
-        """The bin of each redshift; those off the grid take the nearest."""
+        """Find the bin of each redshift.
+
+        Parameters
+        ----------
+        z : ndarray
+            Redshifts. Those off the grid take the nearest bin.
+
+        Returns
+        -------
+        ndarray of int
+            Bin numbers from 0, in the shape of `z`.
+        """
         return np.clip(np.searchsorted(self.edges, z, side="right") - 1, 0, self.bins - 1)
 
 
@@ -74,7 +114,17 @@ def has_negative_probability(mass: Array) -> Array:
 
 
 def rebin(mass: Array, edges: Array, new_edges: Array) -> Array:
-    """Probability per new bin, taking it as even within each old one. What lies past the ends joins the end bins."""
+    """Move PDFs to other bins, taking the density as constant within each old one.
+
+    Parameters
+    ----------
+    mass : ndarray, shape (n, bins)
+        The probability in each old bin.
+    edges, new_edges : ndarray
+        The old and new limits in redshift. What lies past the new ends joins the end bins.
+    """
     check_bins(mass, edges)
-    inner = np.clip((new_edges[1:-1] - edges[:-1, None]) / np.diff(edges)[:, None], 0, 1)
-    return mass @ np.diff(inner, axis=1, prepend=0, append=1).astype(mass.dtype)
+    # The fraction of each old bin that lies below each inner new edge.
+    below = np.clip((new_edges[1:-1] - edges[:-1, None]) / np.diff(edges)[:, None], 0, 1)
+    overlap = np.diff(below, axis=1, prepend=0, append=1)
+    return mass @ overlap.astype(mass.dtype)

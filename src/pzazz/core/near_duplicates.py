@@ -25,8 +25,10 @@ MIN_SHARED_BANDS = 3
 _TOLERANCES = ((0.3, 0.0001), (0.1, 0.001), (SAME_MAGNITUDE, 0.005))
 _COARSE_STEP = 0.012  # in ln(1+z); redshifts further apart than this have other look-alikes
 _CROWDED = 20  # sources for each distinct redshift
-_NEIGHBOURS = 4
-_PROBES = 1500
+_NEIGHBOURS = 4  # examined for each source
+_PROBES = 1500  # sources on which the matching radius is chosen
+_RADIUS_MARGIN = 1.2  # for the copies that were not among the probes
+_LONG_CHAIN = 20  # spectra; a linked set no larger than this is never broken up
 _CHANCE_COST = 5  # the matches that one chance match cancels
 _MIN_EXCESS = 10  # matches, unless rounding explains them and chance gives none
 _COMPLETE = 0.95  # a band that this share of the sources have
@@ -48,7 +50,7 @@ class _Search:
         return self.tree.query(points, _NEIGHBOURS + 1, p=np.inf, distance_upper_bound=radius)
 
 
-class Copies:
+class NearDuplicates:
     """Finds near duplicates of spectra, among themselves or in another catalogue.
 
     Parameters
@@ -62,62 +64,71 @@ class Copies:
         self._magnitudes = self._asinh_magnitudes(spectra)
         self._y = np.log1p(spectra.z)
         self._levels = np.unique(self._y)
-        self._most_reach = _most_reach(self._levels, len(spectra))
+        self._max_reach = _max_reach(self._levels, len(spectra))
         # Copies from two surveys have different gaps, so the complete bands are also tried alone.
         complete = spectra.measured.mean(0) >= _COMPLETE
-        views = [np.ones(len(complete), bool)]
+        band_sets = [np.ones(len(complete), bool)]
         if MIN_SHARED_BANDS <= complete.sum() < len(complete):
-            views.append(complete)
-        self._searches = [self._search(bands, *most) for bands in views for most in _TOLERANCES]
+            band_sets.append(complete)
+        self._searches = [
+            self._build_search(bands, *tolerance)
+            for bands in band_sets
+            for tolerance in _TOLERANCES
+        ]
 
     def labels(self) -> Iterator[Array]:
-        """For each kind of copy that is found, a number for each spectrum, which its copies share.
+        """For each kind of copy that occurs, a number for each spectrum, which its copies share.
 
         A set of more than sqrt(n) spectra, and 20, is a chain of look-alikes, and is left apart.
         """
         n = len(self._y)
-        for ours, theirs in self._matches(self._magnitudes, self._y, own=True):
-            label = linked_sets(n, ours, theirs)
-            chained = np.bincount(label)[label] > max(20, np.sqrt(n))
+        for rows, neighbours in self._matches(self._magnitudes, self._y, self_match=True):
+            label = linked_sets(n, rows, neighbours)
+            chained = np.bincount(label)[label] > max(_LONG_CHAIN, np.sqrt(n))
             yield np.where(chained, n + np.arange(n), label)
 
     def holds(self, spectra: Catalog) -> Array:
         """Which of other `spectra`, in the same bands, are copies of these."""
-        found = np.zeros(len(spectra), bool)
+        is_copy = np.zeros(len(spectra), bool)
         magnitudes = self._asinh_magnitudes(spectra)
-        for rows, _ in self._matches(magnitudes, np.log1p(spectra.z), own=False):
-            found[rows] = True
-        return found
+        for rows, _ in self._matches(magnitudes, np.log1p(spectra.z), self_match=False):
+            is_copy[rows] = True
+        return is_copy
 
     def _asinh_magnitudes(self, catalog: Catalog) -> Array:
         magnitudes = POGSON * np.arcsinh(catalog.flux / (2 * self._softening))
         return np.where(catalog.measured & np.isfinite(magnitudes), magnitudes, _GAP)
 
-    def _search(self, bands: Array, most_magnitude: float, most_y: float) -> _Search:
-        scale = most_magnitude / most_y
+    def _build_search(self, bands: Array, max_magnitude: float, max_y: float) -> _Search:
+        scale = max_magnitude / max_y
         points = np.column_stack([self._magnitudes[:, bands], scale * self._y])
         tree = KDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
-        return _Search(tree, bands, scale, min(most_magnitude, self._most_reach))
+        return _Search(tree, bands, scale, min(max_magnitude, self._max_reach))
 
-    def _matches(self, magnitudes: Array, y: Array, *, own: bool) -> Iterator[tuple[Array, Array]]:
-        """Pairs of a given row and a spectrum. With `own`, the rows are the spectra themselves."""
+    def _matches(
+        self, magnitudes: Array, y: Array, *, self_match: bool
+    ) -> Iterator[tuple[Array, Array]]:
+        """For each search, the matching pairs of a given row and a spectrum. y is ln(1+z).
+
+        With `self_match`, the given rows are the spectra themselves.
+        """
         probes = np.random.default_rng(0).permutation(len(y))[:_PROBES]
         for search in self._searches:
-            found, neighbours = search.distances(magnitudes[probes], y[probes], search.reach)
-            if own:
-                found = found[neighbours != probes[:, None]]
-            if not np.isfinite(found).any():
+            distances, neighbours = search.distances(magnitudes[probes], y[probes], search.reach)
+            if self_match:
+                distances = distances[neighbours != probes[:, None]]
+            if not np.isfinite(distances).any():
                 continue
-            moved = self._moved(y[probes], 2 * search.reach / search.scale)
-            by_chance, _ = search.distances(magnitudes[probes], moved, search.reach)
-            radius = _telling_radius(found, by_chance)
+            shifted_y = self._shift_redshifts(y[probes], 2 * search.reach / search.scale)
+            chance_distances, _ = search.distances(magnitudes[probes], shifted_y, search.reach)
+            radius = _best_radius(distances, chance_distances)
             if radius is None:
                 continue
-            found, neighbours = search.distances(magnitudes, y, min(radius, search.reach))
-            rows, nearest = np.nonzero(np.isfinite(found))
+            distances, neighbours = search.distances(magnitudes, y, min(radius, search.reach))
+            rows, nearest = np.nonzero(np.isfinite(distances))
             yield rows, neighbours[rows, nearest]
 
-    def _moved(self, y: Array, step: float) -> Array:
+    def _shift_redshifts(self, y: Array, step: float) -> Array:
         """The next redshift of any spectrum beyond `step`, since redshifts may lie on a grid."""
         above = np.searchsorted(self._levels, y + step)
         below = np.searchsorted(self._levels, y - step) - 1
@@ -130,8 +141,11 @@ def linked_sets(count: int, first: Array, second: Array) -> Array:
     return connected_components(graph, directed=False)[1]
 
 
-def _most_reach(levels: Array, sources: int) -> float:
-    """Chance goes uncounted if the distinct redshifts lie far apart. Then only rounding counts."""
+def _max_reach(levels: Array, sources: int) -> float:
+    """The largest matching distance, in magnitudes, that these distinct values of ln(1+z) allow.
+
+    Chance matches cannot be counted if the values lie far apart. Then only rounding is allowed.
+    """
     if len(levels) > 1 and np.median(np.diff(levels)) <= _COARSE_STEP:
         return np.inf
     if sources > _CROWDED * len(levels):
@@ -139,19 +153,18 @@ def _most_reach(levels: Array, sources: int) -> float:
     return SAME_MAGNITUDE
 
 
-def _telling_radius(found: Array, by_chance: Array) -> float | None:
+def _best_radius(distances: Array, chance_distances: Array) -> float | None:
     """The distance within which the matches most outnumber chance, or None if they never do."""
-    found = np.sort(found[np.isfinite(found)])
-    by_chance = np.sort(by_chance, axis=None)
-    matches = np.searchsorted(found, found, side="right")
-    chance_matches = np.searchsorted(by_chance, found, side="right")
-    rounded = (found <= SAME_MAGNITUDE) & (by_chance[0] > SAME_MAGNITUDE)
+    distances = np.sort(distances[np.isfinite(distances)])
+    chance_distances = np.sort(chance_distances, axis=None)
+    matches = np.searchsorted(distances, distances, side="right")
+    chance_matches = np.searchsorted(chance_distances, distances, side="right")
+    rounded = (distances <= SAME_MAGNITUDE) & (chance_distances[0] > SAME_MAGNITUDE)
     excess = matches - _CHANCE_COST * chance_matches
     excess = np.where(rounded | (excess > _MIN_EXCESS), excess, 0)
     if excess.max() <= 0:
         return None
-    # The margin is for the copies that were no probes.
-    return 1.2 * float(found[excess.argmax()]) + 1e-6
+    return _RADIUS_MARGIN * float(distances[excess.argmax()]) + 1e-6
 
 
 def _softening(spectra: Catalog) -> Array:

@@ -1,20 +1,19 @@
 """How values show in a notebook."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 
 def summary(title: str, rows: Sequence[Mapping[str, Any]]) -> str:
-    """A heading and a small table, all shown as text."""
+    """HTML for a heading and a small table. The first row's keys head the columns."""
+    lines = [_html_row("td", row.values()) for row in rows]
+    if rows:
+        lines.insert(0, _html_row("th", rows[0].keys()))
+    return f"<b>{escape(title)}</b><table>{''.join(lines)}</table>"
 
-    def line(tag: str, cells: Any) -> str:
-        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
-        return (
-            "<tr>"
-            + "".join(f"<{tag} style='text-align:left'>{escape(text)}</{tag}>" for text in texts)
-            + "</tr>"
-        )
 
-    body = [line("th", rows[0]), *(line("td", row.values()) for row in rows)] if rows else []
-    return f"<b>{escape(title)}</b><table>{''.join(body)}</table>"
+def _html_row(tag: str, values: Iterable[Any]) -> str:
+    texts = (f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
+    cells = "".join(f"<{tag} style='text-align:left'>{escape(text)}</{tag}>" for text in texts)
+    return f"<tr>{cells}</tr>"

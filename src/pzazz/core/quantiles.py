@@ -6,7 +6,7 @@ from pzazz.core.errors import require
 from pzazz.core.stored import Array
 from pzazz.core.summaries import quantiles_at
 
-# Closer together in the tails, where a second solution may hide. Stored outputs rely on these levels.
+# Closer together in the tails, where a second solution may hide. Output files rely on these.
 LEVELS = np.sin(np.pi / 2 * np.arange(50) / 49) ** 2
 _END = 1e-5  # the probability left beyond each end
 MARKER_BELOW, MARKER_ABOVE = -9, 99  # no PDF reaches these redshifts, however wide
@@ -14,7 +14,7 @@ _TAIL = np.arange(0.5, 7.5, 0.5)  # e-foldings at which an open tail is given qu
 
 
 def to_quantiles(mass: Array, edges: Array) -> Array:
-    """Sources by LEVELS."""
+    """The redshifts at LEVELS, sources by levels, from each bin's probability and the edges."""
     return quantiles_at(mass, edges, np.clip(LEVELS, _END, 1 - _END)).astype(np.float32, order="C")
 
 
@@ -36,7 +36,7 @@ def valid_quantiles(levels: Array, z: Array) -> Array:
         levels[0] >= 0 and levels[-1] <= 1 and np.all(np.diff(levels) >= 0),
         "the levels of its quantiles do not rise from 0 to 1. Write them as probabilities.",
     )
-    known = _known(z)
+    known = _is_finite_quantile(z)
     open_end = ((levels == 0) & (z <= MARKER_BELOW)) | ((levels == 1) & (z >= MARKER_ABOVE))
     rising = np.all(z[:, 1:] >= z[:, :-1], axis=1)
     positive = np.any(known & (z > 0), axis=1)
@@ -46,7 +46,7 @@ def valid_quantiles(levels: Array, z: Array) -> Array:
 def highest_redshift(levels: Array, z: Array) -> float:
     """Where the last valid PDF ends; at least 0.1. The arguments are those of `valid_quantiles`."""
     z = z[valid_quantiles(levels, z)]
-    closed = _closed(levels, z)
+    closed = _has_both_ends(levels, z)
     ends = [_with_tails(levels, row)[0][-1] for row in z[~closed]]
     return float(np.max(np.append(z[closed, -1], ends), initial=0.1))
 
@@ -61,21 +61,27 @@ def from_quantiles(levels: Array, z: Array, edges: Array) -> Array:
     edges
         The bins' limits in redshift.
     """
-    valid, closed = valid_quantiles(levels, z), _closed(levels, z)
+    valid = valid_quantiles(levels, z)
+    closed = _has_both_ends(levels, z)
     cdf = np.full((len(z), len(edges)), np.nan)
     for row in np.flatnonzero(valid):
-        redshifts, below = (z[row], levels) if closed[row] else _with_tails(levels, z[row])
+        if closed[row]:
+            redshifts, below = z[row], levels
+        else:
+            redshifts, below = _with_tails(levels, z[row])
         cdf[row] = np.interp(edges, redshifts, below, 0, 1)
     return np.diff(cdf)
 
 
-def _known(z: Array) -> Array:
+def _is_finite_quantile(z: Array) -> Array:
+    """Which quantiles are redshifts, and not markers, infinite or NaN."""
     return (z > MARKER_BELOW) & (z < MARKER_ABOVE)
 
 
-def _closed(levels: Array, z: Array) -> Array:
+def _has_both_ends(levels: Array, z: Array) -> Array:
     """Which rows say where their PDF begins and ends."""
-    return _known(z[:, 0]) & _known(z[:, -1]) & (levels[0] == 0) & (levels[-1] == 1)
+    finite_ends = _is_finite_quantile(z[:, 0]) & _is_finite_quantile(z[:, -1])
+    return finite_ends & (levels[0] == 0) & (levels[-1] == 1)
 
 
 def _with_tails(levels: Array, z: Array) -> tuple[Array, Array]:
@@ -83,13 +89,14 @@ def _with_tails(levels: Array, z: Array) -> tuple[Array, Array]:
 
     A tail of probability P starts at the density p of the interval beside it: its scale is P / p.
     """
-    known = _known(z)
+    known = _is_finite_quantile(z)
     z, levels = z[known], levels[known]
-    below, above = levels[0], 1 - levels[-1]
+    below = levels[0]
+    above = 1 - levels[-1]
     scale_below = below * (z[1] - z[0]) / (levels[1] - levels[0])
     scale_above = above * (z[-1] - z[-2]) / (levels[-1] - levels[-2])
-    left = np.append(np.exp(-_TAIL[:-1]), 0)  # the share of a tail beyond each of its quantiles
+    beyond = np.append(np.exp(-_TAIL[:-1]), 0)  # a tail's share beyond each of its quantiles
     return (
         np.concatenate([z[0] - scale_below * _TAIL[::-1], z, z[-1] + scale_above * _TAIL]),
-        np.concatenate([below * left[::-1], levels, 1 - above * left]),
+        np.concatenate([below * beyond[::-1], levels, 1 - above * beyond]),
     )

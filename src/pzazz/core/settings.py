@@ -12,50 +12,66 @@ from pzazz.core.errors import InputError, require, unknown
 from pzazz.core.stored import Stored, walk
 
 MAX_NESTING = 20
+_MAX_NUMBER = 1e300  # refuses infinities, and whole numbers too large for a float
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    tuple: "a list",
+    dict: "a table",
+}
 
 
 class Settings(Stored):
-    """Fields are checked against their annotations. Lists become tuples, and tables become nested settings."""
+    """A frozen value whose fields are checked against their annotations.
+
+    Lists become tuples, and tables become nested settings.
+    """
 
     def __post_init__(self) -> None:
         for name, hint in field_types(type(self)).items():
             value = getattr(self, name)
             try:
-                object.__setattr__(self, name, _converted(value, hint))
+                object.__setattr__(self, name, _convert(value, hint))
             except TypeError:
+                expected = _describe_type(hint)
                 raise InputError(
-                    f"{name} of {type(self).__name__} must be {_spelled(hint)}, not {value!r}."
+                    f"{name} of {type(self).__name__} must be {expected}, not {value!r}."
                 ) from None
         self.check()
 
     def check(self) -> None:
         """Refuse values that are out of range."""
 
-    def at_least(self, **least: float) -> None:
-        for name, bound in least.items():
+    def at_least(self, **bounds: float) -> None:
+        """Refuse any of the named settings that is below its bound. None is allowed."""
+        for name, bound in bounds.items():
             value = getattr(self, name)
             require(
                 value is None or value >= bound, f"{name} must be at least {bound}, not {value}."
             )
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with each `name`, or `Class.name`, set wherever it occurs, however deeply nested."""
+        """Change settings in a copy, wherever they occur and however deeply nested.
+
+        Parameters
+        ----------
+        changes : mapping
+            New values by `name`, or by `Class.name` to reach the settings of one class alone.
+        """
         result = self
         for key, value in changes.items():
             owner, _, name = key.rpartition(".")
             if not result.has(key):
-                keys = [found for part in walk(result, Settings) for found in _keys(part)]
-                raise unknown(
-                    "setting",
-                    key,
-                    (f"{o}.{n}" if o else n for o, n in keys if bool(o) == bool(owner)),
-                )
-            result = _changed(result, (owner.lower(), name), value)
+                raise unknown("setting", key, _setting_names(result, qualified=bool(owner)))
+            result = _replace_nested(result, (owner.lower(), name), value)
         return result
 
     def has(self, key: str) -> bool:
+        """Whether there is a setting `name`, or `Class.name`, at any depth."""
         owner, _, name = key.rpartition(".")
-        return any((owner.lower(), name) in _keys(part) for part in walk(self, Settings))
+        return any((owner.lower(), name) in _setting_keys(part) for part in walk(self, Settings))
 
     def setting(self, name: str) -> Any:
         """The value of the outermost setting of this name."""
@@ -89,22 +105,23 @@ class Settings(Stored):
 
     def __str__(self) -> str:
         """The Python expression for these settings, less the defaults."""
-        said = [
-            f"{f.name}={_text(getattr(self, f.name))}"
-            for f in fields(self)
-            if getattr(self, f.name) != f.default
+        arguments = [
+            f"{field.name}={_as_python(getattr(self, field.name))}"
+            for field in fields(self)
+            if getattr(self, field.name) != field.default
         ]
-        return f"{type(self).__name__}({', '.join(said)})"
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
 
 def _depth(value: Any) -> int:
-    """Of tables and lists, counted without recursion."""
-    level, depth = [value], 0
-    while level := [v for v in level if isinstance(v, Mapping | list | tuple)]:
-        level, depth = (
-            [item for v in level for item in (v.values() if isinstance(v, Mapping) else v)],
-            depth + 1,
-        )
+    """How deeply tables and lists are nested, counted without recursion."""
+    depth = 0
+    level = [value]
+    while containers := [item for item in level if isinstance(item, Mapping | list | tuple)]:
+        depth += 1
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, Mapping) else container)
     return depth
 
 
@@ -136,7 +153,8 @@ def field_types(kind: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in fields(kind)}
 
 
-def _keys(part: Settings) -> Iterator[tuple[str, str]]:
+def _setting_keys(part: Settings) -> Iterator[tuple[str, str]]:
+    """The (class, name) pairs that reach its settings. The class is in lower case, or empty."""
     owners = [
         kind.__name__.lower()
         for kind in type(part).__mro__
@@ -145,22 +163,38 @@ def _keys(part: Settings) -> Iterator[tuple[str, str]]:
     return ((owner, name) for owner in ["", *owners] for name in field_types(type(part)))
 
 
-def _changed(value: Any, key: tuple[str, str], new: Any) -> Any:
+def _setting_names(settings: Settings, *, qualified: bool) -> Iterator[str]:
+    """Every setting at any depth, as `class.name` if `qualified` and otherwise as `name`."""
+    for part in walk(settings, Settings):
+        for owner, name in _setting_keys(part):
+            if qualified and owner:
+                yield f"{owner}.{name}"
+            elif not qualified and not owner:
+                yield name
+
+
+def _replace_nested(value: Any, key: tuple[str, str], new: Any) -> Any:
+    """A copy of `value` in which every setting that `key` reaches is `new`."""
     if isinstance(value, tuple):
-        return tuple(_changed(item, key, new) for item in value)
+        return tuple(_replace_nested(item, key, new) for item in value)
     if not isinstance(value, Settings):
         return value
-    inner = {name: _changed(getattr(value, name), key, new) for name in field_types(type(value))}
-    return replace(value, **inner | ({key[1]: new} if key in _keys(value) else {}))
+    names = field_types(type(value))
+    changes = {name: _replace_nested(getattr(value, name), key, new) for name in names}
+    if key in _setting_keys(value):
+        _, name = key
+        changes[name] = new
+    return replace(value, **changes)
 
 
-def _converted(value: Any, hint: Any) -> Any:
+def _convert(value: Any, hint: Any) -> Any:
     """`value` as the type `hint`, or a TypeError."""
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    arguments = get_args(hint)
     if origin in (Union, UnionType):
         for option in arguments:
             try:
-                return _converted(value, option)
+                return _convert(value, option)
             except TypeError:
                 continue
     elif origin is Literal:
@@ -170,18 +204,16 @@ def _converted(value: Any, hint: Any) -> Any:
     elif origin is tuple:
         if isinstance(value, str):
             value = value.split(",")
-        return tuple(
-            _converted(item, arguments[0])
-            for item in (value if isinstance(value, list | tuple) else [value])
-        )
+        elif not isinstance(value, list | tuple):
+            value = [value]
+        return tuple(_convert(item, arguments[0]) for item in value)
     elif origin is dict:
         if isinstance(value, Mapping):
-            return {str(key): _converted(item, arguments[1]) for key, item in value.items()}
+            return {str(key): _convert(item, arguments[1]) for key, item in value.items()}
     elif hint in (int, float):
-        number = isinstance(value, Integral if hint is int else Real) and not isinstance(
-            value, bool
-        )
-        if number and -1e300 < value < 1e300:
+        kind = Integral if hint is int else Real
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        if is_number and -_MAX_NUMBER < value < _MAX_NUMBER:
             return hint(value)
     elif hint is Any or isinstance(value, hint):
         return value
@@ -190,25 +222,18 @@ def _converted(value: Any, hint: Any) -> Any:
     raise TypeError
 
 
-def _spelled(hint: Any) -> str:
-    origin, arguments = get_origin(hint), get_args(hint)
+def _describe_type(hint: Any) -> str:
+    """A type in the words of an error message."""
+    origin = get_origin(hint)
+    arguments = get_args(hint)
     if origin in (Union, UnionType):
-        return " or ".join(_spelled(option) for option in arguments if option is not NoneType)
+        return " or ".join(_describe_type(option) for option in arguments if option is not NoneType)
     if origin is Literal:
         return "one of " + ", ".join(arguments)
-    plain = {
-        int: "a whole number",
-        float: "a number",
-        bool: "true or false",
-        str: "text",
-        tuple: "a list",
-    }
-    return plain.get(origin or hint) or (
-        "a table" if origin is dict else f"a kind of {hint.__name__}"
-    )
+    return _TYPE_NAMES.get(origin or hint) or f"a kind of {hint.__name__}"
 
 
-def _text(value: Any) -> str:
+def _as_python(value: Any) -> str:
     if isinstance(value, tuple):
-        return f"[{', '.join(map(_text, value))}]"
+        return f"[{', '.join(map(_as_python, value))}]"
     return str(value) if isinstance(value, Settings) else repr(value)

@@ -43,6 +43,8 @@ def classed_as_star(catalog: Catalog, stars: Condition | None, strict: bool = Fa
     strict
         Test a column of numbers too. Otherwise it is passed over.
     """
-    if stars is None or not (strict or catalog.column(stars.column).dtype.kind == "U"):
-        return np.zeros(len(catalog), bool)
-    return stars.holds(catalog.column(stars.column))
+    if stars is not None:
+        classes = catalog.column(stars.column)
+        if strict or classes.dtype.kind == "U":
+            return stars.holds(classes)
+    return np.zeros(len(catalog), bool)

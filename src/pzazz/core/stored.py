@@ -12,9 +12,11 @@ S = TypeVar("S")
 
 @dataclass_transform(frozen_default=True)
 class Stored:
-    """A frozen dataclass that a model file holds as its class name and fields, so both are part of that format.
+    """A frozen dataclass that a model file can hold.
 
-    Fields hold None, numbers, text, arrays, other `Stored` values, and tuples or text-keyed dicts of these.
+    The file records the class's name and its fields' names, so both are part of that format.
+    Fields hold None, numbers, text, arrays, other `Stored` values, and tuples or text-keyed dicts
+    of these.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -35,6 +37,8 @@ def walk(value: Any, kind: type[S]) -> Iterator[S]:
         yield value
     if isinstance(value, Stored):
         value = tuple(getattr(value, field.name) for field in fields(value))
-    if isinstance(value, tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        value = tuple(value.values())
+    if isinstance(value, tuple):
+        for item in value:
             yield from walk(item, kind)

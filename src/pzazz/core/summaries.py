@@ -1,4 +1,4 @@
-"""Point estimates, intervals and peaks of binned PDFs. Probability is even within a bin."""
+"""Point estimates, intervals and peaks of binned PDFs, whose density is constant in a bin."""
 
 import math
 from functools import cache
@@ -16,67 +16,88 @@ from pzazz.core.stored import Array
 
 SMOOTHING = 0.06  # of 1 + z, for z_phot and the peaks
 _NODE_STEP = SMOOTHING / 4  # the smoothed PDF is sampled this finely in ln(1+z)
-_MIN_PEAK = 0.01
+_KERNEL_REACH = 6  # standard deviations of the smoothing kernel
+_MIN_PEAK = 0.01  # the probability that a second peak must exceed
 _LEVELS = {"z_lo95": 0.025, "z_lo68": 0.16, "z_median": 0.5, "z_hi68": 0.84, "z_hi95": 0.975}
 
 
 def summarise(grid: Grid, mass: Array) -> dict[str, Array]:
-    """z_phot, z_mode, z_mean, z_std, the median, the intervals and the second peak of each row of `mass`."""
-    sources, device, levels = len(mass), device_for(mass), np.array(list(_LEVELS.values()))
+    """Compute the point estimates, intervals and second peak of each PDF.
+
+    Parameters
+    ----------
+    grid : Grid
+        The redshift bins.
+    mass : ndarray, shape (n, bins)
+        The probability in each bin.
+
+    Returns
+    -------
+    dict of str to ndarray
+        The output columns, by name. z_phot is the highest peak of the smoothed PDF.
+    """
+    sources = len(mass)
+    device = device_for(mass)
     mass = device.put(padded(device, mass))
+    levels = np.array(list(_LEVELS.values()))
     mean, std, mode, *quantiles = _moments_and_quantiles(mass, grid.edges, levels)[:, :sources]
-    smooth = device.compile(_product)(mass, _smoother(grid))
-    space = Scratch(smooth.shape[1], np.int64), Scratch(smooth.shape[1])
-    first, second, p_second = _peaks(Empty((3, len(mass))), smooth, *space)[:, :sources]
-    first, second = (
-        np.clip(np.expm1((at - 1) * _NODE_STEP), grid.centers[0], grid.zmax)
-        for at in (first, second)
-    )
-    named = {
-        "z_phot": first,
+
+    smooth = device.compile(_multiply)(mass, _smoothing_matrix(grid))
+    nodes = smooth.shape[1]
+    peaks = _find_peaks(Empty((3, len(mass))), smooth, Scratch(nodes, np.int64), Scratch(nodes))
+    first_node, second_node, p_second = peaks[:, :sources]
+    return {
+        "z_phot": _node_redshift(grid, first_node),
         "z_mode": mode,
         "z_mean": mean,
         "z_std": std,
-        "z_peak2": second,
+        "z_peak2": _node_redshift(grid, second_node),
         "p_peak2": p_second,
+        **dict(zip(_LEVELS, quantiles, strict=True)),
     }
-    return named | dict(zip(_LEVELS, quantiles, strict=True))
+
+
+def _node_redshift(grid: Grid, node: Array) -> Array:
+    """The redshift at a fractional node, kept on the grid. Node 1 is at z = 0."""
+    return np.clip(np.expm1((node - 1) * _NODE_STEP), grid.centers[0], grid.zmax)
 
 
 def quantiles_at(mass: Array, edges: Array, levels: Array) -> Array:
-    """Sources by rising `levels`."""
+    """The redshifts at which each CDF reaches the rising `levels`, sources by levels."""
     return _moments_and_quantiles(mass, edges, levels)[3:].T
 
 
 def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
     check_bins(mass, edges)
     centers = (edges[1:] + edges[:-1]) / 2
-    return _moments(
-        Empty((3 + len(levels), len(mass))), mass, edges, centers, np.diff(edges), levels
-    )
+    out = Empty((3 + len(levels), len(mass)))
+    return _fill_moments(out, mass, edges, centers, np.diff(edges), levels)
 
 
-def _product(xp: Any, left: Array, right: Array) -> Array:
+def _multiply(xp: Any, left: Array, right: Array) -> Array:
     return left @ right
 
 
 @cache
-def _smoother(grid: Grid) -> Array:
-    """exp(-d^2 / 2 s^2) with d = (node - z) / (1 + z), bins by nodes. The nodes overhang both ends of the grid."""
+def _smoothing_matrix(grid: Grid) -> Array:
+    """exp(-d^2 / 2) with d = (node - z) / (SMOOTHING (1 + z)), bins by nodes.
+
+    The nodes overhang both ends of the grid.
+    """
     nodes = np.expm1(_NODE_STEP * np.arange(-1, grid.step * grid.bins / _NODE_STEP + 2))
     d = (nodes - grid.centers[:, None]) / (1 + grid.centers[:, None]) / SMOOTHING
-    return np.where(np.abs(d) < 6, np.exp(-0.5 * d**2), 0).astype(np.float32)
+    return np.where(np.abs(d) < _KERNEL_REACH, np.exp(-0.5 * d**2), 0).astype(np.float32)
 
 
 @row_loop()
-def _moments(
+def _fill_moments(
     out: Array, mass: Array, edges: Array, center: Array, width: Array, levels: Array
 ) -> None:
-    """The mean, the standard deviation, the mode and the quantiles."""
+    """Fill the rows of `out` with the mean, standard deviation, mode and quantiles."""
     for i in prange(len(mass)):
         for k in range(len(out)):
             out[k, i] = math.nan
-        total = first = second = highest = 0.0
+        total = sum_z = sum_z2 = highest_density = 0.0
         level = 0
         for k in range(len(center)):
             p = mass[i, k]
@@ -86,41 +107,56 @@ def _moments(
                 out[3 + level, i] = edges[k] + width[k] * (levels[level] - total) / p
                 level += 1
             total += p
-            first += p * center[k]
-            second += p * (center[k] ** 2 + width[k] ** 2 / 12)
-            if p > highest * width[k]:
-                highest, out[2, i] = p / width[k], center[k]
+            sum_z += p * center[k]
+            sum_z2 += p * (center[k] ** 2 + width[k] ** 2 / 12)
+            if p > highest_density * width[k]:
+                highest_density = p / width[k]
+                out[2, i] = center[k]
         if total > 0:
-            out[0, i] = first / total
-            out[1, i] = math.sqrt(second / total - out[0, i] ** 2)
+            out[0, i] = sum_z / total
+            out[1, i] = math.sqrt(sum_z2 / total - out[0, i] ** 2)
 
 
 @row_loop()
-def _peaks(out: Array, smooth: Array, all_tops: Array, all_areas: Array) -> None:
-    """The highest peak and the most probable other one, in nodes, and the latter's share. A peak ends at a dip."""
+def _find_peaks(out: Array, smooth: Array, all_tops: Array, all_areas: Array) -> None:
+    """Find the highest peak of each smoothed PDF, and the most probable other one.
+
+    The rows of `out` are the first's node, the second's node and the second's probability.
+    A peak ends at a local minimum. `all_tops` and `all_areas` are working space.
+    """
     nodes = smooth.shape[1]
     for i in prange(len(smooth)):
-        s, tops, areas = smooth[i], all_tops[i % len(all_tops)], all_areas[i % len(all_areas)]
+        s = smooth[i]
+        tops = all_tops[i % len(all_tops)]  # the node at the top of each peak
+        areas = all_areas[i % len(all_areas)]
         out[0, i] = out[1, i] = out[2, i] = math.nan
         if math.isnan(s[0]):
             continue
-        last, tops[0], areas[0], total = 0, 0, 0.0, 0.0
+
+        last = 0
+        tops[0] = 0
+        areas[0] = 0.0
+        total = 0.0
         for k in range(nodes):
             if k > 1 and s[k] > s[k - 1] and s[k - 1] < s[tops[last]]:
                 last += 1
-                tops[last], areas[last] = k, 0.0
+                tops[last] = k
+                areas[last] = 0.0
             if s[k] > s[tops[last]]:
                 tops[last] = k
             areas[last] += s[k]
             total += s[k]
+
         best = 0
         for peak in range(last + 1):
             if s[tops[peak]] > s[tops[best]]:
                 best = peak
-        out[0, i], out[2, i] = _vertex(s, tops[best]), 0.0
+        out[0, i] = _vertex(s, tops[best])
+        out[2, i] = 0.0
         for peak in range(last + 1):
             if peak != best and areas[peak] > total * max(out[2, i], _MIN_PEAK):
-                out[1, i], out[2, i] = _vertex(s, tops[peak]), areas[peak] / total
+                out[1, i] = _vertex(s, tops[peak])
+                out[2, i] = areas[peak] / total
 
 
 @njit(cache=True, nogil=True)
@@ -128,7 +164,8 @@ def _vertex(s: Array, k: int) -> float:
     """The top of the parabola through ln s at k - 1, k and k + 1: exact for a Gaussian."""
     if k == 0 or k == len(s) - 1 or s[k - 1] <= 0 or s[k + 1] <= 0:
         return float(k)
-    left, right = math.log(np.float64(s[k]) / s[k - 1]), math.log(np.float64(s[k]) / s[k + 1])
+    left = math.log(np.float64(s[k]) / s[k - 1])
+    right = math.log(np.float64(s[k]) / s[k + 1])
     return k + 0.5 * (left - right) / (left + right) if left + right > 0 else float(k)
 
 
@@ -161,7 +198,7 @@ def probability_between(mass: Array, edges: Array, low: ArrayLike, high: ArrayLi
         Redshifts: one for all sources, or one for each.
     """
     check_bins(mass, edges)
-    return _between(mass, edges, per_source(low, len(mass)), per_source(high, len(mass)))
+    return _integrate_between(mass, edges, per_source(low, len(mass)), per_source(high, len(mass)))
 
 
 def half_width(mass: Array, edges: Array, center: ArrayLike, level: float) -> Array:
@@ -177,32 +214,28 @@ def half_width(mass: Array, edges: Array, center: ArrayLike, level: float) -> Ar
         A probability.
     """
     check_bins(mass, edges)
-    return _half_width(mass, edges, per_source(center, len(mass)), level)
+    return _grow_window(mass, edges, per_source(center, len(mass)), level)
 
 
 @njit(cache=True, nogil=True)
-def _between(mass: Array, edges: Array, low: Array, high: Array) -> Array:
+def _integrate_between(mass: Array, edges: Array, low: Array, high: Array) -> Array:
     out = np.empty(len(mass))
     for i in range(len(mass)):
-        total = (
-            0.0 * mass[i, 0] if low[i] <= high[i] else np.nan
-        )  # NaN without a PDF or an interval
+        # The sum starts as NaN without a PDF or an interval.
+        total = 0.0 * mass[i, 0] if low[i] <= high[i] else np.nan
         for k in range(len(edges) - 1):
             if edges[k] >= high[i]:
                 break
             if edges[k + 1] > low[i]:
-                total += (
-                    mass[i, k]
-                    * (min(high[i], edges[k + 1]) - max(low[i], edges[k]))
-                    / (edges[k + 1] - edges[k])
-                )
+                overlap = min(high[i], edges[k + 1]) - max(low[i], edges[k])
+                total += mass[i, k] * overlap / (edges[k + 1] - edges[k])
         out[i] = 1.0 if total > 1 else total
     return out
 
 
 @njit(cache=True, nogil=True)
-def _half_width(mass: Array, edges: Array, center: Array, level: float) -> Array:
-    """Grows the window from one bin edge to the next."""
+def _grow_window(mass: Array, edges: Array, center: Array, level: float) -> Array:
+    """Widen a window about `center` from one bin edge to the next, until it holds `level`."""
     out = np.empty(len(mass))
     out[:] = np.nan
     bins = len(edges) - 1
@@ -212,16 +245,26 @@ def _half_width(mass: Array, edges: Array, center: Array, level: float) -> Array
         low = 0
         while low < bins - 1 and edges[low + 1] <= center[i]:
             low += 1
-        high, h, held = low, 0.0, 0.0
+        high = low  # the window's ends lie in the bins `low` and `high`
+        h = 0.0
+        enclosed = 0.0
         while low >= 0 or high < bins:
-            left = center[i] - edges[low] if low >= 0 else np.inf
-            right = edges[high + 1] - center[i] if high < bins else np.inf
-            rate = mass[i, low] / (edges[low + 1] - edges[low]) if low >= 0 else 0.0
-            rate += mass[i, high] / (edges[high + 1] - edges[high]) if high < bins else 0.0
+            left = right = np.inf  # the half-widths at which each end reaches its next edge
+            rate = 0.0  # dP / dh
+            if low >= 0:
+                left = center[i] - edges[low]
+                rate += mass[i, low] / (edges[low + 1] - edges[low])
+            if high < bins:
+                right = edges[high + 1] - center[i]
+                rate += mass[i, high] / (edges[high + 1] - edges[high])
             gained = rate * (min(left, right) - h)
-            if held + gained >= level:
-                out[i] = h + (level - held) / rate
+            if enclosed + gained >= level:
+                out[i] = h + (level - enclosed) / rate
                 break
-            held, h = held + gained, min(left, right)
-            low, high = (low - 1, high) if left <= right else (low, high + 1)
+            enclosed += gained
+            h = min(left, right)
+            if left <= right:
+                low -= 1
+            else:
+                high += 1
     return out

@@ -1,4 +1,7 @@
-"""How good redshift estimates are, judged against spectra. d = (z_phot - z_spec) / (1 + z_spec) throughout."""
+"""Scores of redshift estimates against spectroscopic redshifts.
+
+Throughout, d = (z_phot - z_spec) / (1 + z_spec).
+"""
 
 from pzazz.metrics.breakdowns import Quantity, score_by, scorecard, without_nan
 from pzazz.metrics.outcomes import Outcomes

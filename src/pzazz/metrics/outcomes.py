@@ -18,27 +18,62 @@ if TYPE_CHECKING:
     from pzazz.core.pdfs import PDFs
 
 _INTERVALS = {"68": 0.16, "95": 0.025}  # the probability in each tail
+_ESTIMATE_COLUMNS = ("z_phot", "z_conf", "z_mean", "z_lo68", "z_hi68", "z_lo95", "z_hi95")
 _PDF_BLOCK = 512  # rows of PDFs held in float64 at once
+_ROUNDING = 1e-12  # in a cumulative share of the weight
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcomes:
-    """All that scoring needs of each source with a true redshift. What was not supplied is None."""
+    """All that scoring needs of n sources with spectroscopic redshifts.
+
+    Make one with `of` or `from_arrays`. ``outcomes[rows]`` takes the same rows of every array.
+    Each array has shape (n,), and what was not supplied is None.
+
+    Attributes
+    ----------
+    z_spec : ndarray
+        The spectroscopic redshifts.
+    z_phot : ndarray
+        The estimates; NaN where there is none.
+    weight : ndarray, optional
+        Each source's relative weight in the scores. By default they are equal.
+    magnitude : ndarray, optional
+        AB magnitudes in `band`.
+    uncertainty : ndarray, optional
+        z_std, the standard deviation of the PDF, in redshift.
+    z_conf : ndarray, optional
+        zConf, the probability near z_phot.
+    z_mean : ndarray, optional
+        The mean redshift of the PDF.
+    density : ndarray, optional
+        p(z_spec), per unit redshift.
+    sharpness : ndarray, optional
+        The integral of p(z)^2 dz, per unit redshift.
+    pit : ndarray, optional
+        The probability integral transform, P(z < z_spec).
+    crps : ndarray, optional
+        The continuous ranked probability score, in redshift.
+    inside68, inside95 : ndarray of bool, optional
+        Whether z_spec lies in the central 68% or 95% interval.
+    band : str, optional
+        The band of the magnitudes.
+    """
 
     z_spec: Array
-    z_phot: Array  # NaN without an estimate
+    z_phot: Array
     weight: Array | None = None
     magnitude: Array | None = None
-    uncertainty: Array | None = None  # z_std
+    uncertainty: Array | None = None
     z_conf: Array | None = None
     z_mean: Array | None = None
-    density: Array | None = None  # p(z_spec)
-    sharpness: Array | None = None  # the integral of p^2
-    pit: Array | None = None  # P(z < z_spec)
+    density: Array | None = None
+    sharpness: Array | None = None
+    pit: Array | None = None
     crps: Array | None = None
     inside68: Array | None = None
     inside95: Array | None = None
-    band: str | None = None  # of the magnitudes
+    band: str | None = None
 
     def __post_init__(self) -> None:
         for name, values in self._arrays.items():
@@ -59,7 +94,24 @@ class Outcomes:
         band: str | None = None,
         weight: ArrayLike | None = None,
     ) -> "Outcomes":
-        """From PDFs and the catalogue of the same rows. Name the `band` when scoring chunks: each picks its own."""
+        """Compare PDFs with the spectroscopic redshifts of the same sources.
+
+        Parameters
+        ----------
+        pdfs : PDFs
+            The predictions.
+        truth : Catalog
+            The same rows, in the same order. Those without a redshift are left out.
+        band : str, optional
+            The band of the magnitudes; by default `truth.reference_band`. Name it when scoring
+            in chunks, since each chunk would choose its own.
+        weight : array_like, shape (n,), optional
+            Relative weights in the scores. The catalogue's training weights are not used.
+
+        Returns
+        -------
+        Outcomes
+        """
         band = band or truth.reference_band
         magnitude = truth.with_bands([band]).magnitude[:, 0]
         return cls.from_arrays(
@@ -78,59 +130,88 @@ class Outcomes:
         band: str | None = None,
         weight: ArrayLike | None = None,
     ) -> "Outcomes":
-        """From any code's output: estimates that hold at least z_phot, and perhaps the probability between `edges`."""
+        """Compare any code's output with spectroscopic redshifts.
+
+        Parameters
+        ----------
+        z_spec : array_like, shape (n,)
+            Spectroscopic redshifts. Rows without one between 0 and 20 are left out.
+        estimates : mapping of str to ndarray
+            The column z_phot and any of z_mean, z_std, z_conf, z_lo68, z_hi68, z_lo95 and z_hi95.
+            A marker such as -1 or 99 in z_phot means that there is no estimate.
+        edges : ndarray, shape (bins + 1,), optional
+            The limits in redshift of the PDFs' bins.
+        mass : ndarray, shape (n, bins), optional
+            The probability in each bin. Rows are normalised, and a row of NaN counts as uniform.
+            If it is given, z_mean and the intervals come from it and not from `estimates`.
+        magnitude : array_like, shape (n,), optional
+            AB magnitudes, for scores by magnitude.
+        band : str, optional
+            The band of the magnitudes.
+        weight : array_like, shape (n,), optional
+            Relative weights in the scores, finite and at least 0.
+
+        Returns
+        -------
+        Outcomes
+
+        Examples
+        --------
+        >>> from pzazz import Outcomes
+        >>> Outcomes.from_arrays([0.5, 1.0, -99], {"z_phot": [0.52, 0.9, 0.3]})
+        Outcomes(2 sources; z_spec, z_phot)
+        """
         if "z_phot" not in estimates:
             raise unknown("column", "z_phot", estimates)
         z = _floats(z_spec)
         rows = np.flatnonzero(is_redshift(z))
 
-        def aligned(name: str, values: Any) -> Any:
-            require(
-                len(values) == len(z),
-                f"{name}: {len(values):,} rows for {len(z):,} redshifts. Match them first.",
-            )
-            return values
-
-        given = {name: estimates.get(name) for name in ("z_phot", "z_conf", "z_mean")}
-        given |= {
-            f"z_{end}{level}": estimates.get(f"z_{end}{level}")
-            for level in _INTERVALS
-            for end in ("lo", "hi")
+        columns = {name: estimates.get(name) for name in _ESTIMATE_COLUMNS}
+        given = {
+            **columns,
+            "uncertainty": estimates.get("z_std"),
+            "magnitude": magnitude,
+            "weight": weight,
         }
-        others = {"uncertainty": estimates.get("z_std"), "magnitude": magnitude, "weight": weight}
-        found: dict[str, Any] = {
-            name: aligned(name, _floats(values))[rows]
-            for name, values in (given | others).items()
-            if values is not None
-        }
+        arrays: dict[str, Any] = {}
+        for name, values in given.items():
+            if values is not None:
+                column = _floats(values)
+                _check_row_count(name, column, len(z))
+                arrays[name] = column[rows]
         if weight is not None:
-            valid = np.isfinite(found["weight"]) & (found["weight"] >= 0)
-            require(
-                valid.all(),
-                f"{np.sum(~valid):,} weights are negative or not finite. Give 0 to leave a row out.",
-            )
-        for name in found.keys() & {"z_phot", "z_mean"}:
-            found[name][~is_estimate(found[name])] = np.nan
+            _check_weights(arrays["weight"])
+        for name in arrays.keys() & {"z_phot", "z_mean"}:
+            arrays[name][~is_estimate(arrays[name])] = np.nan
+
         for level in _INTERVALS:
-            low, high = found.pop(f"z_lo{level}", None), found.pop(f"z_hi{level}", None)
+            low = arrays.pop(f"z_lo{level}", None)
+            high = arrays.pop(f"z_hi{level}", None)
             if low is not None and high is not None:
-                stated = (low > MARKER_BELOW) & (high < MARKER_ABOVE)
-                found[f"inside{level}"] = stated & (low <= z[rows]) & (z[rows] <= high)
+                has_interval = (low > MARKER_BELOW) & (high < MARKER_ABOVE)
+                arrays[f"inside{level}"] = has_interval & (low <= z[rows]) & (z[rows] <= high)
+
         if mass is not None:
-            edges, mass = np.asarray(edges, float), aligned("the PDFs", mass)
-            require(mass.ndim == 2, f"expected PDFs of shape (n, bins), found {mass.shape}.")
-            require(
-                edges.shape == (mass.shape[1] + 1,) and np.all(np.diff(edges) > 0),
-                f"PDFs of {mass.shape[1]} bins need {mass.shape[1] + 1} rising edges; found {edges.size}.",
-            )
+            edges = np.asarray(edges, float)
+            _check_pdfs(edges, mass, len(z))
             blocks = np.array_split(rows, len(rows) // _PDF_BLOCK + 1)
-            parts = [_judge_pdfs(z[block], edges, mass[block]) for block in blocks]
-            found |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return cls(z[rows], band=band, **found)
+            parts = [_score_pdfs(z[block], edges, mass[block]) for block in blocks]
+            arrays |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return cls(z[rows], band=band, **arrays)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
-        """The rows of several that were built alike."""
+        """Join the rows of several, in order.
+
+        Parameters
+        ----------
+        parts : sequence of Outcomes
+            One or more, which hold the same fields.
+
+        Returns
+        -------
+        Outcomes
+        """
         joined: dict[str, Any] = {
             name: np.concatenate([vars(p)[name] for p in parts]) for name in parts[0]._arrays
         }
@@ -149,12 +230,12 @@ class Outcomes:
 
     @property
     def _arrays(self) -> dict[str, Array]:
-        held = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {name: values for name, values in held.items() if isinstance(values, np.ndarray)}
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {name: values for name, values in fields.items() if isinstance(values, np.ndarray)}
 
     @cached_property
     def residual(self) -> Array:
-        """d; NaN without an estimate."""
+        """d = (z_phot - z_spec) / (1 + z_spec); NaN without an estimate."""
         return (self.z_phot - self.z_spec) / (1 + self.z_spec)
 
     @cached_property
@@ -163,21 +244,47 @@ class Outcomes:
         return np.where(np.isnan(self.residual), np.inf, np.abs(self.residual))
 
     def counted(self) -> "Outcomes":
-        """Without the rows of weight 0."""
+        """Return these outcomes without the rows of weight 0."""
         return self if self.weight is None or self.weight.all() else self[self.weight > 0]
 
     def mean(self, values: Array) -> float:
-        """The weighted mean of a number for each source, leaving out NaN."""
+        """Take a weighted mean, leaving out NaN.
+
+        Parameters
+        ----------
+        values : ndarray, shape (n,)
+            A number for each source.
+
+        Returns
+        -------
+        float
+            NaN if no weight is left.
+        """
         self._check_length("values", values)
         known = ~np.isnan(values)
         if self.weight is None:
-            total, count = np.sum(values[known]), np.count_nonzero(known)
+            total = np.sum(values[known])
+            count = np.count_nonzero(known)
         else:
-            total, count = values[known] @ self.weight[known], self.weight[known].sum()
+            total = values[known] @ self.weight[known]
+            count = self.weight[known].sum()
         return float(total / count) if count > 0 else np.nan
 
     def ranked(self, values: Array) -> tuple[Array, Array]:
-        """A number for each source in rising order, and the share of the weight up to and including each."""
+        """Compute a weighted empirical distribution function.
+
+        Parameters
+        ----------
+        values : ndarray, shape (n,)
+            A number for each source.
+
+        Returns
+        -------
+        values : ndarray, shape (n,)
+            In rising order.
+        share : ndarray, shape (n,)
+            The fraction of the weight up to and including each.
+        """
         self._check_length("values", values)
         if self.weight is None:
             return np.sort(values), np.arange(1, len(self) + 1) / len(self)
@@ -185,17 +292,43 @@ class Outcomes:
         return values[order], np.cumsum(self.weight[order]) / self.weight.sum()
 
     def median(self, values: Array) -> float:
+        """Take a weighted median.
+
+        Parameters
+        ----------
+        values : ndarray, shape (n,)
+            A number for each source.
+
+        Returns
+        -------
+        float
+            The mean of two values, if exactly half of the weight lies on each side of them.
+        """
         ranked, share = self.ranked(values)
-        return float(ranked[np.searchsorted(share, [0.5 - 1e-12, 0.5 + 1e-12])].mean())
+        middle = np.searchsorted(share, [0.5 - _ROUNDING, 0.5 + _ROUNDING])
+        return float(ranked[middle].mean())
 
     def equal_shares(self, values: Array, bins: int) -> list[Array]:
-        """The rows of each of `bins` groups of equal weight, by rising value. NaN comes last."""
+        """Divide the sources into groups of equal weight, by rising value. NaN comes last.
+
+        Parameters
+        ----------
+        values : ndarray, shape (n,)
+            A number for each source.
+        bins : int
+            The number of groups.
+
+        Returns
+        -------
+        list of ndarray
+            The row numbers of each group.
+        """
         self._check_length("values", values)
-        n, order = len(self), np.argsort(values, kind="stable")
+        n = len(self)
+        order = np.argsort(values, kind="stable")
         steps = np.arange(1, bins)
-        cuts = steps * (n // bins) + np.minimum(
-            steps, n % bins
-        )  # the first groups take the rows left over
+        # The first groups take the rows left over.
+        cuts = steps * (n // bins) + np.minimum(steps, n % bins)
         if self.weight is not None and n:
             weight = self.weight[order] / self.weight.mean()
             cuts = np.searchsorted(np.cumsum(weight) - weight / 2, cuts)
@@ -208,12 +341,37 @@ def is_estimate(z: Array) -> Array:
 
 
 def _floats(values: ArrayLike) -> Array:
+    """The values as floats, with NaN where masked."""
     return np.ma.filled(np.ma.asarray(values, float), np.nan)
 
 
-def _judge_pdfs(z: Array, edges: Array, mass: Array) -> dict[str, Array]:
-    """The fields of Outcomes that come from PDFs. Probability is even within a bin; a missing PDF is uniform."""
-    rows, width = np.arange(len(z)), np.diff(edges)
+def _check_row_count(name: str, values: Array, sources: int) -> None:
+    require(
+        len(values) == sources,
+        f"{name}: {len(values):,} rows for {sources:,} redshifts. Match them first.",
+    )
+
+
+def _check_weights(weight: Array) -> None:
+    valid = np.isfinite(weight) & (weight >= 0)
+    require(
+        valid.all(),
+        f"{np.sum(~valid):,} weights are negative or not finite. Give 0 to leave a row out.",
+    )
+
+
+def _check_pdfs(edges: Array, mass: Array, sources: int) -> None:
+    _check_row_count("the PDFs", mass, sources)
+    require(mass.ndim == 2, f"expected PDFs of shape (n, bins), found {mass.shape}.")
+    bins = mass.shape[1]
+    require(
+        edges.shape == (bins + 1,) and np.all(np.diff(edges) > 0),
+        f"PDFs of {bins} bins need {bins + 1} rising edges; found {edges.size}.",
+    )
+
+
+def _normalise(mass: Array, width: Array) -> Array:
+    """A float64 copy whose rows sum to 1. A missing PDF becomes uniform in redshift."""
     mass = np.where(np.isfinite(mass), mass, 0).astype(float)
     if mass.min(initial=0) < 0:
         require(
@@ -223,29 +381,39 @@ def _judge_pdfs(z: Array, edges: Array, mass: Array) -> dict[str, Array]:
         mass = np.maximum(mass, 0)
     mass[mass.sum(1) <= 0] = width
     mass /= mass.sum(1, keepdims=True)
-    on_grid = np.clip(z, edges[0], edges[-1])
-    k = np.maximum(np.searchsorted(edges, on_grid) - 1, 0)
-    cdf, squares = np.cumsum(mass, 1), mass**2
-    density, rest = mass[rows, k] / width[k], edges[k + 1] - on_grid
-    pit = np.clip(cdf[rows, k] - density * rest, 0, 1)
-    # CRPS = int (F - H)^2 dz, with H a step at z_spec: int F^2, plus int (1 - 2F) above z_spec. F is linear in a bin.
-    middle = cdf - mass / 2
-    above = ((edges[:-1] >= edges[k + 1, None]) * middle) @ width + rest * (pit + cdf[rows, k]) / 2
-    crps = (
-        middle**2 @ width
-        + squares @ width / 12
-        + (edges[-1] - on_grid)
-        - 2 * above
-        + np.abs(z - on_grid)
-    )
-    return {
+    return mass
+
+
+def _score_pdfs(z: Array, edges: Array, mass: Array) -> dict[str, Array]:
+    """The fields of `Outcomes` that come from PDFs, whose density is constant within a bin."""
+    width = np.diff(edges)
+    mass = _normalise(mass, width)
+    cdf = np.cumsum(mass, 1)  # at each bin's upper edge
+    squares = mass**2
+
+    rows = np.arange(len(z))
+    z_clipped = np.clip(z, edges[0], edges[-1])
+    k = np.maximum(np.searchsorted(edges, z_clipped) - 1, 0)  # the bin of z_spec
+    density = mass[rows, k] / width[k]
+    to_upper_edge = edges[k + 1] - z_clipped
+    pit = np.clip(cdf[rows, k] - density * to_upper_edge, 0, 1)
+
+    # CRPS = int (F - H)^2 dz, where F is the CDF and H is a step at z_spec. That is int F^2 dz,
+    # plus int (1 - 2F) dz above z_spec, plus any distance off the grid. F is linear in a bin.
+    central_cdf = cdf - mass / 2
+    cdf_squared_integral = central_cdf**2 @ width + squares @ width / 12
+    in_higher_bins = np.where(edges[:-1] >= edges[k + 1, None], central_cdf, 0) @ width
+    cdf_integral_above = in_higher_bins + to_upper_edge * (pit + cdf[rows, k]) / 2
+    off_grid = np.abs(z - z_clipped)
+    crps = cdf_squared_integral + (edges[-1] - z_clipped) - 2 * cdf_integral_above + off_grid
+
+    fields = {
         "z_mean": mass @ (edges[:-1] + width / 2),
-        "density": density * (z == on_grid),
+        "density": np.where(z == z_clipped, density, 0),
         "sharpness": squares @ (1 / width),
         "pit": pit,
         "crps": crps,
-        **{
-            f"inside{level}": (tail <= pit) & (pit <= 1 - tail)
-            for level, tail in _INTERVALS.items()
-        },
     }
+    for level, tail in _INTERVALS.items():
+        fields[f"inside{level}"] = (tail <= pit) & (pit <= 1 - tail)
+    return fields

@@ -29,7 +29,8 @@ def cache_folder() -> Path:
     Path
         In the user's cache folder or, if that is read-only, among the temporary files.
     """
-    if _can_write(folder := _home_cache() / "pzazz"):
+    folder = _home_cache() / "pzazz"
+    if _can_write(folder):
         return folder
     import shutil
     import tempfile
@@ -39,9 +40,10 @@ def cache_folder() -> Path:
     folder = Path(tempfile.gettempdir(), f"pzazz-cache-{os.getuid()}")
     if not os.path.lexists(folder):
         folder.mkdir(0o700, exist_ok=True)
-    found = folder.lstat()
+    status = folder.lstat()
     # What a cache holds is run, so nobody else may have had the chance to write there.
-    if found.st_uid == os.getuid() and stat.S_ISDIR(found.st_mode) and not found.st_mode & 0o077:
+    is_private = status.st_uid == os.getuid() and not status.st_mode & 0o077
+    if is_private and stat.S_ISDIR(status.st_mode):
         return folder
     folder = Path(tempfile.mkdtemp(prefix="pzazz-cache-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -11,12 +11,12 @@ PREDICT_ROWS = 4096  # on a CPU, so that their PDFs stay in the cache
 
 
 def spans(rows: int, size: int) -> Iterator[slice]:
-    """Consecutive slices over `rows` rows; an empty one if there are none."""
+    """Consecutive slices of `size` rows, the last perhaps shorter. No rows give an empty one."""
     return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
 
 
 def blocks(rows: int, size: int) -> list[slice]:
-    """Nearly equal slices of at most `size` rows; one, even of none."""
+    """Nearly equal slices of at most `size` rows. No rows give an empty one."""
     count = max(1, -(-rows // size))
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 

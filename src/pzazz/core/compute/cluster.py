@@ -1,4 +1,7 @@
-"""Workers in other processes, through Dask. They need no access to the files: jobs and results travel as messages."""
+"""Workers in other processes, through Dask.
+
+They need no access to the files: jobs and results travel as messages.
+"""
 
 import ctypes
 import logging
@@ -28,8 +31,11 @@ log = logging.getLogger("pzazz")
 MAX_WORKERS = 512
 _CONNECT_SECONDS = 10
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-_USUAL_MMAP_THRESHOLD = 2**17
-# Ctrl-C reaches every process of the terminal. The command stops its workers, which would each print a traceback.
+_USUAL_MMAP_THRESHOLD = 2**17  # bytes; glibc's default
+_JOB_MMAP_THRESHOLD = 2**25  # bytes
+_JOB_TRIM_THRESHOLD = 2**27  # bytes
+# Ctrl-C reaches every process of the terminal. The command stops its workers, which would each
+# print a traceback.
 _IGNORE_INTERRUPTS = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
 
@@ -40,9 +46,18 @@ def running(
     workers: int | None = None,
     scheduler: Any = None,
 ) -> Iterator[None]:
-    """Use these threads and this device; and `workers` new local processes, or the cluster of `scheduler`.
+    """Choose where the work inside this context runs.
 
-    `scheduler` is an address, or a Dask client or cluster. Each worker's job has `threads` threads, or one.
+    Parameters
+    ----------
+    threads : int, optional
+        Threads in this process, by default every core; and in each worker's job, by default one.
+    device : {"auto", "cpu", "gpu"}, optional
+        By default this process keeps its device, and workers use "auto".
+    workers : int, optional
+        Start this many local worker processes.
+    scheduler : str, or a Dask client or cluster, optional
+        Join this cluster instead.
     """
     with using_threads(threads), using_device(device), ExitStack() as stack:
         if workers is not None or scheduler is not None:
@@ -53,6 +68,7 @@ def running(
 
 @contextmanager
 def _client(workers: int | None, scheduler: Any, threads: int) -> Iterator[Any]:
+    """A Dask client of a new local cluster, or of the one that `scheduler` names."""
     require(
         workers is None or scheduler is None,
         "--workers starts a cluster and --scheduler joins one. Give one.",
@@ -69,7 +85,7 @@ def _client(workers: int | None, scheduler: Any, threads: int) -> Iterator[Any]:
     from distributed import Client
 
     with ExitStack() as stack:
-        # A partition travels in its task, so that the scheduler can hand it out again if a worker dies.
+        # A partition travels in its task, so the scheduler can resend it if a worker dies.
         stack.enter_context(
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"})
         )
@@ -143,10 +159,8 @@ class _DaskWorkers:
                 "one job killed several workers. Give them more memory, or lower --partition-rows."
             ) from error
         except Exception as error:
-            if (
-                isinstance(error, CommClosedError | CancelledError)
-                or self.client.status != "running"
-            ):
+            disconnected = isinstance(error, CommClosedError | CancelledError)
+            if disconnected or self.client.status != "running":
                 raise InputError(
                     "lost the Dask scheduler. Once it runs, give the same command again."
                 ) from error
@@ -154,12 +168,13 @@ class _DaskWorkers:
 
 
 def _work(function: bytes, item: bytes, threads: int, device: str, version: str) -> Any:
+    """Run one pickled job on a worker. `version` is the sender's."""
     require(
         version == __version__,
         f"a worker has pzazz {__version__}, and this is {version}. Install the same on all.",
     )
     with _roomy_malloc, using_threads(threads), using_device(device):
-        return _loaded(function)(pickle.loads(item))
+        return _load_function(function)(pickle.loads(item))
 
 
 @contextmanager
@@ -174,8 +189,8 @@ def _keeping_freed_memory() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2**27)
+    libc.mallopt(_M_MMAP_THRESHOLD, _JOB_MMAP_THRESHOLD)
+    libc.mallopt(_M_TRIM_THRESHOLD, _JOB_TRIM_THRESHOLD)
     try:
         yield
     finally:
@@ -185,4 +200,4 @@ def _keeping_freed_memory() -> Iterator[None]:
 
 
 _roomy_malloc = ProcessSetting(_keeping_freed_memory)
-_loaded = lru_cache(maxsize=2)(pickle.loads)
+_load_function = lru_cache(maxsize=2)(pickle.loads)

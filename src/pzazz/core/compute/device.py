@@ -1,4 +1,4 @@
-"""Where arithmetic runs. It is written once, against an array namespace: NumPy's or, compiled, JAX's."""
+"""Where arithmetic runs. It is written once, for NumPy's array namespace and for JAX's."""
 
 import os
 from collections.abc import Callable, Hashable, Iterator
@@ -16,15 +16,26 @@ from pzazz.core.errors import require, unknown
 
 # Timing trial kernels would cost seconds a function, and let the rounding differ from run to run.
 _UNTUNED = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+_MIN_GPU_SIZE = 2**18  # numbers
 
 
 @dataclass(frozen=True)
 class Device:
-    """NumPy on the CPU, which needs no compilation; or JAX, on its default device."""
+    """NumPy on the CPU, which needs no compilation; or JAX, on its default device.
+
+    Attributes
+    ----------
+    jax : bool, default False
+        Use JAX.
+    gpu : bool, default False
+        JAX's device is a GPU, so Numba's loops may run there too.
+    min_size : int, default 0
+        A prediction over fewer numbers than this is quicker on the CPU.
+    """
 
     jax: bool = False
-    gpu: bool = False  # that device is one, so Numba's loops may go there too
-    least: int = 0  # a prediction over fewer numbers than this is not worth the trip
+    gpu: bool = False
+    min_size: int = 0
 
     @property
     def block(self) -> int:
@@ -32,9 +43,11 @@ class Device:
         return 2**25 if self.jax else 2**17
 
     def for_size(self, numbers: int) -> "Device":
-        return self if numbers >= max(self.least, 1) else CPU
+        """This device, or the CPU if so few numbers are not worth the transfer."""
+        return self if numbers >= max(self.min_size, 1) else CPU
 
     def put(self, arrays: Any) -> Any:
+        """Copy an array, or a nest of arrays, to the device, keeping double precision."""
         if not self.jax:
             return arrays
         with load_jax().enable_x64(True):
@@ -44,13 +57,29 @@ class Device:
     def compile(
         self, function: Callable[..., Any], *fixed: Hashable, batched: bool = False
     ) -> Callable[..., Any]:
-        """`function(xp, *fixed, ...)` with those filled in. If `batched`, JAX maps it over every first axis."""
+        """Prepare a function to run on this device.
+
+        Parameters
+        ----------
+        function : callable
+            Called as ``function(xp, *fixed, *arguments)``, where `xp` is the array namespace.
+        *fixed
+            Hashable values that are constants of the compiled function.
+        batched : bool, default False
+            Under JAX, map the function over the first axis of every argument.
+
+        Returns
+        -------
+        callable
+            A function of the remaining arguments.
+        """
         if not self.jax:
             return partial(function, np, *fixed)
         jax = load_jax()
 
         def filled(*arguments: Any) -> Any:
-            # A Python number would come out loosely typed, and cost another compilation if it were passed back.
+            # A Python number would come out weakly typed, and cost another compilation if it
+            # were passed back.
             return jax.tree.map(
                 lambda a: jax.numpy.asarray(a, jax.numpy.result_type(a)),
                 function(jax.numpy, *fixed, *arguments),
@@ -59,14 +88,15 @@ class Device:
         filled.__name__ = function.__name__
         compiled = self.jit(jax.vmap(filled) if batched else filled)
 
-        def exact(*arguments: Any) -> Any:
+        def at_full_precision(*arguments: Any) -> Any:
             # NumPy's precision. A GPU's default product is TF32, too coarse for a Gram matrix.
             with jax.enable_x64(True), jax.default_matmul_precision("highest"):
                 return compiled(*arguments)
 
-        return exact
+        return at_full_precision
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`jax.jit`. On a JAX device, the compiler's timing trials are turned off."""
         return load_jax().jit(function, compiler_options=_UNTUNED if self.jax else None)
 
 
@@ -75,6 +105,7 @@ _device: ContextVar[Device] = ContextVar("device", default=CPU)
 
 
 def current_device() -> Device:
+    """The device that `using_device` chose; otherwise the CPU."""
     return _device.get()
 
 
@@ -84,11 +115,10 @@ def using_device(device: str | Device | None) -> Iterator[None]:
     if isinstance(device, str):
         if device not in ("auto", "cpu", "gpu"):
             raise unknown("device", device, ("auto", "cpu", "gpu"))
-        found = None if device == "cpu" else find_gpu()
-        require(
-            found or device != "gpu", "JAX finds no GPU. Install pzazz[gpu], or use --device cpu."
-        )
-        device = found or CPU
+        gpu = None if device == "cpu" else find_gpu()
+        if device == "gpu":
+            require(gpu, "JAX finds no GPU. Install pzazz[gpu], or use --device cpu.")
+        device = gpu or CPU
     token = _device.set(device or _device.get())
     try:
         yield
@@ -106,9 +136,9 @@ def load_jax() -> Any:
 
 @cache
 def find_gpu() -> Device | None:
-    if not entry_points(
-        group="jax_plugins"
-    ):  # GPU support is a plug-in; without one, spare the import
+    """JAX's GPU, or None if it has none that works."""
+    # GPU support is a plug-in. Without one, JAX need not be imported.
+    if not entry_points(group="jax_plugins"):
         return None
     jax = load_jax()
     try:
@@ -119,4 +149,4 @@ def find_gpu() -> Device | None:
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    return Device(jax=True, gpu=True, least=2**18)
+    return Device(jax=True, gpu=True, min_size=_MIN_GPU_SIZE)

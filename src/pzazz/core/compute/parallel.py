@@ -1,4 +1,7 @@
-"""Threads and workers. Work is cut into pieces that do not depend on their number, so results do not either."""
+"""Threads and workers.
+
+Work is cut into pieces that do not depend on their number, so results do not either.
+"""
 
 import os
 from collections import deque
@@ -24,8 +27,10 @@ _BATCH = 16  # short jobs that are handed to a thread together
 
 
 class Workers(Protocol):
+    """Other processes to which jobs can be sent."""
+
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """In order."""
+        """Apply `function` to each item, and yield the results in order."""
 
 
 class ProcessSetting:
@@ -74,8 +79,9 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 @contextmanager
 def using_threads(count: int | None = None) -> Iterator[None]:
-    """Let `parallel_map` use `count` threads (by default, as outside; else every core), each with a serial BLAS.
+    """Let `parallel_map` use `count` threads, each with a serial BLAS.
 
+    By default the count is that of the enclosing context or, without one, every core.
     A threaded BLAS rounds differently for each thread count, and an optimiser magnifies that.
     """
     require(count is None or count >= 1, f"threads must be at least 1, not {count}.")
@@ -118,7 +124,8 @@ def map_fits(
     `nested` fits make maps of their own. They stay in this process, each on a thread outside the
     pool, so that their smaller jobs fill the cores, or the workers, that the others leave idle.
     """
-    workers, threads = _workers.get(), _threads.get() or 1
+    workers = _workers.get()
+    threads = _threads.get() or 1
     if not nested:
         return parallel_map(function, items) if workers is None else workers.map(function, items)
     if threads == 1:
@@ -144,7 +151,7 @@ def _in_order(pool: Executor, function: Callable[[T], R], items: Iterable[T]) ->
 
 
 def _even_batches(items: list[T], threads: int) -> Iterator[list[T]]:
-    """As many batches for each thread."""
+    """Cut `items` into nearly equal batches, the same number for each thread."""
     count = min(len(items), threads * ceil(len(items) / (_BATCH * threads)))
     for k in range(count):
         yield items[len(items) * k // count : len(items) * (k + 1) // count]
@@ -157,9 +164,9 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
         return
     with ThreadPoolExecutor(1, "pzazz-reading") as reader:
         ahead = reader.submit(list, islice(items, 1))
-        while found := ahead.result():
+        while fetched := ahead.result():
             ahead = reader.submit(list, islice(items, 1))
-            yield found.pop()
+            yield fetched.pop()
 
 
 @contextmanager
@@ -173,6 +180,7 @@ def using_workers(workers: Workers | None) -> Iterator[None]:
 
 
 def current_workers() -> Workers | None:
+    """The workers that `using_workers` chose, if any."""
     return _workers.get()
 
 

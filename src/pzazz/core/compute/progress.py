@@ -15,6 +15,7 @@ _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    """Let `track` draw its bars."""
     from rich.console import Console
     from rich.progress import Progress
 

@@ -1,6 +1,7 @@
-"""Work on small arrays, moved to a process of the calling thread's own.
+"""Work on small arrays, moved to a process that belongs to the calling thread.
 
-Threads that make many short NumPy calls fight for the interpreter, and are slower together than one alone.
+Threads that make many short NumPy calls compete for the interpreter's lock, and are slower
+together than one alone.
 """
 
 import atexit
@@ -20,25 +21,29 @@ _IDLE = 10  # seconds, after which a process ends
 
 
 def run_in_subprocess(function: Callable[[T], R], item: T) -> R:
-    """`function(item)`, on copies of both. The thread waits, so no more cores are busy than there are threads."""
+    """Return `function(item)`, computed on copies of both in another process.
+
+    The thread waits, so no more cores are busy than there are threads.
+    """
     if current_process().daemon:  # it may have no children
         return function(item)
-    return _helper(os.getpid(), get_ident()).submit(_serially, function, item).result()
+    return _executor(os.getpid(), get_ident()).submit(_run_serially, function, item).result()
 
 
 @cache
-def _helper(process: int, thread: int) -> Any:
-    # Unlike the standard library's, it neither forks a process that holds a GPU nor runs the user's script again.
+def _executor(process: int, thread: int) -> Any:
+    """One executor for each thread of each process."""
+    # Unlike the standard library's, it neither forks a process that holds a GPU nor runs the
+    # user's script again.
     from joblib.externals.loky import ProcessPoolExecutor
 
     return ProcessPoolExecutor(1, timeout=_IDLE)
 
 
-atexit.register(
-    _helper.cache_clear
-)  # while the modules that they need in order to close still exist
+# Close the executors while the modules that they need still exist.
+atexit.register(_executor.cache_clear)
 
 
-def _serially(function: Callable[[T], R], item: T) -> R:
+def _run_serially(function: Callable[[T], R], item: T) -> R:
     with using_threads(1):
         return function(item)
