@@ -1,7 +1,7 @@
 """Photometry, and what else is known of each source, after cleaning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from typing import Any, ClassVar, Self
 
@@ -204,15 +204,18 @@ class Catalog:
         Returns
         -------
         Catalog
+            Of the first part's class if all parts are of it, and otherwise a plain one.
         """
+        first = parts[0]
+        if not all(isinstance(part, type(first)) for part in parts):
+            first = Catalog(**{item.name: getattr(first, item.name) for item in fields(Catalog)})
         rows: dict[str, Any] = {
-            name: join_chunks([getattr(part, name) for part in parts])
-            for name in parts[0].row_fields
+            name: join_chunks([getattr(part, name) for part in parts]) for name in first.row_fields
         }
         columns = {
-            name: join_chunks([part.columns[name] for part in parts]) for name in parts[0].columns
+            name: join_chunks([part.columns[name] for part in parts]) for name in first.columns
         }
-        return replace(parts[0], columns=columns, **rows)
+        return replace(first, columns=columns, **rows)
 
     def __len__(self) -> int:
         return len(self.flux)
