@@ -60,7 +60,15 @@ def copy_access(old: Path, new: Path) -> None:
 
 @contextmanager
 def replacing_own(paths: Sequence[Path], record: Path) -> Iterator[list[Path]]:
-    """As `replacing`, but only for files that are still as this wrote them. `record` holds their checksums."""
+    """As `replacing`, but only for files that are still as this function wrote them.
+
+    Parameters
+    ----------
+    paths : sequence of Path
+        The outputs.
+    record : Path
+        The file that holds their checksums.
+    """
     check_outputs([*paths, record])
     checksums = read_record(record)
     check_own(paths, checksums)
@@ -85,7 +93,8 @@ def check_own(paths: Iterable[Path], checksums: Mapping[str, str]) -> None:
     for path in paths:
         require(
             not has_content(path) or checksum(path) == checksums.get(path.name),
-            f"{path}: pzazz did not write this file, or it has changed since. Move it, or choose another folder.",
+            f"{path}: pzazz did not write this file, or it has changed since. "
+            "Move it, or choose another folder.",
         )
 
 
@@ -144,15 +153,25 @@ def write_record(record: Path, checksums: Mapping[str, str]) -> None:
 def check_outputs(
     outputs: Iterable[PathLike | None], inputs: Iterable[object] = (), *, folders: bool = False
 ) -> None:
-    """Refuse, before any work, outputs that clash or cannot be written. What is not a path is ignored."""
+    """Refuse, before any work, outputs that clash or cannot be written.
+
+    Parameters
+    ----------
+    outputs : iterable of path-like or None
+        What will be written. None is ignored.
+    inputs : iterable
+        What will be read. Anything that is not a path is ignored.
+    folders : bool
+        Whether the outputs are folders.
+    """
     places = [place for source in inputs for name in named_paths(source) for place in locate(name)]
-    found = [place.path for place in places]
-    read = [path for path in found if path.is_dir()]
-    found += [
-        file for folder in read for file in parquet_files(folder)
-    ]  # they may be links to elsewhere
-    taken = {_identity(path): f"the input {path}" for path in found}
+    input_paths = [place.path for place in places]
+    input_folders = [path for path in input_paths if path.is_dir()]
+    for folder in input_folders:
+        input_paths += parquet_files(folder)  # they may be links to elsewhere
+    taken = {_identity(path): f"the input {path}" for path in input_paths}
     patterns = {place.pattern for place in places if place.pattern}
+
     earlier: list[PathLike] = []
     for path in filter(None, outputs):
         file = _identity(path)
@@ -160,37 +179,43 @@ def check_outputs(
             file not in taken,
             f"{path}: this output would overwrite {taken.get(file)}. Choose another name.",
         )
-        for folder in read:
-            inside = _real(path).is_relative_to(_real(folder))
-            require(
-                not inside,
-                f"{path}: this output would land inside the input {folder}. Choose another place.",
-            )
-        for pattern in patterns:
-            joins = _real(path).match(str(_real(pattern)))
-            require(
-                not joins,
-                f"{path}: this output would become part of the input {pattern}. Choose another name.",
-            )
         taken[file] = f"the output {path}"
+        _check_outside_inputs(path, input_folders, patterns)
         if folders:
-            for other in earlier:
-                nested = _real(path).is_relative_to(_real(other)) or _real(other).is_relative_to(
-                    _real(path)
-                )
-                require(
-                    not nested,
-                    f"{path} and {other}: one folder lies in the other. Put them side by side.",
-                )
+            _check_output_folder(path, earlier)
             earlier.append(path)
-            require(
-                not _real(path).is_file(),
-                f"{path}: this is a file, where a folder is needed. Move it.",
-            )
         try:
             _check_writable(Path(path, "part") if folders else path)
         except OSError as error:
             raise _unwritable(path, str(error.strerror)) from error
+
+
+def _check_outside_inputs(path: PathLike, folders: Iterable[Path], patterns: Iterable[str]) -> None:
+    for folder in folders:
+        require(
+            not _lies_in(path, folder),
+            f"{path}: this output would land inside the input {folder}. Choose another place.",
+        )
+    for pattern in patterns:
+        require(
+            not _real(path).match(str(_real(pattern))),
+            f"{path}: this output would become part of the input {pattern}. Choose another name.",
+        )
+
+
+def _check_output_folder(path: PathLike, others: Iterable[PathLike]) -> None:
+    for other in others:
+        require(
+            not (_lies_in(path, other) or _lies_in(other, path)),
+            f"{path} and {other}: one folder lies in the other. Put them side by side.",
+        )
+    require(
+        not _real(path).is_file(), f"{path}: this is a file, where a folder is needed. Move it."
+    )
+
+
+def _lies_in(path: PathLike, folder: PathLike) -> bool:
+    return _real(path).is_relative_to(_real(folder))
 
 
 def _real(path: PathLike) -> Path:

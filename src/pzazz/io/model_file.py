@@ -1,4 +1,7 @@
-"""Model files: a zip of one JSON document and a .npy file for each type of number. Nothing in one is ever run."""
+"""Model files: a zip of one JSON document and a .npy file for each type of number.
+
+Nothing in a model file is ever run.
+"""
 
 import json
 import zipfile
@@ -26,13 +29,15 @@ _HEADER_BYTES = 4096  # more than that of a .npy file takes
 
 
 def write_model(path: PathLike, model: Stored) -> None:
+    """Write a model file, which appears whole or not at all."""
     with replacing(path) as temporary:
         _write(temporary, model)
 
 
 def model_bytes(model: Stored) -> bytes:
     """What `write_model` would write."""
-    _write(buffer := BytesIO(), model)
+    buffer = BytesIO()
+    _write(buffer, model)
     return buffer.getvalue()
 
 
@@ -47,9 +52,13 @@ def _write(target: Path | BytesIO, model: Stored) -> None:
             ends[kind] = ends.get(kind, 0) + value.size
             return {"array": kind, "start": ends[kind] - value.size, "shape": value.shape}
         if isinstance(value, Stored):
-            held = {field.name: encoded(getattr(value, field.name)) for field in fields(value)}
-            entry = {"class": type(value).__name__, "fields": held}
-            return entry if _is_ours(type(value)) else entry | {"module": type(value).__module__}
+            field_values = {
+                field.name: encoded(getattr(value, field.name)) for field in fields(value)
+            }
+            entry = {"class": type(value).__name__, "fields": field_values}
+            return (
+                entry if _is_built_in(type(value)) else entry | {"module": type(value).__module__}
+            )
         if isinstance(value, dict):
             return {"table": {key: encoded(item) for key, item in value.items()}}
         if isinstance(value, tuple):
@@ -63,21 +72,19 @@ def _write(target: Path | BytesIO, model: Stored) -> None:
         "model": encoded(model),
     }
     with zipfile.ZipFile(target, "w") as archive:
-        archive.writestr(
-            zipfile.ZipInfo(_DOCUMENT), json.dumps(document)
-        )  # undated, so that a fit repeats to the byte
+        # A bare ZipInfo is undated, so that a fit repeats to the byte.
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document))
         for kind, arrays in pools.items():
             with archive.open(zipfile.ZipInfo(f"{kind}.npy"), "w", force_zip64=True) as file:
                 np.save(file, np.concatenate(arrays), allow_pickle=False)
 
 
 def read_model(source: PathLike | bytes) -> Any:
-    """From a file, or its content."""
+    """Read a model from a file, or from that file's content."""
     path = "the model" if isinstance(source, bytes) else source
     try:
-        with zipfile.ZipFile(
-            BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()
-        ) as archive:
+        file = BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()
+        with zipfile.ZipFile(file) as archive:
             return _read(archive)
     except OSError as error:
         raise InputError(
@@ -87,7 +94,8 @@ def read_model(source: PathLike | bytes) -> Any:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # on damaged bytes, the libraries raise errors of every kind
         raise InputError(
-            f"{path}: this is not a pzazz model, or it is damaged or cut short. Copy it again, or run `pzazz fit`."
+            f"{path}: this is not a pzazz model, or it is damaged or cut short. "
+            "Copy it again, or run `pzazz fit`."
         ) from error
 
 
@@ -95,7 +103,8 @@ def _read(archive: zipfile.ZipFile) -> Any:
     require(
         archive.getinfo(_DOCUMENT).file_size <= MAX_DOCUMENT_BYTES
         and sum(entry.file_size for entry in archive.infolist()) <= MAX_BYTES,
-        f"a model may hold {MAX_BYTES >> 30} GiB, of which {MAX_DOCUMENT_BYTES >> 20} MiB may be its description.",
+        f"a model may hold {MAX_BYTES >> 30} GiB, of which {MAX_DOCUMENT_BYTES >> 20} MiB may be "
+        "its description.",
     )
     used: dict[str, int] = {}
 
@@ -105,7 +114,10 @@ def _read(archive: zipfile.ZipFile) -> Any:
         return value
 
     document = json.loads(archive.read(_DOCUMENT), object_hook=counted)
-    newer = f"it was written by pzazz {document['written_by']} and cannot be read by {__version__}. Upgrade pzazz."
+    newer = (
+        f"it was written by pzazz {document['written_by']} and cannot be read by {__version__}. "
+        "Upgrade pzazz."
+    )
     require(document["version"] <= FORMAT_VERSION, newer)
     pools = {kind: _read_pool(archive, kind, size) for kind, size in used.items()}
 
@@ -121,10 +133,10 @@ def _read(archive: zipfile.ZipFile) -> Any:
         if "table" in value:
             return {key: decoded(item, depth + 1) for key, item in value["table"].items()}
         kind = _class_of(value, newer)
-        held = {name: decoded(item, depth + 1) for name, item in value["fields"].items()}
-        if _is_ours(kind):
-            _check_fields(kind, held)
-        return kind(**held)
+        field_values = {name: decoded(item, depth + 1) for name, item in value["fields"].items()}
+        if _is_built_in(kind):
+            _check_fields(kind, field_values)
+        return kind(**field_values)
 
     return decoded(document["model"])
 
@@ -142,7 +154,7 @@ def _read_pool(archive: zipfile.ZipFile, kind: str, size: int) -> Array:
     return pool
 
 
-def _is_ours(kind: type[Stored]) -> bool:
+def _is_built_in(kind: type[Stored]) -> bool:
     return Stored.classes.get(kind.__name__) is kind
 
 
@@ -159,9 +171,9 @@ def _class_of(entry: dict[str, Any], newer: str) -> type[Stored]:
     raise InputError(newer)
 
 
-def _check_fields(kind: type[Stored], held: dict[str, Any]) -> None:
+def _check_fields(kind: type[Stored], field_values: dict[str, Any]) -> None:
     hints = field_types(kind)
-    for name, value in held.items():
+    for name, value in field_values.items():
         if value is kind.__dataclass_fields__[name].default:
             continue
         require(

@@ -9,24 +9,36 @@ from typing import Any
 from pzazz.core.errors import InputError, require
 from pzazz.io.atomic import PathLike, copy_access, replacing
 
-_JOB, _RECORDS = "_job.json", "_records"  # Parquet readers skip names that start with an underscore
+# Parquet readers skip names that start with an underscore.
+_JOB = "_job.json"
+_RECORDS = "_records"
 _NUMBER = "[0-9]" * 6 + "*"
-_JOB_TEMPORARY, _RECORD_FILES = "._job.*.json", f"{_RECORDS}/{_NUMBER}.json"
+_JOB_TEMPORARY = "._job.*.json"
+_RECORD_FILES = f"{_RECORDS}/{_NUMBER}.json"
 
 
 class PartFolder:
     """The parts gather in OUTPUT.partial, so that nobody takes some of them for all.
 
-    An output folder that this very job finished is mended in place. Any other is refused, and never changed.
+    An output folder that this very job finished is mended in place. Any other is refused, and never
+    changed.
+
+    Parameters
+    ----------
+    output : path-like
+        The finished folder.
+    ending : str
+        The ending of each part, such as ".parquet".
+    job : mapping
+        What must be the same for a later run to carry on.
     """
 
     def __init__(self, output: PathLike, ending: str, job: Mapping[str, Any]) -> None:
-        self._output, self._ending = Path(output).expanduser().resolve(), ending
+        self._output = Path(output).expanduser().resolve()
+        self._ending = ending
         self._job = {**job, "kind of output": ending}
         self.path = self._output if _has_files(self._output) else unfinished(output)
-        self._parts: int | None = self._check_job().get(
-            "parts"
-        )  # known once the folder is finished
+        self._parts: int | None = self._check_job().get("parts")  # known once it is finished
         # What a run that was killed may leave.
         self._temporaries = [
             _JOB_TEMPORARY,
@@ -35,6 +47,7 @@ class PartFolder:
         ]
 
     def part(self, number: int) -> Path:
+        """The path of a part."""
         return self.path / f"part-{number:06d}{self._ending}"
 
     def _record(self, number: int) -> Path:
@@ -42,16 +55,16 @@ class PartFolder:
 
     def finished(self, number: int, fingerprint: str) -> dict[str, Any]:
         """What `add` recorded, if the part is there and whole. `fingerprint` is of its input."""
-        record, part = self._read(self._record(number)), self.part(number)
+        record = self._read(self._record(number))
+        part = self.part(number)
         expected = self._parts is None or number < self._parts
         self._require(expected and record.get("input", fingerprint) == fingerprint, "input")
-        return (
-            record["tally"]
-            if record and part.is_file() and part.stat().st_size == record["bytes"]
-            else {}
-        )
+        if record and part.is_file() and part.stat().st_size == record["bytes"]:
+            return record["tally"]
+        return {}
 
     def add(self, number: int, content: bytes, fingerprint: str, tally: Mapping[str, Any]) -> None:
+        """Write a part, and record the fingerprint of its input and its tally."""
         record = {"input": fingerprint, "bytes": len(content), "tally": tally}
         if not self._check_job():  # again, as another command may have taken the folder since
             if self._output.is_dir():  # an empty one, which this will replace
@@ -62,19 +75,20 @@ class PartFolder:
         self._write(self._record(number), json.dumps(record).encode())
 
     def check_whole(self, fingerprints: Sequence[str]) -> None:
-        """That it holds these parts and no others, whatever happened to it while the job ran."""
+        """Refuse a folder that does not hold exactly the parts of these inputs."""
         self._require(
             all(int(path.stem) < len(fingerprints) for path in self.path.glob(_RECORD_FILES)),
             "input",
         )
         for number, fingerprint in enumerate(fingerprints):
-            found = self.finished(number, fingerprint)
             require(
-                found,
-                f"{self.part(number)} was removed or changed meanwhile. Give the same command again.",
+                self.finished(number, fingerprint),
+                f"{self.part(number)} was removed or changed meanwhile. "
+                "Give the same command again.",
             )
 
     def publish(self, parts: int) -> None:
+        """Record the number of parts, and give the folder its final name."""
         self._unlink(self._temporaries)
         if self._parts is None:
             self._write(
@@ -88,7 +102,7 @@ class PartFolder:
             ) from error
 
     def remove(self) -> None:
-        """Files that others put there stay."""
+        """Delete the job's files. Files that others put there stay."""
         self._unlink([*self._temporaries, f"part-{_NUMBER}{self._ending}", _RECORD_FILES, _JOB])
         for folder in self.path / _RECORDS, self.path:
             with suppress(OSError):
@@ -101,14 +115,14 @@ class PartFolder:
 
     def _check_job(self) -> dict[str, Any]:
         """What the folder says of its job, which must be this one; nothing if it is new."""
-        found = self._read(self.path / _JOB)
+        recorded = self._read(self.path / _JOB)
         require(
-            found or not _has_files(self.path),
+            recorded or not _has_files(self.path),
             f"{self.path}: this folder holds other files. Choose a new or empty one.",
         )
         for key, value in self._job.items():
-            self._require(not found or found.get(key) == value, key)
-        return found
+            self._require(not recorded or recorded.get(key) == value, key)
+        return recorded
 
     @staticmethod
     def _write(path: Path, content: bytes) -> None:
@@ -118,7 +132,8 @@ class PartFolder:
     def _require(self, same: bool, what: str) -> None:
         require(
             same,
-            f"{self.path}: it holds results from another {what}. Delete it, or choose another output.",
+            f"{self.path}: it holds results from another {what}. "
+            "Delete it, or choose another output.",
         )
 
     @staticmethod
@@ -131,6 +146,7 @@ class PartFolder:
 
 
 def unfinished(output: PathLike) -> Path:
+    """The folder in which the parts of `output` gather."""
     return Path(f"{Path(output).expanduser().resolve()}.partial")
 
 

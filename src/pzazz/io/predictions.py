@@ -1,4 +1,4 @@
-"""Where predictions go: a table of estimates, and the PDFs in a qp file or in a column of that table."""
+"""Where predictions go: a table of estimates, and PDFs in a qp file or a column of that table."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -24,20 +24,37 @@ if TYPE_CHECKING:
 
 
 def names_folder(path: PathLike | None) -> bool:
+    """Tell whether an output is meant as a folder: it has no ending, or ends in a slash."""
     return path is not None and (not Path(path).suffix or os.fspath(path).endswith(("/", os.sep)))
 
 
 class Rows(NamedTuple):
+    """A chunk of predictions, ready to be written."""
+
     estimates: pa.RecordBatch
     pdfs: Array | None  # as they are stored
 
 
 @dataclass(frozen=True)
 class Outputs:
+    """The files of a prediction.
+
+    Attributes
+    ----------
+    estimates : path-like
+        The table, or a folder of parts.
+    pdfs : path-like, optional
+        The qp file, or a folder of parts.
+    form : str
+        "hist" stores densities, per unit redshift, and "quant" stores quantiles.
+    column : bool
+        Whether to put the PDFs in the table.
+    """
+
     estimates: PathLike
     pdfs: PathLike | None = None
     form: str = "hist"
-    column: bool = False  # put the PDFs in the table
+    column: bool = False
 
     def __post_init__(self) -> None:
         if self.form not in FORMS:
@@ -48,8 +65,10 @@ class Outputs:
         )
         if not names_folder(self.estimates):
             check_table_ending(self.estimates)
-            fits = not self.column or holds_vectors(self.estimates)
-            require(fits, f"{self.estimates}: a PDF column needs .parquet, .fits or .hdf5.")
+            require(
+                not self.column or holds_vectors(self.estimates),
+                f"{self.estimates}: a PDF column needs .parquet, .fits or .hdf5.",
+            )
         hdf5 = self.pdfs is None or Path(self.pdfs).suffix.lower() in (".hdf5", ".h5")
         require(hdf5 or names_folder(self.pdfs), f"{self.pdfs}: PDFs need a name ending in .hdf5.")
 
@@ -58,39 +77,37 @@ class Outputs:
         return "pdf" if self.form == "hist" else "pdf_quantiles"
 
     def descriptions(self, grid: Grid) -> dict[str, str]:
+        """What each output column means."""
         if self.form == "hist":
-            return DESCRIPTIONS | {
-                "pdf": f"p(z) between edges exp(k step) - 1; step = {grid.step!r}"
-            }
-        return DESCRIPTIONS | {
-            self._column: f"z where P(<z) = sin^2(k pi / {2 * len(LEVELS) - 2}), from k = 0"
-        }
+            meaning = f"p(z) between edges exp(k step) - 1; step = {grid.step!r}"
+        else:
+            meaning = f"z where P(<z) = sin^2(k pi / {2 * len(LEVELS) - 2}), from k = 0"
+        return DESCRIPTIONS | {self._column: meaning}
 
     def encode(self, pdfs: "PDFs") -> Rows:
+        """Put a chunk of PDFs in the form in which it is written."""
         values = stored(pdfs, self.form) if self.pdfs or self.column else None
-        clash = self.column and self._column in map(str.lower, pdfs.estimates)
+        if not self.column:
+            return Rows(to_batch(pdfs.estimates), values)
         require(
-            not clash,
+            self._column not in map(str.lower, pdfs.estimates),
             f"a kept column is named {self._column}, as the PDF column is. Leave one out.",
         )
-        return Rows(
-            to_batch(pdfs.estimates | ({self._column: values} if self.column else {})), values
-        )
+        return Rows(to_batch(pdfs.estimates | {self._column: values}), values)
 
     @contextmanager
     def writer(self, grid: Grid) -> Iterator[Callable[[Rows], None]]:
-        """Neither file appears unless both are complete."""
+        """Give a function that writes chunks. Neither file appears unless both are complete."""
         require(not names_folder(self.pdfs), f"{self.pdfs}: PDFs need a name ending in .hdf5.")
         with ExitStack() as files, ExitStack() as writers:
-            estimates, *pdfs = (
-                files.enter_context(replacing(path)) for path in (self.estimates, self.pdfs) if path
-            )
-            table = writers.enter_context(table_writer(estimates, self.descriptions(grid)))
-            qp = [writers.enter_context(qp_writer(path, grid, self.form)) for path in pdfs]
+            table_path = files.enter_context(replacing(self.estimates))
+            qp_path = files.enter_context(replacing(self.pdfs)) if self.pdfs else None
+            table = writers.enter_context(table_writer(table_path, self.descriptions(grid)))
+            qp = writers.enter_context(qp_writer(qp_path, grid, self.form)) if qp_path else None
 
             def write(rows: Rows) -> None:
                 table.write_batch(rows.estimates)
-                if qp and rows.pdfs is not None:
-                    qp[0].write(rows.pdfs, rows.estimates)
+                if qp is not None and rows.pdfs is not None:
+                    qp.write(rows.pdfs, rows.estimates)
 
             yield write

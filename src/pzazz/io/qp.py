@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 FORMS = ("hist", "quant")
 _DATA = {"hist": "data/pdfs", "quant": "data/locs"}
 _ANCILLARY = ["id", "z_phot", "flags"]
-_BLOCK_ROWS = 256
+_BLOCK_ROWS = 256  # the fewest in an HDF5 chunk
+_BINNING_ROWS = 4096  # sources whose quantiles are binned at once
 _QUANTILE_STEP = 0.001  # of the bins into which quantiles are read
 
 
@@ -48,14 +49,18 @@ class QpWriter:
 
     def __init__(self, path: Path, grid: Grid, form: str, stack: ExitStack) -> None:
         file, self._check_disk = stack.enter_context(creating(path))
-        self._file, self._path, self._stack = file, path, stack
+        self._file = file
+        self._path = path
+        self._stack = stack
         self._ancillary: Spool | None = None
         file["meta/pdf_name"] = np.array([form.encode()])
         file["meta/pdf_version"] = np.array([0], np.int64)
         if form == "hist":
-            file["meta/bins"], self._uniform = grid.edges[None], np.full(grid.bins, 1 / grid.zmax)
+            file["meta/bins"] = grid.edges[None]
+            self._uniform = np.full(grid.bins, 1 / grid.zmax)
         else:
-            file["meta/quants"], self._uniform = LEVELS[None], LEVELS * grid.zmax
+            file["meta/quants"] = LEVELS[None]
+            self._uniform = LEVELS * grid.zmax
         width = len(self._uniform)
         self._data = file.create_dataset(
             _DATA[form],
@@ -67,7 +72,8 @@ class QpWriter:
 
     def write(self, values: Array, estimates: pa.RecordBatch) -> None:
         """`values` are as `stored` gives them."""
-        if (empty := np.isnan(values[:, :1])).any():  # qp needs a PDF in every row; the flags tell
+        empty = np.isnan(values[:, :1])
+        if empty.any():  # qp needs a PDF in every row; the flags tell
             values = np.where(empty, self._uniform.astype(np.float32), values)
         start = len(self._data)
         self._data.resize(start + len(values), axis=0)
@@ -95,14 +101,27 @@ def qp_writer(path: PathLike, grid: Grid, form: str = "hist") -> Iterator[QpWrit
 
 
 def read_stored(path: Path, form: str) -> Array:
+    """Read the densities or quantiles of a qp file, as `stored` gave them."""
     with h5py.File(path) as file:
         return file[_DATA[form]][()]
 
 
 def read_qp(path: PathLike) -> tuple[Array, Array, Array | None]:
-    """The bin edges, each source's probability per bin (NaN if it has no PDF), and the ids if there are any.
+    """Read PDFs as histograms.
 
-    `path` is a qp file, or a folder of them as `predict` writes it.
+    Parameters
+    ----------
+    path : path-like
+        A qp file, or a folder of them as `predict` writes it.
+
+    Returns
+    -------
+    edges : array
+        The bins' edges, in redshift.
+    mass : array, sources by bins
+        The probability in each bin; NaN for a source without a PDF.
+    ids : array or None
+        The sources' ids, if the file has any.
     """
     return read_qp_and_faults(path)[:3]
 
@@ -119,19 +138,18 @@ def read_qp_and_faults(path: PathLike) -> tuple[Array, Array, Array | None, Arra
     masses, faults, ids = [], [], []
     with reading_errors(str(path)):
         grids = [_edges(file) for file in files]
-        edges = max(
-            grids, key=lambda grid: grid[-1]
-        )  # quantiles are binned as far as the highest of any file
-        for found, own in zip(files, grids, strict=True):
-            with h5py.File(found) as file:
-                same = _has_quantiles(file) or np.array_equal(own, edges)
+        # Quantiles are binned as far as the highest of any file.
+        edges = max(grids, key=lambda grid: grid[-1])
+        for part, part_edges in zip(files, grids, strict=True):
+            with h5py.File(part) as file:
+                same = _has_quantiles(file) or np.array_equal(part_edges, edges)
                 require(same, "its files have different grids. Use one prediction's files.")
                 mass, faulty = _mass(file, edges)
                 masses.append(mass)
                 faults.append(faulty)
                 if "ancil/id" in file:
                     ids.append(to_numpy(read_dataset(file["ancil/id"], slice(None)).ravel(), "id"))
-    mass = np.vstack(masses) if masses[1:] else masses[0]
+    mass = np.vstack(masses) if len(masses) > 1 else masses[0]
     return edges, mass, join_chunks(ids) if ids else None, np.concatenate(faults)
 
 
@@ -155,27 +173,29 @@ def _edges(path: Path) -> Array:
             return Grid.reaching(min(highest, MAX_REDSHIFT), _QUANTILE_STEP).edges
         require(
             _has_bins(file) or ("meta/xvals" in file and "data/yvals" in file),
-            "it is not a qp file of the form 'hist', 'interp' or 'quant'. Convert it to one of those with qp.",
+            "it is not a qp file of the form 'hist', 'interp' or 'quant'. "
+            "Convert it to one of those with qp.",
         )
         return file["meta/bins" if _has_bins(file) else "meta/xvals"][()].ravel().astype(float)
 
 
 def _mass(file: h5py.File, edges: Array) -> tuple[Array, Array]:
-    mass, faulty = (_binned_quantiles if _has_quantiles(file) else _on_grid)(file, edges)
+    """The probability in each bin, and which rows hold numbers that are no PDF."""
+    if _has_quantiles(file):
+        mass, faulty = _binned_quantiles(file, edges)
+    else:
+        mass, faulty = _on_grid(file, edges)
     with np.errstate(invalid="ignore"):
         mass /= mass.sum(1, keepdims=True)
-    if "ancil/flags" in file and "ancil/z_phot" in file:
-        mass[
-            np.isnan(file["ancil/z_phot"][()])
-            & (file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0)
-        ] = np.nan
+    if "ancil/flags" in file and "ancil/z_phot" in file:  # undo the writer's uniform stand-ins
+        no_photometry = file["ancil/flags"][()] & Flag.NO_PHOTOMETRY.value > 0
+        mass[np.isnan(file["ancil/z_phot"][()]) & no_photometry] = np.nan
     return mass, faulty
 
 
 def _on_grid(file: h5py.File, edges: Array) -> tuple[Array, Array]:
-    mass = np.atleast_2d(
-        file["data/pdfs" if _has_bins(file) else "data/yvals"].astype(np.float32)[()]
-    )
+    densities = file["data/pdfs" if _has_bins(file) else "data/yvals"]
+    mass = np.atleast_2d(densities.astype(np.float32)[()])
     faulty = _clip_negative(mass)
     if not _has_bins(file):
         mass = (mass[:, 1:] + mass[:, :-1]) / 2
@@ -199,6 +219,6 @@ def _clip_negative(density: Array) -> Array:
 def _binned_quantiles(file: h5py.File, edges: Array) -> tuple[Array, Array]:
     levels, z = stored_quantiles(file)
     faulty = ~valid_quantiles(levels, z) & ~np.isnan(z).all(1)
-    blocks = spans(len(z), 4096)
+    blocks = spans(len(z), _BINNING_ROWS)
     parts = [from_quantiles(levels, z[rows], edges).astype(np.float32) for rows in blocks]
     return np.vstack(parts), faulty

@@ -1,4 +1,4 @@
-"""Between NumPy and Arrow through their buffers, since Arrow's own converters import pandas (0.4 s)."""
+"""Between NumPy and Arrow through their buffers: Arrow's own converters import pandas (0.4 s)."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,29 +7,33 @@ from pzazz.core.stored import Array
 
 
 def numpy_type(kind: pa.DataType) -> np.dtype:
+    """The NumPy type of Arrow's numbers or booleans, or of vectors of them."""
     if isinstance(kind, pa.FixedSizeListType):
         return np.dtype((numpy_type(kind.value_type), (kind.list_size,)))
     if pa.types.is_boolean(kind):
         return np.dtype(bool)
-    letter = (
-        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
-    )
+    if pa.types.is_floating(kind):
+        letter = "f"
+    elif pa.types.is_unsigned_integer(kind):
+        letter = "u"
+    else:
+        letter = "i"
     return np.dtype(f"{letter}{kind.bit_width // 8}")
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def unchunked(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column as one array."""
     if isinstance(column, pa.Array):
         return column
-    return (
-        column.chunk(0)
-        if column.num_chunks == 1
-        else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
-    )
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
 
 
 def from_arrow(column: pa.Array | pa.ChunkedArray) -> Array:
     """Numbers or booleans, masked where null."""
-    array, dtype = whole(column), numpy_type(column.type)
+    array = unchunked(column)
+    dtype = numpy_type(column.type)
     if not len(array):
         return np.empty(0, dtype)
     valid, data = array.buffers()

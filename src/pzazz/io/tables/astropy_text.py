@@ -1,4 +1,4 @@
-"""Text tables that describe their own columns, which Astropy reads whole: ECSV, CDS and MRT, IPAC and SExtractor."""
+"""Text tables with a formal header, which Astropy reads whole: ECSV, CDS, MRT, IPAC, SExtractor."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ from pzazz.io.tables.memory import MemoryTable
 
 
 def read(path: Path, layout: str) -> MemoryTable:
+    """Read a table whose `layout` is "ecsv", "cds", "ipac" or "sextractor"."""
     with open_bytes(path) as file:
         content = file.read()
     check_not_zeroed(content)
@@ -23,7 +24,7 @@ def read(path: Path, layout: str) -> MemoryTable:
         cut = layout in ("cds", "ipac") and len(unended) < len(lines[-1].rstrip())
         require(not cut, "the file ends in the middle of a row. Copy or download it again.")
         lines.append(unended)
-    while lines[1:] and not lines[-1].strip():
+    while len(lines) > 1 and not lines[-1].strip():
         lines.pop()
     try:
         table = ascii.read(lines, format=layout, guess=False)
@@ -47,9 +48,11 @@ def _check_last_rule(lines: list[str]) -> None:
 
 
 def _check_delimited(lines: list[str], rows: int, width: int, has_names: bool) -> None:
+    """If there are more lines than rows, refuse any row that was skipped as a comment or quoted."""
     filled = [line for line in lines if line.strip()]
     start = next((at for at, line in enumerate(filled) if not line.startswith("#")), len(filled))
-    if rows == len(filled) - start - has_names:
+    first_row = start + 1 if has_names else start
+    if rows == len(filled) - first_row:
         return
     commas = any(re.match(r"# delimiter: *.?,", line) for line in filled[:start])
     delimiter = "," if commas else " "

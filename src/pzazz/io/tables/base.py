@@ -1,6 +1,7 @@
 """What every format offers, and the one form that columns take in memory.
 
-A column is a NumPy array of floats (NaN in gaps), of text ("" in gaps), or of integers or booleans (masked in gaps).
+A column is a NumPy array of floats (NaN in gaps), of text ("" in gaps), or of integers or booleans
+(masked in gaps).
 """
 
 import gzip
@@ -25,6 +26,7 @@ Descriptions = Mapping[str, str]
 WriteBatch = Callable[[pa.RecordBatch], None]
 
 _CATALOGUE_NAMES = ("photometry", "catalog", "catalogue", "ldac_objects")
+_MAX_TABLES_LISTED = 20
 NO_NUMBER = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "--", "-", "\\n")
 
 
@@ -40,14 +42,17 @@ class TableSource(ABC):
     def _declare(
         self, columns: Iterable[tuple[str, Sequence[int]]], units: Mapping[str, str]
     ) -> None:
-        """Set `names` and `units` from each stored column's shape in one row. Vectors give NAME[0], NAME[1], ..."""
+        """Set `names` and `units` from each stored column's shape in one row.
+
+        A vector gives the columns NAME[0], NAME[1], ...
+        """
         self.names = []
         elements: dict[str, tuple[str, int, int]] = {}
         for name, shape in columns:
             length = int(np.prod(shape)) if shape else 0
-            own = {f"{name}[{at}]": (name, at, length) for at in range(length)}
-            self.names += own or [name]
-            elements |= own
+            vector = {f"{name}[{at}]": (name, at, length) for at in range(length)}
+            self.names += vector or [name]
+            elements |= vector
         self._elements = elements
         self.units = {
             name: units[self._stored(name)] for name in self.names if self._stored(name) in units
@@ -66,12 +71,27 @@ class TableSource(ABC):
     def _chunks(
         self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None
     ) -> Iterator[Mapping[str, Any]]:
-        """At least one chunk of NumPy or Arrow arrays. `numbers` and `id` are for formats that store no types."""
+        """Give at least one chunk of NumPy or Arrow arrays.
+
+        `numbers` and `id` are for formats that store no types.
+        """
 
     def chunks(
         self, names: Iterable[str], size: int, numbers: Collection[str] = (), id: str | None = None
     ) -> Iterator[Columns]:
-        """The columns `names`, `size` rows at a time; those in `numbers` as float64."""
+        """Read columns, a chunk at a time.
+
+        Parameters
+        ----------
+        names : iterable of str
+            The columns.
+        size : int
+            The rows in each chunk but the last.
+        numbers : collection of str
+            Those of `names` that are wanted as float64.
+        id : str, optional
+            The id column, whose digits must all be kept.
+        """
         names = list(dict.fromkeys(names))
         masks = {name: mask_column(name) for name in names if mask_column(name) in self.names}
         with reading_errors(self.name):
@@ -87,9 +107,8 @@ class TableSource(ABC):
             for raw in self._chunks(stored, size, numbers, id):
                 chunk = {name: self._pick(raw, name) for name in names}
                 for name, mask in masks.items():
-                    chunk[name] = to_numpy(
-                        np.ma.array(chunk[name], mask=self._pick(raw, mask)), name
-                    )
+                    masked = np.ma.array(chunk[name], mask=self._pick(raw, mask))
+                    chunk[name] = to_numpy(masked, name)
                 yield chunk | {name: to_floats(chunk[name], name) for name in numbers}
 
 
@@ -109,6 +128,7 @@ def _element(vectors: Any, name: str, at: int, length: int) -> Any:
 
 
 def open_bytes(path: Path) -> BufferedIOBase:
+    """Open a file for reading, and unpack it on the way if its name ends in .gz."""
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
@@ -128,33 +148,38 @@ def verify_rest(file: BufferedIOBase) -> None:
 def pick_table(
     tables: Sequence[tuple[str | None, int]], choice: str | None, numbers: Sequence[int] = ()
 ) -> int:
-    """The index, among a file's tables (name, rows), of the one chosen by name or number, or else the catalogue.
+    """Find the index of the wanted table among a file's tables.
 
-    The catalogue is the only table with a usual name, or the only one with more than one row.
+    Parameters
+    ----------
+    tables : sequence of (str or None, int)
+        Each table's name and its number of rows.
+    choice : str or None
+        A table's name or number. None is the only table with a catalogue's usual name, or else the
+        only one with more than one row.
+    numbers : sequence of int
+        The number by which a user chooses each table. By default they count from 1.
     """
     require(tables, "it holds no table. Give a catalogue, not an image.")
     names = [(name or "").strip("/") for name, _ in tables]
-    lowered, labels = (
-        [name.lower() for name in names],
-        list(map(str, numbers or range(1, len(tables) + 1))),
-    )
+    lowered = [name.lower() for name in names]
+    labels = [str(number) for number in numbers or range(1, len(tables) + 1)]
     if choice is None:
-        found = [at for at, name in enumerate(lowered) if name in _CATALOGUE_NAMES]
-        found = (
-            found
-            or [at for at, (_, rows) in enumerate(tables) if rows > 1]
-            or list(range(len(tables)))
-        )
+        by_name = [at for at, name in enumerate(lowered) if name in _CATALOGUE_NAMES]
+        by_size = [at for at, (_, rows) in enumerate(tables) if rows > 1]
+        candidates = by_name or by_size or list(range(len(tables)))
     else:
-        found = [at for at, name in enumerate(lowered) if name == choice.lower().strip("/")]
-        found = found or [at for at, label in enumerate(labels) if label == choice]
-    options = [
-        f"[{name if name and lowered.count(name.lower()) == 1 else label}] ({rows:,} rows)"
-        for name, label, (_, rows) in zip(names[:20], labels, tables, strict=False)
-    ]
-    cause = "it holds several tables" if found else f"it holds no table [{choice}]"
-    require(len(found) == 1, f"{cause}. Add one of these to the file's name: {', '.join(options)}.")
-    return found[0]
+        by_name = [at for at, name in enumerate(lowered) if name == choice.lower().strip("/")]
+        candidates = by_name or [at for at, label in enumerate(labels) if label == choice]
+    if len(candidates) == 1:
+        return candidates[0]
+
+    options = []
+    for name, label, (_, rows) in zip(names[:_MAX_TABLES_LISTED], labels, tables, strict=False):
+        has_unique_name = name and lowered.count(name.lower()) == 1
+        options.append(f"[{name if has_unique_name else label}] ({rows:,} rows)")
+    cause = "it holds several tables" if candidates else f"it holds no table [{choice}]"
+    raise InputError(f"{cause}. Add one of these to the file's name: {', '.join(options)}.")
 
 
 @contextmanager
@@ -167,7 +192,8 @@ def reading_errors(name: str) -> Iterator[None]:
     except Exception as error:  # on damaged bytes, the libraries raise errors of every kind
         cause = "".join(filter(str.isprintable, str(error)[:200])).rstrip(".")
         raise InputError(
-            f"{name}: cannot read the table ({cause}). Check that it is whole and in the format that its ending names."
+            f"{name}: cannot read the table ({cause}). "
+            "Check that it is whole and in the format that its ending names."
         ) from error
 
 
@@ -175,17 +201,17 @@ def rechunk(
     batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: int
 ) -> Iterator[dict[str, pa.ChunkedArray]]:
     """The same rows, `size` at a time."""
-    held = pa.Table.from_batches([], schema)
+    pending = pa.Table.from_batches([], schema)
     for batch in batches:
-        held = pa.concat_tables([held, pa.Table.from_batches([batch])])
-        while len(held) > size:
-            yield {name: held[name][:size] for name in schema.names}
-            held = held[size:]
-    yield {name: held[name] for name in schema.names}
+        pending = pa.concat_tables([pending, pa.Table.from_batches([batch])])
+        while len(pending) > size:
+            yield {name: pending[name][:size] for name in schema.names}
+            pending = pending[size:]
+    yield {name: pending[name] for name in schema.names}
 
 
 def to_numpy(column: Any, name: str) -> Array:
-    """Any library's column in our form."""
+    """Convert any library's column to the form that this module describes."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return _from_arrow(column, name)
     values, gaps = np.asarray(getattr(column, "unmasked", column)), np.ma.getmask(column)
@@ -206,7 +232,7 @@ def to_numpy(column: Any, name: str) -> Array:
 
 
 def _decoded(values: Array) -> Array:
-    """Bytes that are not UTF-8 are spelt out, as in \\xe9, so that different names stay different."""
+    r"""Decode UTF-8. Other bytes are spelt out, as in \xe9, so that distinct names stay so."""
     codes = np.ascontiguousarray(values).view(np.uint8)
     if codes.max(initial=0) < 128:  # ASCII codes are Unicode's
         return codes.astype(np.uint32).view(f"U{values.itemsize}")
@@ -229,6 +255,7 @@ def _several_values(name: str) -> str:
 
 
 def to_text(column: pa.Array | pa.ChunkedArray, name: str) -> pa.Array | pa.ChunkedArray:
+    """Convert an Arrow column to text, refusing bytes that are not UTF-8."""
     try:
         return column.cast(pa.string())
     except pa.ArrowInvalid as error:
@@ -236,6 +263,7 @@ def to_text(column: pa.Array | pa.ChunkedArray, name: str) -> pa.Array | pa.Chun
 
 
 def to_floats(column: Array, name: str) -> Array:
+    """Convert a column of numbers or text to float64, with NaN in its gaps."""
     if column.dtype.kind == "U":
         return _from_arrow(parse_floats(to_arrow(column), name), name)
     return np.ma.filled(column.astype(float, copy=False), np.nan)
@@ -254,31 +282,32 @@ def parse_floats(text: pa.Array, name: str) -> pa.Array:
         return pc.if_else(gaps, pa.nulls(len(text), pa.string()), text).cast(pa.float64())
     except pa.ArrowInvalid as error:
         raise InputError(
-            f"column {name!r} should hold numbers ({error}). Write them as in 1234.5, and leave gaps empty."
+            f"column {name!r} should hold numbers ({error}). "
+            "Write them as in 1234.5, and leave gaps empty."
         ) from error
 
 
 def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
-    """Null wherever a column is masked."""
+    """Convert columns to Arrow, with null where they are masked. A 2-D array gives vectors."""
 
     def converted(name: str, column: Any) -> pa.Array:
         if isinstance(column, np.ndarray) and column.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(to_arrow(column.ravel()), column.shape[1])
         values = to_numpy(column, name)
-        return to_arrow(
-            np.ma.array(values, mask=np.ma.getmask(column)) if np.ma.is_masked(column) else values
-        )
+        if np.ma.is_masked(column):
+            values = np.ma.array(values, mask=np.ma.getmask(column))
+        return to_arrow(values)
 
     return pa.RecordBatch.from_arrays(list(starmap(converted, columns.items())), list(columns))
 
 
 def described(schema: pa.Schema, descriptions: Descriptions, units: Mapping[str, str]) -> pa.Schema:
-    """With the notes that `notes` gives back."""
-    kinds = {"description": descriptions, "unit": units}
-    return pa.schema(
-        f.with_metadata({k: own[f.name] for k, own in kinds.items() if own.get(f.name)})
-        for f in schema
-    )
+    """A schema with each column's description and unit, which `notes` gives back."""
+    fields = []
+    for field in schema:
+        given = {"description": descriptions.get(field.name), "unit": units.get(field.name)}
+        fields.append(field.with_metadata({key: text for key, text in given.items() if text}))
+    return pa.schema(fields)
 
 
 def notes(field: pa.Field) -> dict[str, str]:

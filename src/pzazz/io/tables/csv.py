@@ -1,4 +1,4 @@
-"""Delimited text. It stores no types, so a column's type is settled from the whole file and not chunk by chunk."""
+"""Delimited text. It stores no types, so each column's is settled from the whole file."""
 
 import csv
 import re
@@ -15,18 +15,20 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from pzazz.core.errors import InputError, require
-from pzazz.io.tables.arrow import to_arrow, whole
+from pzazz.io.tables.arrow import to_arrow, unchunked
 from pzazz.io.tables.base import TableSource, WriteBatch, open_bytes, parse_floats, rechunk, to_text
-from pzazz.io.tables.dialect import FORMULA, find_layout
+from pzazz.io.tables.dialect import FORMULA, find_dialect
 from pzazz.io.tables.hidden import check_comment, check_not_zeroed, check_quotes
 
 _BLOCK_BYTES = 2**20
+_HEAD_BYTES = 2**18  # from which the dialect is found
+_MAX_QUOTED_LINES = 1000  # past the end of a block
 _QUOTED = rb'"(?<![^\s,;|]")[^"]*"(?:"[^"]*")*'
 _COMMENT = re.compile(_QUOTED + rb"|(?<![^\r\n])[ \t]*#(?!N/A)[^\r\n]*")
 _BLANK_ROW = re.compile(_QUOTED + rb"|(?<![^\r\n])[ \t,;|\x1a]+(?![^\r\n])")
 _RECORD = re.compile(rb"(?:#[^\r\n]*|(?:" + _QUOTED + rb'|"|[^"\r\n]+)*)(?:\r\n?|\n|$)')
 _FIELD = re.compile(rb'(?:"[^"]*")+|\S+')
-_CODE = r"^(0\d+|-?\d{16,})$"  # digits that a float would damage
+_LONG_OR_PADDED = r"^(0\d+|-?\d{16,})$"  # digits that a float would damage
 # A signed number or angle, such as -02:12:21.0 or +2d12m21s, calls no function.
 _SIGNED = r"""^[+-]\.?\d[\d.,: dhms\x{b0}\x{2032}\x{2033}'"]*([eE][+-]?\d+)?$"""
 _SUMMARY_ROW = r"(?i)^\s*(grand total|totals?|sum|average)\W*$"
@@ -35,43 +37,44 @@ _ID_TYPES = [pa.int64(), pa.uint64(), pa.string()]
 
 
 class CsvTable(TableSource):
+    """A delimited text file, parsed by Arrow a block at a time."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._types: dict[tuple[str, bool], pa.DataType] = {}
         with open_bytes(path) as file:
-            lines = _RECORD.findall(file.read(2**18) + file.readline())
+            lines = _RECORD.findall(file.read(_HEAD_BYTES) + file.readline())
         text = [line.removeprefix(BOM_UTF8).decode(errors="replace") for line in lines]
-        self._layout = find_layout(text)
-        self.names, self._start = self._layout.names, sum(map(len, lines[: self._layout.skip]))
-        for line in lines[: self._layout.skip]:
+        self._dialect = find_dialect(text)
+        self.names = self._dialect.names
+        self._start = sum(map(len, lines[: self._dialect.skip]))
+        for line in lines[: self._dialect.skip]:
             if not line.removeprefix(BOM_UTF8).startswith(b"#"):
                 self._check_quotes(line)
         # Under a header that is itself a comment, the first rows may look like comments too.
-        above = [line.rstrip(b"\r\n") for line in lines[1 : self._layout.skip] if line.strip()]
+        above = [line.rstrip(b"\r\n") for line in lines[1 : self._dialect.skip] if line.strip()]
         if above and above[-1].startswith(b"#"):
-            check_comment(above[-1], self._layout.delimiter, len(self.names))
+            check_comment(above[-1], self._dialect.delimiter, len(self.names))
 
     def _check_quotes(self, text: bytes) -> None:
-        check_quotes(text, self._layout.delimiter, len(self.names))
+        check_quotes(text, self._dialect.delimiter, len(self.names))
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole rows, without comments, and with one delimiter between fields."""
         with open_bytes(self._path) as file:
             file.seek(self._start)
             while block := file.read(_BLOCK_BYTES) + file.readline():
-                if (
-                    b'"' in block and block.count(b'"') % 2
-                ):  # a quoted value runs on to a later line
+                if b'"' in block and block.count(b'"') % 2:  # a quoted value runs on
                     block += b"".join(_to_closing_quote(file))
                 check_not_zeroed(block)
                 if b"#" in block:
                     block = _COMMENT.sub(self._without_comment, block)
-                yield _single_spaced(block) if self._layout.delimiter == " " else block
+                yield _single_spaced(block) if self._dialect.delimiter == " " else block
 
     def _without_comment(self, match: re.Match[bytes]) -> bytes:
         if match[0].startswith(b'"'):
             return match[0]
-        check_comment(match[0], self._layout.delimiter, len(self.names))
+        check_comment(match[0], self._dialect.delimiter, len(self.names))
         return b""
 
     def _parse(self, block: bytes, types: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
@@ -84,28 +87,22 @@ class CsvTable(TableSource):
                 block_size=len(block) + 1,
             ),
             arrow_csv.ParseOptions(
-                delimiter=self._layout.delimiter, newlines_in_values=b'"' in block
+                delimiter=self._dialect.delimiter, newlines_in_values=b'"' in block
             ),
             arrow_csv.ConvertOptions(
                 column_types={places[name]: kind for name, kind in types.items()},
                 include_columns=list(places.values()),
                 null_values=[""],
                 strings_can_be_null=True,
-                decimal_point=self._layout.decimal,
+                decimal_point=self._dialect.decimal,
             ),
         )
-        return {name: whole(table[place]) for name, place in places.items()}
+        return {name: unchunked(table[place]) for name, place in places.items()}
 
     def _columns(
         self, types: Mapping[str, pa.DataType], has_id: bool
     ) -> Iterator[dict[str, pa.Array]]:
-        """Each block's columns, null where empty: in `types` if it is clean, and otherwise as text."""
-
-        def without_blank(match: re.Match[bytes]) -> bytes:
-            # Without ids, a row of bare commas may be a source that has no photometry.
-            full = match[0].count(self._layout.delimiter.encode()) == len(self.names) - 1 > 0
-            return match[0] if match[0][:1] == b'"' or (full and not has_id) else b""
-
+        """Each block's columns, null where empty: in `types` if it is clean, or else as text."""
         for block in self._blocks():
             columns = None
             with suppress(pa.ArrowInvalid):
@@ -114,21 +111,33 @@ class CsvTable(TableSource):
             if b'"' in block and rows < _count_lines(block):
                 self._check_quotes(block)
             if columns is None or all(column.null_count for column in columns.values()):
-                try:
-                    raw = self._parse(
-                        _BLANK_ROW.sub(without_blank, block), dict.fromkeys(types, pa.binary())
-                    )
-                except pa.ArrowInvalid as error:
-                    cause = "".join(
-                        filter(str.isprintable, re.sub(r"Row #\d+: ", "", str(error))[:150])
-                    )
-                    raise InputError(
-                        f"{cause}. Every line below the header should give a value for each column."
-                    ) from error
-                columns = {name: to_text(column, name) for name, column in raw.items()}
+                columns = self._parse_as_text(block, list(types), has_id)
             yield columns
 
-    def _settle(self, names: Sequence[str], id: str | None) -> None:
+    def _parse_as_text(
+        self, block: bytes, names: Sequence[str], has_id: bool
+    ) -> dict[str, pa.Array]:
+        """Parse a block without its blank rows, and without converting any value."""
+
+        def without_blank(match: re.Match[bytes]) -> bytes:
+            if match[0].startswith(b'"'):
+                return match[0]
+            # Without ids, a row of bare commas may be a source that has no photometry.
+            full = match[0].count(self._dialect.delimiter.encode()) == len(self.names) - 1 > 0
+            return match[0] if full and not has_id else b""
+
+        block = _BLANK_ROW.sub(without_blank, block)
+        try:
+            raw = self._parse(block, dict.fromkeys(names, pa.binary()))
+        except pa.ArrowInvalid as error:
+            message = re.sub(r"Row #\d+: ", "", str(error))
+            cause = "".join(filter(str.isprintable, message[:150]))
+            raise InputError(
+                f"{cause}. Every line below the header should give a value for each column."
+            ) from error
+        return {name: to_text(column, name) for name, column in raw.items()}
+
+    def _settle_types(self, names: Sequence[str], id: str | None) -> None:
         """Find the narrowest type that keeps every value of each column."""
         fitting = {
             name: _ID_TYPES if name == id else _TYPES
@@ -137,43 +146,43 @@ class CsvTable(TableSource):
         }
         unsettled = set(fitting)
         while unsettled:
-            blocks, unsettled = self._columns(dict.fromkeys(unsettled, pa.string()), False), set()
+            blocks = self._columns(dict.fromkeys(unsettled, pa.string()), has_id=False)
+            unsettled = set()
             for count, block in enumerate(blocks):
                 for name, text in block.items():
-                    while not _fits(text, fitting[name][0], self._layout.decimal):
+                    while not _fits(text, fitting[name][0], self._dialect.decimal):
                         fitting[name] = fitting[name][1:]
                         if count:  # the earlier blocks have yet to be tried in the new type
                             unsettled.add(name)
                     if name == id and fitting[name][0] == pa.string():
-                        summed = text.filter(
-                            pc.match_substring_regex(text, _SUMMARY_ROW)
-                        ).to_pylist()
-                        require(
-                            not summed,
-                            f"the row {summed[:1]} is a spreadsheet's summary, not a source. Delete it.",
-                        )
+                        _check_no_summary(text)
         self._types |= {(name, name == id): types[0] for name, types in fitting.items()}
 
     def _chunks(
         self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None
     ) -> Iterator[Mapping[str, Any]]:
-        self._settle([name for name in names if name not in numbers], id)
-        schema = pa.schema(
-            {
-                name: pa.float64() if name in numbers else self._types[name, name == id]
-                for name in names
-            }
-        )
-        batches = (
-            pa.RecordBatch.from_arrays(
-                [_convert(columns[f.name], f.type, f.name, self._layout.decimal) for f in schema],
-                schema=schema,
-            )
-            for columns in self._columns(
-                dict(zip(names, schema.types, strict=True)), id is not None
-            )
-        )
-        return rechunk(batches, schema, size)
+        self._settle_types([name for name in names if name not in numbers], id)
+        types = {
+            name: pa.float64() if name in numbers else self._types[name, name == id]
+            for name in names
+        }
+        schema = pa.schema(types)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            decimal = self._dialect.decimal
+            for block in self._columns(types, has_id=id is not None):
+                arrays = [_convert(block[name], types[name], name, decimal) for name in types]
+                yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+        return rechunk(batches(), schema, size)
+
+
+def _check_no_summary(ids: pa.Array) -> None:
+    summaries = ids.filter(pc.match_substring_regex(ids, _SUMMARY_ROW)).to_pylist()
+    require(
+        not summaries,
+        f"the row {summaries[:1]} is a spreadsheet's summary, not a source. Delete it.",
+    )
 
 
 def _count_lines(block: bytes) -> int:
@@ -186,7 +195,7 @@ def _count_lines(block: bytes) -> int:
 
 
 def _to_closing_quote(lines: Iterator[bytes]) -> Iterator[bytes]:
-    for line in islice(lines, 1000):
+    for line in islice(lines, _MAX_QUOTED_LINES):
         yield line
         if line.count(b'"') % 2:
             return
@@ -200,9 +209,8 @@ def _single_spaced(block: bytes) -> bytes:
     space = codes <= ord(" ")
     if not (space[2:-1] & space[1:-2]).any() and codes[1] != ord(" ") != codes[-2]:
         return codes.tobytes()
-    codes = codes[
-        np.append((codes[:-1] != ord(" ")) | ~space[1:], True)
-    ]  # the last blank before each field is left
+    # Keep only the last blank before each field.
+    codes = codes[np.append((codes[:-1] != ord(" ")) | ~space[1:], True)]
     return codes.tobytes().replace(b"\n ", b"\n").replace(b"\r ", b"\r")
 
 
@@ -211,7 +219,7 @@ def _fits(text: pa.Array, kind: pa.DataType, decimal: str) -> bool:
     if kind == pa.string():
         return True
     text = pc.ascii_trim_whitespace(text)
-    if kind == pa.float64() and pc.any(pc.match_substring_regex(text, _CODE)).as_py():
+    if kind == pa.float64() and pc.any(pc.match_substring_regex(text, _LONG_OR_PADDED)).as_py():
         return False
     try:
         values = _convert(text, kind, "", decimal)
@@ -227,11 +235,12 @@ def _convert(column: pa.Array, kind: pa.DataType, name: str, decimal: str) -> pa
         return pc.replace_substring_regex(pc.utf8_trim(column, " "), f"^'{FORMULA}", r"\1")
     if kind != pa.float64():
         return pc.ascii_trim_whitespace(column).cast(kind)
-    if odd := column.filter(pc.match_substring(column, "," if decimal == "." else "."))[
-        :1
-    ].to_pylist():
+    other_mark = "," if decimal == "." else "."
+    odd = column.filter(pc.match_substring(column, other_mark))[:1].to_pylist()
+    if odd:
         raise InputError(
-            f"column {name!r} holds {odd[0]!r}, which may have a decimal mark or a thousands separator. "
+            f"column {name!r} holds {odd[0]!r}, which may have a decimal mark or a thousands "
+            "separator. "
             "Write every number as in 1234.5."
         )
     return parse_floats(column if decimal == "." else pc.replace_substring(column, ",", "."), name)
@@ -242,19 +251,20 @@ read = CsvTable
 
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
-    def guarded(column: pa.Array) -> pa.Array:
+    """Write the header, and give a function that adds rows."""
+
+    def escape_formulas(column: pa.Array) -> pa.Array:
         if column.type != pa.string():
             return column
         marked = pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1")
         return pc.if_else(pc.match_substring_regex(column, _SIGNED), column, marked)
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(
-            guarded(to_arrow(np.array(schema.names))).to_pylist()
-        )
+        names = escape_formulas(to_arrow(np.array(schema.names)))
+        csv.writer(file, lineterminator="\n").writerow(names.to_pylist())
     with appending(path) as append:
         yield lambda batch: append(
-            pa.record_batch(list(map(guarded, batch.columns)), schema=schema)
+            pa.record_batch(list(map(escape_formulas, batch.columns)), schema=schema)
         )
 
 

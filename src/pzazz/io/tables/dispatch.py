@@ -26,16 +26,15 @@ from pzazz.io.tables.base import (
 from pzazz.io.tables.multifile import SeveralTables
 from pzazz.io.tables.paths import PARQUET_ENDINGS, Place, locate, named_paths, parquet_files
 
-# Each ending's module in pzazz.io.formats, imported when it is needed.
-_WRITTEN = {
+# Each ending's module in this package, imported when it is needed.
+_FORMATS = {
     ".parquet": "parquet",
     ".fits": "fits",
     ".csv": "csv",
     ".ecsv": "ecsv",
     ".hdf5": "hdf5",
     ".vot": "votable",
-}
-_WRITTEN |= dict.fromkeys(PARQUET_ENDINGS, "parquet") | {
+    **dict.fromkeys(PARQUET_ENDINGS, "parquet"),
     ".fit": "fits",
     ".h5": "hdf5",
     ".xml": "votable",
@@ -59,20 +58,25 @@ def _module(name: str) -> Any:
 
 def check_table_ending(path: PathLike) -> None:
     """Refuse, before any work, an output whose ending names no format."""
-    known = Path(path).suffix.lower() in _WRITTEN
+    known = Path(path).suffix.lower() in _FORMATS
     require(
-        known, f"{path}: the ending names no known table format. Use one of {', '.join(_WRITTEN)}."
+        known, f"{path}: the ending names no known table format. Use one of {', '.join(_FORMATS)}."
     )
 
 
 def holds_vectors(path: PathLike) -> bool:
-    return _WRITTEN[Path(path).suffix.lower()] in ("parquet", "fits", "hdf5")
+    """Tell whether the format of `path` can hold a vector in each row."""
+    return _FORMATS[Path(path).suffix.lower()] in ("parquet", "fits", "hdf5")
 
 
 def open_table(source: Any) -> TableSource:
-    """A file, `file[table]`, a glob, a Parquet folder or a list of these; or a table in memory.
+    """Open a table, to be read a chunk at a time.
 
-    That is an Astropy or Arrow table, a pandas frame or a dict of arrays.
+    Parameters
+    ----------
+    source : path, list of paths or table
+        A file, ``file[table]``, a glob, a Parquet folder or a list of these. Or a table in memory:
+        an Astropy or Arrow table, a pandas frame or a dict of arrays.
     """
     names = named_paths(source)
     if not names or (isinstance(source, list | tuple) and len(names) < len(source)):
@@ -80,28 +84,32 @@ def open_table(source: Any) -> TableSource:
             return _module("memory").MemoryTable(source, "the table")
     places = []
     for name in names:
-        require(found := locate(name), f"{name}: no such file. Check the path.")
-        places += found
-    name = names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
+        matches = locate(name)
+        require(matches, f"{name}: no such file. Check the path.")
+        places += matches
+    name = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
     distinct = {(place.path.resolve(), place.table) for place in places}
     require(len(distinct) == len(places), f"{name}: a file is named twice. List each once.")
-    parts = [
-        part
-        for place in places
-        for part in (_open_folder(place) if place.path.is_dir() else [_open(place)])
-    ]
+    parts: list[TableSource] = []
+    for place in places:
+        if place.path.is_dir():
+            parts.extend(_open_folder(place))
+        else:
+            parts.append(_open(place))
     return parts[0] if len(parts) == 1 else SeveralTables(parts, name)
 
 
-def _open(place: Place, *partition: Mapping[str, str]) -> TableSource:
+def _open(place: Place, partition: Mapping[str, str] | None = None) -> TableSource:
     with reading_errors(place.name):
         kind = _format(place.path)
         if kind in ("fits", "hdf5", "votable"):
             table = _module(kind).read(place.path, place.table)
         elif place.table is not None:
             raise InputError(f"this format holds one table. Leave out [{place.table}].")
-        elif kind in ("csv", "parquet"):
-            table = _module(kind).read(place.path, *partition)
+        elif kind == "parquet":
+            table = _module(kind).read(place.path, partition)
+        elif kind == "csv":
+            table = _module(kind).read(place.path)
         else:
             table = _module("astropy_text").read(place.path, kind)
     table.name = place.name
@@ -115,7 +123,8 @@ def _open_folder(place: Place) -> Iterator[TableSource]:
     files = parquet_files(place.path)
     require(
         files,
-        f"{place.name}: this is a folder without Parquet files. Name a file in it, or several as 'x*.fits'.",
+        f"{place.name}: this is a folder without Parquet files. "
+        "Name a file in it, or several as 'x*.fits'.",
     )
     for file in files:
         inner = file.relative_to(place.path)
@@ -124,7 +133,7 @@ def _open_folder(place: Place) -> Iterator[TableSource]:
 
 
 def _format(path: Path) -> str:
-    kind = _WRITTEN.get(Path(path.name.lower().removesuffix(".gz")).suffix, "csv")
+    kind = _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "csv")
     if kind != "csv":
         return kind
     with open_bytes(path) as file:
@@ -133,6 +142,7 @@ def _format(path: Path) -> str:
 
 
 def existing_file(source: PathLike) -> Path:
+    """The absolute path of `source`, which must be a file."""
     path = Path(source).expanduser().absolute()
     with reading_errors(str(source)):
         require(not path.is_dir(), "this is a folder. Name a file in it.")
@@ -154,30 +164,38 @@ class TableWriter:
     def __init__(
         self, path: Path, descriptions: Descriptions, units: Mapping[str, str], stack: ExitStack
     ) -> None:
-        self._path, self._notes, self._stack = path, (descriptions, units), stack
+        self._path = path
+        self._descriptions = descriptions
+        self._units = units
+        self._stack = stack
         self._schema: pa.Schema | None = None
 
     def write(self, columns: Mapping[str, Any]) -> None:
+        """Add rows, given as columns by name."""
         self.write_batch(to_batch(columns))
 
     def write_batch(self, batch: pa.RecordBatch) -> None:
+        """Add rows, given as an Arrow batch."""
         if self._schema is None:
             self._schema = batch.schema
-            opened = _module(_WRITTEN[self._path.suffix.lower()]).writer(
-                self._path, described(batch.schema, *self._notes)
-            )
-            self._write = self._stack.enter_context(opened)
+            module = _module(_FORMATS[self._path.suffix.lower()])
+            schema = described(batch.schema, self._descriptions, self._units)
+            self._write = self._stack.enter_context(module.writer(self._path, schema))
         for rows in spans(len(batch), READ_ROWS):
-            self._write(
-                batch[rows] if batch.schema == self._schema else batch[rows].cast(self._schema)
-            )
+            part = batch[rows]
+            if part.schema != self._schema:
+                part = part.cast(self._schema)
+            self._write(part)
 
 
 @contextmanager
 def table_writer(
     path: PathLike, descriptions: Descriptions | None = None, units: Mapping[str, str] | None = None
 ) -> Iterator[TableWriter]:
-    """The file appears when the block ends well. Call `write` at least once, if only with no rows."""
+    """Open a table for writing. The file appears when the block ends well.
+
+    Call `write` at least once, if only with no rows.
+    """
     check_table_ending(path)
     with replacing(path) as temporary, ExitStack() as stack:
         yield TableWriter(temporary, descriptions or {}, units or {}, stack)
@@ -189,5 +207,6 @@ def write_table(
     descriptions: Descriptions | None = None,
     units: Mapping[str, str] | None = None,
 ) -> None:
+    """Write columns, with their descriptions and units, in the format that the ending names."""
     with table_writer(path, descriptions, units) as writer:
         writer.write(columns)

@@ -14,14 +14,19 @@ from pzazz.io.tables.csv import appending
 
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
-    def spelt(column: pa.Array) -> pa.Array:
+    """Write the header, and give a function that adds rows."""
+
+    def spell_booleans(column: pa.Array) -> pa.Array:
         return pc.if_else(column, "True", "False") if column.type == pa.bool_() else column
 
     empty = Table({field.name: to_numpy(pa.nulls(0, field.type), field.name) for field in schema})
     for column in empty.itercols():
-        own = notes(schema.field(column.name))
-        column.description, column.unit = own.get("description"), own.get("unit")
+        column_notes = notes(schema.field(column.name))
+        column.description = column_notes.get("description")
+        column.unit = column_notes.get("unit")
     with path.open("w", encoding="utf-8", newline="") as file:
         empty.write(file, format="ascii.ecsv", delimiter=",")
     with appending(path) as append:
-        yield lambda batch: append(pa.record_batch(list(map(spelt, batch.columns)), schema.names))
+        yield lambda batch: append(
+            pa.record_batch(list(map(spell_booleans, batch.columns)), schema.names)
+        )

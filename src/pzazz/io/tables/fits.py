@@ -1,4 +1,4 @@
-"""FITS tables. Astropy handles headers and types; rows pass a chunk at a time, so that memory stays flat."""
+"""FITS tables. Astropy handles headers and types; rows pass in chunks, so memory stays flat."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,10 +15,12 @@ from pzazz.core.stored import Array
 from pzazz.io.tables.base import TableSource, WriteBatch, open_bytes, pick_table, verify_rest
 from pzazz.io.tables.spool import Spool, spooling
 
-BLOCK = 2880
+BLOCK = 2880  # bytes; headers and data are padded to a multiple of this
 
 
 class FitsTable(TableSource):
+    """A binary or ASCII table of a FITS file. `choice` is its extension's name or number."""
+
     def __init__(self, path: Path, choice: str | None = None) -> None:
         self._path = path
         with open_bytes(path) as file:
@@ -35,28 +37,25 @@ class FitsTable(TableSource):
             ]
             tables = [(hdus[at].name, hdus[at].header["NAXIS2"]) for at in numbers]
             hdu = hdus[numbers[pick_table(tables, choice, numbers)]]
-            self._kind, self._header, self._start = (
-                type(hdu),
-                hdu.header.copy(),
-                hdu.fileinfo()["datLoc"],
-            )
-            self.rows, self._layout = hdu.header["NAXIS2"], hdu.columns.dtype.newbyteorder(">")
+            self._kind = type(hdu)
+            self._header = hdu.header.copy()
+            self._start = hdu.fileinfo()["datLoc"]
+            self.rows = hdu.header["NAXIS2"]
+            self._layout = hdu.columns.dtype.newbyteorder(">")
             self._columns = {column.name: column for column in hdu.columns}
         units = {name: column.unit for name, column in self._columns.items() if column.unit}
         self._declare([(name, self._shape(name)) for name in self._columns], units)
 
     def _shape(self, name: str) -> tuple[int, ...]:
         form = self._columns[name].format
-        return (
-            ()
-            if form.format in "PQ"
-            else (form.repeat,)
-            if form.format == "X"
-            else self._layout[name].shape
-        )
+        if form.format in "PQ":  # arrays of any length
+            return ()
+        if form.format == "X":  # bits
+            return (form.repeat,)
+        return self._layout[name].shape
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
-        # Astropy decodes what is not stored as it is meant: scaled numbers, logicals, bits and ASCII tables.
+        # Astropy decodes scaled numbers, logicals, bits and ASCII tables. The rest is used as is.
         coded = [
             name
             for name in names
@@ -66,7 +65,8 @@ class FitsTable(TableSource):
         with _header_errors(), open_bytes(self._path) as file:
             file.seek(self._start)
             for rows in spans(header["NAXIS2"], size):
-                header["NAXIS2"], header["PCOUNT"] = rows.stop - rows.start, 0
+                header["NAXIS2"] = rows.stop - rows.start
+                header["PCOUNT"] = 0
                 length = header["NAXIS1"] * header["NAXIS2"]
                 data = file.read(length)
                 require(
@@ -76,16 +76,16 @@ class FitsTable(TableSource):
                 if rows.stop == self.rows:
                     verify_rest(file)
                 if coded:
-                    part = self._kind.fromstring(
-                        header.tostring().encode() + data + bytes(-length % BLOCK), uint=True
-                    )
-                stored = part.data.view(np.ndarray) if coded else np.frombuffer(data, self._layout)
-                yield {
-                    name: _column(
-                        self._columns[name], stored[name], part.data if name in coded else stored
-                    )
-                    for name in names
-                }
+                    extension = header.tostring().encode() + data + bytes(-length % BLOCK)
+                    decoded = self._kind.fromstring(extension, uint=True).data
+                    stored = decoded.view(np.ndarray)
+                else:
+                    stored = decoded = np.frombuffer(data, self._layout)
+                chunk = {}
+                for name in names:
+                    values = decoded if name in coded else stored
+                    chunk[name] = _column(self._columns[name], stored[name], values)
+                yield chunk
 
 
 @contextmanager
@@ -115,9 +115,8 @@ def _column(column: fits.Column, stored: Array, decoded: Any) -> Array:
     if stored.dtype.kind in "iu" and isinstance(column.null, int):
         return np.ma.array(values, mask=stored == column.null)
     if stored.dtype.kind == "S" and values.dtype.kind in "iuf":  # an ASCII table
-        return np.ma.array(
-            values, mask=np.isin(np.strings.strip(stored), [b"", str(column.null).strip().encode()])
-        )
+        gaps = [b"", str(column.null).strip().encode()]
+        return np.ma.array(values, mask=np.isin(np.strings.strip(stored), gaps))
     return np.ma.array(values, mask=stored == 0) if column.format.format == "L" else values
 
 
@@ -126,6 +125,7 @@ read = FitsTable
 
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
+    """Give a function that takes rows, and write the file once all have come."""
     with spooling(path, schema) as spool:
         yield spool.write
         # FITS has no signed bytes or half floats.
@@ -158,16 +158,16 @@ def _stored(values: Array) -> Array:
 
 
 def _header(dtypes: Mapping[str, np.dtype], spool: Spool) -> fits.Header:
-    header = fits.BinTableHDU(
-        np.empty(0, [(f"c{i}", dtype) for i, dtype in enumerate(dtypes.values())])
-    ).header
+    layout = [(f"c{at}", dtype) for at, dtype in enumerate(dtypes.values())]
+    header = fits.BinTableHDU(np.empty(0, layout)).header
     header["NAXIS2"] = spool.rows
     for number, name in enumerate(dtypes, 1):
         header[f"TTYPE{number}"] = _ascii(name)
         if name in spool.nulls:
             header[f"TNULL{number}"] = spool.nulls[name] - header.get(f"TZERO{number}", 0)
         for key, text in spool.notes[name].items():
-            header[f"{'TUNIT' if key == 'unit' else 'TCOMM'}{number}"] = _ascii(text)
+            keyword = "TUNIT" if key == "unit" else "TCOMM"
+            header[f"{keyword}{number}"] = _ascii(text)
     return header
 
 

@@ -23,13 +23,13 @@ class HatsTable(ParquetTable):
     """The files share a schema, so only the first is opened before its rows are wanted."""
 
     def __init__(self, files: Sequence[Path], rows: int | None, name: str) -> None:
-        self._files, self.name = files, name
+        self._files = files
+        self.name = name
         super().__init__(files[0])
         self.rows = rows
         nested = {field.name for field in self._schema if pa.types.is_nested(field.type)}
-        self.names = [
-            name for name in self.names if name not in nested
-        ]  # light curves; a vector's elements stay
+        # Nested columns, such as light curves, are left out. A vector's elements stay.
+        self.names = [name for name in self.names if name not in nested]
 
     def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
         for file in self._files:
@@ -55,7 +55,8 @@ def read(place: Place) -> HatsTable | None:
             require(not inner, f"it holds HATS catalogues. Name one: {', '.join(inner[:10])}.")
             return None
         properties = _properties(folder)
-        kind, rows = properties["dataproduct_type"], properties.get("hats_nrows")
+        kind = properties["dataproduct_type"]
+        rows = properties.get("hats_nrows")
         require(
             kind not in ("margin", "index"),
             f"this is a HATS {kind}, which repeats sources. Name its catalogue.",
@@ -78,27 +79,37 @@ def _properties(folder: Path) -> dict[str, str]:
 
 
 def _files(folder: Path) -> list[Path]:
-    """In the order of their places on the sky, as LSDB has them. Thumbnails and statistics lie outside Norder=*."""
+    """List the files in the order of their places on the sky, as LSDB has them.
+
+    Thumbnails and statistics lie outside Norder=*.
+    """
     pixels: dict[Path, Pixel] = {}
     for order in folder.glob("dataset/Norder=*"):
         for file in parquet_files(order):
-            if found := re.match(
-                r"Norder=(\d+)/Dir=\d+/Npix=(\d+)", file.relative_to(order.parent).as_posix()
-            ):
-                pixels[file] = int(found[1]), int(found[2])
+            inner = file.relative_to(order.parent).as_posix()
+            if match := re.match(r"Norder=(\d+)/Dir=\d+/Npix=(\d+)", inner):
+                pixels[file] = int(match[1]), int(match[2])
     require(pixels, "this HATS catalogue has no Parquet files in dataset/Norder=*. Download them.")
     _check_pixels(folder, set(pixels.values()))
-    return sorted(pixels, key=lambda file: pixels[file][1] << 2 * (_MAX_ORDER - pixels[file][0]))
+    return sorted(pixels, key=lambda file: _first_subpixel(*pixels[file]))
 
 
-def _check_pixels(folder: Path, found: set[Pixel]) -> None:
-    """A download that stopped would lose sources, and files left from an older catalogue would repeat them."""
-    if not (listing := folder / "partition_info.csv").is_file():
+def _first_subpixel(order: int, number: int) -> int:
+    """The pixel's first descendant at the finest order, in the nested scheme."""
+    return number * 4 ** (_MAX_ORDER - order)
+
+
+def _check_pixels(folder: Path, on_disk: set[Pixel]) -> None:
+    """Refuse missing files, which would lose sources, and stale ones, which would repeat them."""
+    listing = folder / "partition_info.csv"
+    if not listing.is_file():
         return
     rows = csv.DictReader(listing.read_text(encoding="utf-8").splitlines())
     listed = {(int(row.get("Norder", "")), int(row.get("Npix", ""))) for row in rows}
     require(
-        found == listed,
-        f"of the {len(listed):,} pixels in {listing.name}, {len(listed - found):,} have no file, and "
-        f"{len(found - listed):,} others have one. To read the files that are there, give '{folder}/dataset/Norder=*'.",
+        on_disk == listed,
+        f"of the {len(listed):,} pixels in {listing.name}, {len(listed - on_disk):,} have no file, "
+        "and "
+        f"{len(on_disk - listed):,} others have one. "
+        f"To read the files that are there, give '{folder}/dataset/Norder=*'.",
     )

@@ -1,4 +1,4 @@
-"""HDF5: a group with one dataset a column, as RAIL writes, or one compound dataset, as Astropy does."""
+"""HDF5: a group with a dataset a column, as RAIL writes, or a compound one, as Astropy does."""
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,32 +20,23 @@ _ASTROPY_HEADER = ".__table_column_meta__"
 
 
 class Hdf5Table(TableSource):
+    """A table of an HDF5 file. `choice` is its path in the file, or its number."""
+
     def __init__(self, path: Path, choice: str | None = None) -> None:
         self._path = path
         with h5py.File(path) as file:
             table = _find_table(file, choice)
             self._place = table.name
             if isinstance(table, h5py.Dataset):
-                shapes, lengths = (
-                    [(name, table.dtype[name].shape) for name in table.dtype.names],
-                    {len(table)},
-                )
+                shapes = [(name, table.dtype[name].shape) for name in table.dtype.names]
+                lengths = {len(table)}
                 header = file.get(table.name + _ASTROPY_HEADER)
                 units = astropy_units(line.decode() for line in header[()]) if header else {}
             else:
                 columns = _columns(table)
-                shapes, lengths = (
-                    [(name, c.shape[1:]) for name, c in columns.items()],
-                    set(map(len, columns.values())),
-                )
-                given = {
-                    name: c.attrs.get("unit", c.attrs.get("units", ""))
-                    for name, c in columns.items()
-                }
-                units = {
-                    name: u.decode() if isinstance(u, bytes) else str(u)
-                    for name, u in given.items()
-                }
+                shapes = [(name, column.shape[1:]) for name, column in columns.items()]
+                lengths = set(map(len, columns.values()))
+                units = {name: _unit(column) for name, column in columns.items()}
         self._declare(shapes, units)
         require(
             len(lengths) == 1,
@@ -56,55 +47,59 @@ class Hdf5Table(TableSource):
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
         with h5py.File(self._path) as file:
             table = file[self._place]
-            datasets = (
-                {} if isinstance(table, h5py.Dataset) else {name: table[name] for name in names}
-            )
-            for rows in spans(self.rows, size):
-                if isinstance(table, h5py.Dataset):
+            if isinstance(table, h5py.Dataset):
+                for rows in spans(self.rows, size):
                     yield table.fields(names)[rows]
-                else:
-                    yield {name: read_dataset(dataset, rows) for name, dataset in datasets.items()}
+                return
+            datasets = {name: table[name] for name in names}
+            for rows in spans(self.rows, size):
+                yield {name: read_dataset(dataset, rows) for name, dataset in datasets.items()}
 
 
 def read_dataset(dataset: h5py.Dataset, rows: slice) -> Array:
+    """Read some rows, masked where they hold the value of the attribute `null`."""
     values = dataset[rows]
-    return (
-        np.ma.array(values, mask=values == dataset.attrs["null"])
-        if "null" in dataset.attrs
-        else values
-    )
+    if "null" in dataset.attrs:
+        return np.ma.array(values, mask=values == dataset.attrs["null"])
+    return values
+
+
+def _unit(dataset: h5py.Dataset) -> str:
+    unit = dataset.attrs.get("unit", dataset.attrs.get("units", ""))
+    return unit.decode() if isinstance(unit, bytes) else str(unit)
 
 
 def _columns(group: h5py.Group) -> dict[str, h5py.Dataset]:
     datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
     return {
-        name: d
-        for name, d in datasets.items()
-        if d.ndim and not d.dtype.names and _ASTROPY_HEADER not in name
+        name: dataset
+        for name, dataset in datasets.items()
+        if dataset.ndim and not dataset.dtype.names and _ASTROPY_HEADER not in name
     }
 
 
 def _find_table(file: h5py.File, choice: str | None) -> h5py.Group | h5py.Dataset:
     items = [file]
     file.visititems(lambda _, item: items.append(item))
-    tables = [
-        item
-        for item in items
-        if (_columns(item) if isinstance(item, h5py.Group) else item.dtype.names)
-    ]
-    rows = [
-        max(map(len, _columns(t).values())) if isinstance(t, h5py.Group) else t.size for t in tables
-    ]
-    return tables[
-        pick_table([(table.name, count) for table, count in zip(tables, rows, strict=True)], choice)
-    ]
+    tables = []
+    sizes = []
+    for item in items:
+        if isinstance(item, h5py.Group):
+            columns = _columns(item)
+            if columns:
+                tables.append(item)
+                sizes.append((item.name, max(map(len, columns.values()))))
+        elif item.dtype.names:
+            tables.append(item)
+            sizes.append((item.name, item.size))
+    return tables[pick_table(sizes, choice)]
 
 
 read = Hdf5Table
 
 
 class _Disk(io.FileIO):
-    """Holds back a failure to write, because HDF5 crashes the process when it cannot close a file."""
+    """Holds back a failure to write, since HDF5 crashes the process if it cannot close a file."""
 
     failure: OSError | None = None
 
@@ -131,7 +126,7 @@ class _Disk(io.FileIO):
 
 @contextmanager
 def creating(path: Path) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
-    """A new file, and a check that raises any failure to write so far. Closing makes that check too."""
+    """Give a new file, and a check that raises any failure to write so far, as closing does."""
     with _Disk(path, "w+") as disk:
         try:
             with h5py.File(disk, "w", track_order=True) as file:
@@ -142,6 +137,7 @@ def creating(path: Path) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
 
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
+    """Give a function that takes rows, and write the file once all have come."""
     for name in schema.names:
         require(
             "/" not in name,
@@ -154,6 +150,7 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
 
 
 def write_datasets(group: h5py.Group, spool: Spool) -> None:
+    """Write each spooled column as a dataset of `group`."""
     for name, dtype in spool.dtypes.items():
         dataset = group.create_dataset(name, (spool.rows, *dtype.shape), dtype.base)
         dataset.attrs.update(spool.notes[name])

@@ -23,16 +23,16 @@ def check_quotes(text: bytes, delimiter: str, width: int) -> None:
     """
     gap = rb" \t" if delimiter == " " else re.escape(delimiter.encode())
     quoted = rb'"(?<![^%b\r\n]")([^"]*+(?:""[^"]*+)*+)("(?= *(?:[%b\r\n]|\Z)))?' % (gap, gap)
-    for found in re.finditer(quoted, text):
-        value, closed = found.groups()
+    for match in re.finditer(quoted, text):
+        value, closed = match.groups()
         if not _LINE_END.search(value.rstrip()):
             continue
         fields = re.split(rb"[%b\r\n]" % gap, value)
         if closed and not (len(fields) > width and _has_number(fields)):
             continue
-        start = max(text.rfind(end, 0, found.start()) for end in (b"\r", b"\n")) + 1
+        start = max(text.rfind(end, 0, match.start()) for end in (b"\r", b"\n")) + 1
         line = text[start : start + 30].splitlines()[0].decode(errors="replace")
-        opening = found[0][:20].splitlines()[0].decode(errors="replace")
+        opening = match[0][:20].splitlines()[0].decode(errors="replace")
         raise InputError(
             f"in the line that starts {line!r}, the quote at {opening!r} is not closed, "
             "so it takes in the rows below. Close the quote, or delete it."

@@ -1,4 +1,4 @@
-"""Tables that are already in memory: Astropy, pandas, Arrow, structured arrays and dicts of arrays."""
+"""Tables in memory: Astropy, pandas, Arrow, structured arrays and dicts of arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,10 +9,12 @@ import pyarrow as pa
 from pzazz.core.compute.chunks import spans
 from pzazz.core.errors import InputError, require
 from pzazz.io.tables.base import TableSource, to_numpy
-from pzazz.io.tables.parquet import arrow_shape, arrow_units
+from pzazz.io.tables.parquet import SHAPE_ROWS, arrow_shape, arrow_units
 
 
 class MemoryTable(TableSource):
+    """A table in memory, which messages call `name`. The caller's arrays are never changed."""
+
     def __init__(self, table: Any, name: str) -> None:
         self.name = name
         if isinstance(table, pa.Table | pa.RecordBatch):
@@ -39,7 +41,8 @@ class MemoryTable(TableSource):
         columns = {}
         for name in names:
             column = self._columns[name]
-            column = pa.array(column) if hasattr(column, "reset_index") else column
+            if _is_pandas(column):
+                column = pa.array(column)
             columns[name] = column if name in vectors else to_numpy(column, name)
         for rows in spans(self.rows, size):
             yield {
@@ -48,18 +51,18 @@ class MemoryTable(TableSource):
             }
 
 
+def _is_pandas(value: Any) -> bool:
+    """Tell a frame or a series without importing pandas."""
+    return hasattr(value, "reset_index")
+
+
 def _shape(column: Any) -> tuple[int, ...]:
-    if (
-        hasattr(column, "reset_index")
-        and len(column)
-        and isinstance(column.iloc[0], list | np.ndarray)
-    ):
-        column = pa.array(column.iloc[:100])
-    return (
-        arrow_shape(column)
-        if isinstance(column, pa.Array | pa.ChunkedArray)
-        else getattr(column, "shape", ())[1:]
-    )
+    """The shape of one row."""
+    if _is_pandas(column) and len(column) and isinstance(column.iloc[0], list | np.ndarray):
+        column = pa.array(column.iloc[:SHAPE_ROWS])
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return arrow_shape(column)
+    return getattr(column, "shape", ())[1:]
 
 
 def _named_columns(table: Any) -> list[tuple[str, Any]]:
@@ -71,7 +74,7 @@ def _named_columns(table: Any) -> list[tuple[str, Any]]:
             "Give a path, an Astropy or Arrow table, a pandas frame or a dict of arrays."
         )
     pairs = [(str(name), _as_column(column)) for name, column in table.items()]
-    if hasattr(table, "reset_index"):  # a frame's ids are often its index
+    if _is_pandas(table):  # a frame's ids are often its index
         levels = [name for name in table.index.names if name and name not in table.columns]
         pairs += [(str(name), table.index.get_level_values(name).to_series()) for name in levels]
     return pairs

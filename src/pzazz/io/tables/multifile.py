@@ -11,9 +11,12 @@ from pzazz.io.tables.base import Columns, TableSource, to_floats, to_numpy
 
 
 class SeveralTables(TableSource):
+    """The rows of `parts`, one table after another."""
+
     def __init__(self, parts: Sequence[TableSource], name: str) -> None:
-        self._parts, self.name = parts, name
-        # A column that only some files have is listed, so that it is refused when needed and not silently left out.
+        self._parts = parts
+        self.name = name
+        # A column that only some files have is listed, so that asking for it is refused in words.
         self.names = list(dict.fromkeys(column for part in parts for column in part.names))
         self.units = {column: unit for part in parts for column, unit in part.units.items() if unit}
         counts = [part.rows for part in parts if part.rows is not None]
@@ -26,10 +29,12 @@ class SeveralTables(TableSource):
                     name in part.names,
                     f"{part.name} has no column {name!r}. Give every file the same columns.",
                 )
-                own, common = part.units.get(name, ""), self.units.get(name, "")
+                unit = part.units.get(name, "")
+                common = self.units.get(name, "")
                 require(
-                    _same_unit(own, common),
-                    f"column {name!r} has the unit {own or 'none'} in {part.name}, and {common} in another file. "
+                    _same_unit(unit, common),
+                    f"column {name!r} has the unit {unit or 'none'} in {part.name}, and {common} "
+                    "in another file. "
                     "Save all files in the same units.",
                 )
 
@@ -42,22 +47,19 @@ class SeveralTables(TableSource):
         kinds = {
             name: _common_type([first[name] for first in firsts], name == id) for name in others
         }
-        held: list[Columns] = []
+        pending: list[Columns] = []
         rows = 0
         for part in self._parts:
             for chunk in part.chunks(names, size, numbers, id):
-                held.append(
-                    chunk | {name: _as(chunk[name], kind, name) for name, kind in kinds.items()}
-                )
+                cast = {name: _cast(chunk[name], kind, name) for name, kind in kinds.items()}
+                pending.append(chunk | cast)
                 rows += len(next(iter(chunk.values()), ()))
                 if rows > size:
-                    whole = _joined(held)
-                    yield {name: column[:size] for name, column in whole.items()}
-                    held, rows = (
-                        [{name: column[size:] for name, column in whole.items()}],
-                        rows - size,
-                    )
-        yield _joined(held)
+                    joined = _joined(pending)
+                    yield {name: column[:size] for name, column in joined.items()}
+                    pending = [{name: column[size:] for name, column in joined.items()}]
+                    rows -= size
+        yield _joined(pending)
 
 
 def _joined(chunks: list[Columns]) -> Columns:
@@ -76,16 +78,12 @@ def _common_type(columns: list[Array], is_id: bool) -> np.dtype:
     """Ids become text where floats would cost them digits."""
     kinds = {column.dtype for column in columns if len(column)} or {columns[0].dtype}
     common = np.result_type(*kinds)
-    return (
-        np.dtype(str)
-        if common.kind == "U" or (is_id and common.kind == "f" and len(kinds) > 1)
-        else common
-    )
+    if common.kind == "U" or (is_id and common.kind == "f" and len(kinds) > 1):
+        return np.dtype(str)
+    return common
 
 
-def _as(column: Array, kind: np.dtype, name: str) -> Array:
-    return (
-        to_floats(column, name).astype(kind)
-        if kind.kind == "f"
-        else to_numpy(column.astype(kind), name)
-    )
+def _cast(column: Array, kind: np.dtype, name: str) -> Array:
+    if kind.kind == "f":
+        return to_floats(column, name).astype(kind)
+    return to_numpy(column.astype(kind), name)

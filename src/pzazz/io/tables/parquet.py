@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from pzazz.core.errors import InputError, require
 from pzazz.io.tables.base import TableSource, WriteBatch, astropy_units, rechunk
 
-_ROW_GROUP_BYTES = (
-    3 * 2**20
-)  # each group leaves notes in memory until the file closes, so groups should be few
+# Each row group leaves notes in memory until the file closes, so groups should be few.
+_ROW_GROUP_BYTES = 3 * 2**20
+SHAPE_ROWS = 100  # that are read to tell whether a column of lists holds vectors
 
 
 class ParquetTable(TableSource):
@@ -24,12 +24,13 @@ class ParquetTable(TableSource):
     def __init__(self, path: Path, partition: Mapping[str, str] | None = None) -> None:
         self._path = path
         with pq.ParquetFile(path) as file:
-            self._schema, self.rows = file.schema_arrow, file.metadata.num_rows
+            self._schema = file.schema_arrow
+            self.rows = file.metadata.num_rows
         self._partition = {
             key: text for key, text in (partition or {}).items() if key not in self._schema.names
         }
         lists = [field.name for field in self._schema if _is_list(field.type)]
-        first = next(self._chunks(lists, 100)) if lists else {}
+        first = next(self._chunks(lists, SHAPE_ROWS)) if lists else {}
         shapes = [
             (name, arrow_shape(first[name]) if name in first else ()) for name in self._schema.names
         ]
@@ -38,16 +39,13 @@ class ParquetTable(TableSource):
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
         stored = [name for name in names if name not in self._partition] or self._schema.names[:1]
         constants = {
-            key: int(v) if re.fullmatch(r"0|-?[1-9]\d*", v) else v
-            for key, v in self._partition.items()
+            key: int(text) if re.fullmatch(r"0|-?[1-9]\d*", text) else text
+            for key, text in self._partition.items()
         }
         schema = pa.schema([self._schema.field(name) for name in stored])
         for chunk in rechunk(self._batches(schema, size), schema, size):
-            yield chunk | {
-                key: np.full(len(chunk[stored[0]]), constants[key])
-                for key in names
-                if key in constants
-            }
+            rows = len(chunk[stored[0]])
+            yield chunk | {key: np.full(rows, constants[key]) for key in names if key in constants}
 
     def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
         return file_batches(self._path, schema, size)
@@ -60,8 +58,11 @@ def file_batches(path: Path, schema: pa.Schema, size: int) -> Iterator[pa.Record
         rows = min(size, max(file.metadata.num_rows, 1))
         missing = file.metadata.num_rows
         for batch in file.iter_batches(rows, columns=schema.names, use_threads=False):
-            for name in set(schema.names) - set(batch.schema.names):
-                raise InputError(f"it has no column {name!r}. Give every file the same columns.")
+            absent = sorted(set(schema.names) - set(batch.schema.names))
+            if absent:
+                raise InputError(
+                    f"it has no column {absent[0]!r}. Give every file the same columns."
+                )
             batch = batch.select(schema.names)
             yield batch if batch.schema == schema else batch.cast(schema)
             missing -= len(batch)
@@ -73,25 +74,29 @@ def _is_list(kind: pa.DataType) -> bool:
 
 
 def arrow_shape(column: pa.Array | pa.ChunkedArray) -> tuple[int, ...]:
-    """The shape of one row. Lists count as vectors if the first ones are equally long; reading checks the rest."""
+    """The shape of one row.
+
+    Lists count as vectors if the first ones are equally long; reading checks the rest.
+    """
     if isinstance(column.type, pa.FixedSizeListType):
         return (column.type.list_size,)
-    lengths = (
-        {len(row) for row in column[:100].to_pylist() if row is not None}
-        if _is_list(column.type)
-        else set()
-    )
+    if not _is_list(column.type):
+        return ()
+    lengths = {len(row) for row in column[:SHAPE_ROWS].to_pylist() if row is not None}
     return tuple(lengths) if len(lengths) == 1 else ()
 
 
 def arrow_units(schema: pa.Schema) -> dict[str, str]:
+    """Each column's unit, from its own metadata or from Astropy's header."""
     units = {
         field.name: field.metadata[b"unit"].decode()
         for field in schema
         if b"unit" in (field.metadata or {})
     }
     header = (schema.metadata or {}).get(b"table_meta_yaml", b"").decode()
-    return units | (astropy_units(header.splitlines()) if "unit:" in header else {})
+    if "unit:" in header:
+        units |= astropy_units(header.splitlines())
+    return units
 
 
 read = ParquetTable
@@ -99,20 +104,21 @@ read = ParquetTable
 
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
+    """Give a function that takes rows, and writes them a row group at a time."""
     # Floats seldom repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(path, schema, use_dictionary=repeating, write_page_checksum=True) as file:
-        held: list[pa.RecordBatch] = []
+        pending: list[pa.RecordBatch] = []
 
         def flush() -> None:
-            file.write_table(pa.Table.from_batches(held))
-            held.clear()
+            file.write_table(pa.Table.from_batches(pending))
+            pending.clear()
 
         def write(batch: pa.RecordBatch) -> None:
-            held.append(batch)
-            if sum(part.nbytes for part in held) > _ROW_GROUP_BYTES:
+            pending.append(batch)
+            if sum(part.nbytes for part in pending) > _ROW_GROUP_BYTES:
                 flush()
 
         yield write
-        if held:
+        if pending:
             flush()

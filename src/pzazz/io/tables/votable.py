@@ -24,6 +24,7 @@ _DATATYPES = {
 
 
 def read(path: Path, choice: str | None = None) -> MemoryTable:
+    """Read the table that `choice` names or numbers, or else the catalogue."""
     from astropy.io.votable import parse
 
     tables = list(parse(path, verify="ignore").iter_tables())
@@ -34,6 +35,8 @@ def read(path: Path, choice: str | None = None) -> MemoryTable:
 
 @contextmanager
 def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
+    """Write the header, give a function that adds rows, and close the document."""
+
     def write(batch: pa.RecordBatch) -> None:
         if len(batch):
             cells = pc.binary_join_element_wise(*map(_cells, batch.columns), "</TD><TD>")
@@ -44,24 +47,28 @@ def writer(path: Path, schema: pa.Schema) -> Iterator[WriteBatch]:
 
     with path.open("w", encoding="utf-8") as file:
         file.write('<?xml version="1.0" encoding="utf-8"?>\n')
-        file.write(
-            '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n<RESOURCE><TABLE>\n'
-        )
+        file.write('<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n')
+        file.write("<RESOURCE><TABLE>\n")
         for field in schema:
-            datatype = (
-                f'"{_DATATYPES[field.type]}"'
-                if field.type in _DATATYPES
-                else '"unicodeChar" arraysize="*"'
-            )
-            description = escape(notes(field).get("description", ""))
-            about = description and f"<DESCRIPTION>{description}</DESCRIPTION>"
-            unit = f" unit={quoteattr(notes(field)['unit'])}" if "unit" in notes(field) else ""
-            file.write(
-                f"<FIELD name={quoteattr(field.name)} datatype={datatype}{unit}>{about}</FIELD>\n"
-            )
+            file.write(_field_element(field))
         file.write("<DATA><TABLEDATA>\n")
         yield write
         file.write("</TABLEDATA></DATA>\n</TABLE></RESOURCE>\n</VOTABLE>\n")
+
+
+def _field_element(field: pa.Field) -> str:
+    attributes = f"name={quoteattr(field.name)}"
+    if field.type in _DATATYPES:
+        attributes += f' datatype="{_DATATYPES[field.type]}"'
+    else:
+        attributes += ' datatype="unicodeChar" arraysize="*"'
+    field_notes = notes(field)
+    if "unit" in field_notes:
+        attributes += f" unit={quoteattr(field_notes['unit'])}"
+    content = ""
+    if field_notes.get("description"):
+        content = f"<DESCRIPTION>{escape(field_notes['description'])}</DESCRIPTION>"
+    return f"<FIELD {attributes}>{content}</FIELD>\n"
 
 
 def _cells(column: pa.Array) -> pa.Array:
@@ -71,9 +78,8 @@ def _cells(column: pa.Array) -> pa.Array:
     if column.type == pa.string():
         for character in "&<>":
             text = pc.replace_substring(text, character, escape(character))
-        return pc.replace_substring_regex(
-            text, r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd"
-        )  # XML forbids these
+        # XML forbids these control characters.
+        return pc.replace_substring_regex(text, r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd")
     if pa.types.is_floating(column.type):
         text = pc.if_else(pc.is_nan(column), "NaN", text)
         return pc.if_else(pc.is_inf(column), pc.if_else(pc.less(column, 0), "-Inf", "+Inf"), text)
