@@ -21,6 +21,7 @@ from pzazz.core.grid import MAX_STEP, rebin
 from pzazz.core.pdfs import PDFs, is_extrapolative
 from pzazz.core.quantiles import MARKER_BELOW, from_quantiles, highest_redshift, valid_quantiles
 from pzazz.core.stored import Array
+from pzazz.io.ids import ID_NAMES
 from pzazz.io.qp import read_qp, stored_quantiles
 from pzazz.io.tables.base import Columns, open_bytes, reading_errors, to_floats
 from pzazz.io.tables.dispatch import existing_file, open_table, read_columns
@@ -28,8 +29,8 @@ from pzazz.io.tables.paths import locate
 
 _log = logging.getLogger("pzazz")
 
-_IDS = ("id", "ident", "object_id", "objectid", "objid", "source_id")
-# A redshift with its 68% limits or its standard deviation. Medians come first, since they lie within their limits.
+# The columns of a redshift with its 68% limits or its standard deviation. Medians come first, since
+# they lie within their limits.
 _LAYOUTS = (
     ("z_median", "z_lo68", "z_hi68"),  # pzazz
     *((z, f"{z}68_low", f"{z}68_high") for z in ("z_med", "z_ml", "z_best")),  # LePhare
@@ -41,99 +42,134 @@ _VARIANCES = (
     ("var_density", "var_noise", "var_input"),
     ("var.density", "var.tr.noise", "var.in.noise"),
 )
-_OTHERS = ("z_phot", "flags", "extrapolative", "in_training", *_VARIANCES[0], *_VARIANCES[1])
-_EAZY = ".data.fits"
-_NARROWEST = 0.001  # sigma / (1 + z); codes round their limits, at times onto the redshift itself
-_REACH = 4  # standard deviations
-_NEGLIGIBLE = 1e-3  # of a mixture's weight
+_DIAGNOSTICS = ("z_phot", "flags", "extrapolative", "in_training", *_VARIANCES[0], *_VARIANCES[1])
+_EAZY_ENDING = ".data.fits"
+_MIN_WIDTH = 0.001  # sigma / (1 + z); codes round their limits, at times onto the redshift itself
+_TAIL_SIGMAS = 4  # a Gaussian is taken to end this many standard deviations from its mean
+_MAX_INVALID_SHARE = 1e-3  # of a mixture's weight
+_LEPHARE_FAILED_CHI2 = 1e9
+_FAILURE_COLUMNS = ("z_phot", "CHI_BEST")
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """One code's results. A source on which it failed has a PDF of NaN."""
+    """One code's results. A source on which it failed has a PDF of NaN.
+
+    Attributes
+    ----------
+    rows : int
+        The number of sources.
+    mass : callable
+        ``mass(rows, edges)`` is the probability of those rows between those redshifts, unscaled.
+    zmax : float
+        The redshift at which the last PDF ends.
+    step : float
+        The width in ln(1+z) of bins that resolve the PDFs.
+    name : str
+        What messages call the results.
+    id : array, optional
+        The sources' ids.
+    columns : dict
+        z_phot, flags, extrapolative and in_training, where known.
+    """
 
     rows: int
-    mass: Callable[[Array, Array], Array]  # of these rows, between these edges
+    mass: Callable[[Array, Array], Array]
     zmax: float
-    step: float  # in ln(1+z), of bins that resolve the PDFs
+    step: float
     name: str = "the PDFs"
     id: Array | None = None
-    columns: Columns = field(
-        default_factory=dict
-    )  # z_phot, flags, extrapolative and in_training, where known
+    columns: Columns = field(default_factory=dict)
 
 
 def named_files(source: Any) -> list[str]:
     """One file, or a table and the PDFs of its rows; none for results in memory."""
     if not isinstance(source, str | os.PathLike):
         return []
-    path, detail = _parts(source)
+    path, detail = _split_at_colon(source)
     if (Path(path).expanduser() / "pdfs.hdf5").is_file():
         return [str(Path(path) / "redshifts.fits"), str(Path(path) / "pdfs.hdf5")]
-    if path.endswith(_EAZY) and not detail:
-        return [path.removesuffix(_EAZY) + ".zout.fits", path]
+    if path.endswith(_EAZY_ENDING) and not detail:
+        return [path.removesuffix(_EAZY_ENDING) + ".zout.fits", path]
     return [path, detail] if Path(detail).suffix.lower() in (".hdf5", ".h5") else [path]
 
 
 def read_results(source: Any, id: str | None = None) -> Results:
-    """From `PDFs`, a table, or a name as `pzazz combine` takes it. `id` is a further name for the identifier."""
+    """Read one code's results.
+
+    Parameters
+    ----------
+    source : PDFs, table or str
+        A string is a name as `pzazz combine` takes it, such as ``FILE:Z,LO,HI``.
+    id : str, optional
+        A name for the id column, tried before the usual ones.
+    """
     if isinstance(source, PDFs):
-        return _described(_histograms(source.grid.edges, source.mass), source.estimates, id)
+        return _with_columns(_histograms(source.grid.edges, source.mass), source.estimates, id)
     files = named_files(source)
     if not files:
         return _from_table(source, [], id)
-    path, detail = _parts(source)
-    if files[1:]:
-        pdfs = _from_eazy(path) if files[1].endswith(_EAZY) else _from_qp(files[1], id)
-        found = _described(pdfs, files[0], id)
-        same = (
-            pdfs.id is None
-            or found.id is None
-            or np.array_equal(pdfs.id.astype(str), found.id.astype(str))
-        )
-        require(
-            same,
-            f"{files[1]}: these PDFs are not of the sources in {files[0]}. Use one prediction's files.",
-        )
+    path, detail = _split_at_colon(source)
+    if len(files) > 1:
+        results = _from_table_and_pdfs(files[0], files[1], id)
     elif detail:
-        found = _from_table(path, [name.strip() for name in detail.split(",")], id)
+        results = _from_table(path, [name.strip() for name in detail.split(",")], id)
+    elif _is_qp(path):
+        results = _from_qp(path, id)
     else:
-        found = _from_qp(path, id) if _is_qp(path) else _from_table(path, [], id)
-    return replace(found, name=os.fspath(source))
+        results = _from_table(path, [], id)
+    return replace(results, name=os.fspath(source))
 
 
-def _parts(source: Any) -> tuple[str, str]:
+def _from_table_and_pdfs(table_path: str, pdfs_path: str, id: str | None) -> Results:
+    is_eazy = pdfs_path.endswith(_EAZY_ENDING)
+    pdfs = _from_eazy(pdfs_path) if is_eazy else _from_qp(pdfs_path, id)
+    results = _with_columns(pdfs, table_path, id)
+    if pdfs.id is not None and results.id is not None:
+        require(
+            np.array_equal(pdfs.id.astype(str), results.id.astype(str)),
+            f"{pdfs_path}: these PDFs are not of the sources in {table_path}. "
+            "Use one prediction's files.",
+        )
+    return results
+
+
+def _split_at_colon(source: Any) -> tuple[str, str]:
     """What comes before and after the colon. A file that is really called so comes first."""
-    path, _, detail = (text := os.fspath(source)).rpartition(":")
+    text = os.fspath(source)
+    path, _, detail = text.rpartition(":")
     return (path, detail) if path and not locate(text) else (text, "")
 
 
 def _is_qp(path: str) -> bool:
-    found = Path(path).expanduser()
+    place = Path(path).expanduser()
     with reading_errors(path):
-        if not (found.is_file() and h5py.is_hdf5(found)):
+        if not (place.is_file() and h5py.is_hdf5(place)):
             return False
-        with h5py.File(found) as file:
+        with h5py.File(place) as file:
             return "meta/pdf_name" in file
 
 
 def _from_qp(path: str, id: str | None) -> Results:
     place = existing_file(path)
     with reading_errors(path), h5py.File(place) as file:
-        annotated, found = bool(file.get("ancil")), None
+        has_ancillary = bool(file.get("ancil"))
+        results = None
 
         def data(*names: str) -> list[Array]:
             return [np.atleast_2d(file[f"data/{name}"][()]).astype(float) for name in names]
 
         if all(f"data/{name}" in file for name in ("means", "stds", "weights")):
-            found = _mixtures(*data("means", "stds", "weights"))
+            results = _mixtures(*data("means", "stds", "weights"))
         elif "data/loc" in file and "data/scale" in file:
             mean, sigma = (part.reshape(-1, 1) for part in data("loc", "scale"))
-            found = _mixtures(mean, sigma, np.ones_like(mean))
+            results = _mixtures(mean, sigma, np.ones_like(mean))
         elif "data/locs" in file and "meta/quants" in file:
-            found = _quantiles(*stored_quantiles(file))
-    found = found or _histograms(*read_qp(path)[:2])
-    return _described(found, f"{path}[ancil]", id) if annotated else found
+            results = _quantiles(*stored_quantiles(file))
+    if results is None:
+        edges, mass, _ = read_qp(path)
+        results = _histograms(edges, mass)
+    return _with_columns(results, f"{path}[ancil]", id) if has_ancillary else results
 
 
 def _from_eazy(path: str) -> Results:
@@ -146,120 +182,144 @@ def _from_eazy(path: str) -> Results:
             "ZGRID" in file and "CHI2" in file,
             "it lacks EAZY's ZGRID and CHI2. Name its columns, as FILE:Z,LO,HI.",
         )
-        z, chi2 = file["ZGRID"].data.astype(float), file["CHI2"].data.astype(np.float32)
+        z = file["ZGRID"].data.astype(float)
+        chi2 = file["CHI2"].data.astype(np.float32)
     _log.info("%s holds the likelihood alone, without EAZY's prior.", path)
-    density = np.exp((chi2.min(1, keepdims=True) - chi2) / 2) * chi2.any(
-        1, keepdims=True
-    )  # all 0 if not fitted
+    density = np.exp((chi2.min(1, keepdims=True) - chi2) / 2)
+    density[~chi2.any(1)] = 0  # a source that was not fitted has chi-square 0 throughout
     mass = (density[:, 1:] + density[:, :-1]) * np.diff(z).astype(np.float32)
     return _histograms(z, mass)
 
 
 def _from_table(source: Any, chosen: list[str], id: str | None) -> Results:
-    source, title = (
-        _lephare_table(source) or source,
-        source if isinstance(source, str) else "the table",
-    )
-    table = open_table(source)
-    names = {name.lower(): name for name in table.names}
-    layout = chosen or next((list(layout) for layout in _LAYOUTS if set(layout) <= set(names)), [])
-    require(
-        len(layout) in (2, 3),
-        f"{title}: name the columns of the redshift and its 68% interval, as FILE:Z,LO,HI or FILE:Z,SIGMA.",
-    )
-    layout = [name if name in table.names else names.get(name.lower(), name) for name in layout]
-    with reading_errors(title):
-        if lacking := [name for name in layout if name not in table.names]:
-            raise unknown("column", lacking[0], table.names)
-    signs = [] if chosen else [name for name in ("z_phot", "CHI_BEST") if name in table.names]
-    columns = read_columns(source, [*layout, *signs])
+    """Split normals from a redshift and its interval, in the `chosen` columns or the usual ones."""
+    title = source if isinstance(source, str) else "the table"
+    source = _lephare_table(source) or source
+    available = open_table(source).names
+    layout = _interval_columns(available, chosen, title)
+    # EAZY and LePhare give limits even to a source that they could not fit, and mark it elsewhere.
+    marks = [] if chosen else [name for name in _FAILURE_COLUMNS if name in available]
+    columns = read_columns(source, [*layout, *marks])
     with reading_errors(title):
         z, *limits = (to_floats(columns[name], name) for name in layout)
         # Markers such as -1, -99 and 99 are failures.
         good = np.all([(part > -1) & (part < MAX_REDSHIFT) for part in (z, *limits)], 0)
-        # EAZY and LePhare give limits even to a source that they could not fit, and mark it elsewhere.
-        if "z_phot" in signs:
+        if "z_phot" in marks:
             good &= to_floats(columns["z_phot"], "z_phot") > -1
-        if "CHI_BEST" in signs:
+        if "CHI_BEST" in marks:
             chi2 = to_floats(columns["CHI_BEST"], "CHI_BEST")
-            good &= (chi2 > 0) & (chi2 < 1e9)
-        below, above = (z - limits[0], limits[1] - z) if limits[1:] else (limits[0], limits[0])
+            good &= (chi2 > 0) & (chi2 < _LEPHARE_FAILED_CHI2)
+        if len(limits) == 2:
+            below = z - limits[0]
+            above = limits[1] - z
+        else:
+            below = above = limits[0]
+        outside = good & (np.minimum(below, above) < 0)
         require(
-            2 * np.sum(good & (np.minimum(below, above) < 0)) <= good.sum(),
+            2 * outside.sum() <= good.sum(),
             f"most of {layout[0]} lies outside the interval from {' and '.join(layout[1:])}. "
-            "Give the lower and the upper limit, not distances to them, or one positive standard deviation.",
+            "Give the lower and the upper limit, not distances to them, or one positive standard "
+            "deviation.",
         )
     good &= (below + above >= 0) & (limits[-1] > 0)
     z = np.where(good, z, np.nan)
-    found = _split_normals(z, *(np.maximum(side, _NARROWEST * (1 + z)) for side in (below, above)))
-    found = _described(replace(found, name=title), source, id)
-    return (
-        replace(found, columns=found.columns | {"z_phot": z})
-        if chosen or "z_phot" not in found.columns
-        else found
+    min_sigma = _MIN_WIDTH * (1 + z)
+    results = _split_normals(z, np.maximum(below, min_sigma), np.maximum(above, min_sigma))
+    results = _with_columns(replace(results, name=title), source, id)
+    if chosen or "z_phot" not in results.columns:
+        return replace(results, columns=results.columns | {"z_phot": z})
+    return results
+
+
+def _interval_columns(available: list[str], chosen: list[str], title: str) -> list[str]:
+    """The columns of the redshift and its limits or its sigma, as the table spells them."""
+    spelling = {name.lower(): name for name in available}
+    usual = (list(layout) for layout in _LAYOUTS if set(layout) <= set(spelling))
+    layout = chosen or next(usual, [])
+    require(
+        len(layout) in (2, 3),
+        f"{title}: name the columns of the redshift and its 68% interval, as FILE:Z,LO,HI or "
+        "FILE:Z,SIGMA.",
     )
+    layout = [name if name in available else spelling.get(name.lower(), name) for name in layout]
+    with reading_errors(title):
+        for name in layout:
+            if name not in available:
+                raise unknown("column", name, available)
+    return layout
 
 
 def _lephare_table(source: Any) -> Columns | None:
-    """LePhare's text output, whose header numbers the columns. STRING_INPUT is any number of words, so ends them."""
-    if not (isinstance(source, str) and (path := Path(source).expanduser()).is_file()):
+    """LePhare's text output, whose header numbers the columns; None for anything else."""
+    if not isinstance(source, str):
+        return None
+    path = Path(source).expanduser()
+    if not path.is_file():
         return None
     with reading_errors(source), open_bytes(path) as file:
         lines = (line.decode("utf-8-sig", "replace") for line in file)
         header = "".join(takewhile(lambda line: line.startswith("#"), lines))
-        if not (listed := re.search(r"^#\s*IDENT +1\b.*", header, re.MULTILINE | re.DOTALL)):
+        listing = re.search(r"^#\s*IDENT +1\b.*", header, re.MULTILINE | re.DOTALL)
+        if not listing:
             return None
-        places = {name: int(at) - 1 for name, at in re.findall(r"\b([A-Z]\w*) +(\d+)\b", listed[0])}
+        numbered = re.findall(r"\b([A-Z]\w*) +(\d+)\b", listing[0])
+        places = {name: int(number) - 1 for name, number in numbered}
+        # STRING_INPUT is any number of words, so later columns have no fixed place.
         places = dict(takewhile(lambda item: item[0] != "STRING_INPUT", places.items()))
         file.seek(0)
         text = file.read().decode("utf-8-sig", "replace")
         rows = [line for line in text.splitlines() if line.strip() and line[0] != "#"]
         require(rows, "it has no rows. Check that LePhare finished.")
-        columns = dict(
-            zip(
-                places, np.loadtxt(rows, str, usecols=list(places.values()), ndmin=2).T, strict=True
-            )
-        )
-    whole = all(re.fullmatch(r"0|[1-9]\d{0,17}", name) for name in columns["IDENT"])
-    return columns | {"IDENT": columns["IDENT"].astype(np.int64 if whole else str)}
+        cells = np.loadtxt(rows, str, usecols=list(places.values()), ndmin=2)
+        columns = dict(zip(places, cells.T, strict=True))
+    integers = all(re.fullmatch(r"0|[1-9]\d{0,17}", name) for name in columns["IDENT"])
+    return columns | {"IDENT": columns["IDENT"].astype(np.int64 if integers else str)}
 
 
-def _described(results: Results, source: Any, id: str | None) -> Results:
-    """With the ids, and what else a combination uses, from a table of the same rows."""
+def _with_columns(results: Results, source: Any, id: str | None) -> Results:
+    """Add the ids, and what else a combination uses, from a table of the same rows."""
     table = open_table(source)
-    names = {name.lower(): name for name in table.names}
-    key = next((name for name in ((id or "").lower(), *_IDS) if name and name in names), None)
-    wanted = [name for name in dict.fromkeys((key, *_OTHERS)) if name in names]
-    chunks = table.chunks(
-        [names[name] for name in wanted], max(results.rows, 1), id=names.get(key or "")
-    )
-    read, *more = chunks if wanted else [{}]
+    spelling = {name.lower(): name for name in table.names}
+    id_names = (id.lower(), *ID_NAMES) if id else ID_NAMES
+    id_column = next((spelling[name] for name in id_names if name in spelling), None)
+    diagnostics = {
+        name: spelling[name]
+        for name in _DIAGNOSTICS
+        if name in spelling and spelling[name] != id_column
+    }
+    wanted = [name for name in (id_column, *diagnostics.values()) if name]
+    if not wanted:
+        return replace(results, columns={})
+    chunk, *surplus = table.chunks(wanted, max(results.rows, 1), id=id_column)
     require(
-        not more and all(len(column) == results.rows for column in read.values()),
-        f"{table.name}: its rows are not those of the {results.rows:,} PDFs. Use one prediction's files.",
+        not surplus and all(len(column) == results.rows for column in chunk.values()),
+        f"{table.name}: its rows are not those of the {results.rows:,} PDFs. "
+        "Use one prediction's files.",
     )
+    written_by_pzazz = "z_lo68" in spelling or set(spelling) == {"id", "z_phot", "flags"}
+    if not written_by_pzazz:
+        diagnostics.pop("flags", None)  # another code's flags mean other things
     with reading_errors(table.name):
-        # Another code's flags mean other things.
-        ours = "z_lo68" in names or set(names) == {"id", "z_phot", "flags"}
-        found = {
-            n: to_floats(read[names[n]], n) for n in wanted if n != key and (ours or n != "flags")
-        }
+        values = {name: to_floats(chunk[column], name) for name, column in diagnostics.items()}
+    ids = chunk[id_column] if id_column else results.id
+    return replace(results, id=ids, columns=_combination_columns(values))
+
+
+def _combination_columns(values: Columns) -> Columns:
+    """`Results.columns`, from those of `_DIAGNOSTICS` that a table has."""
     columns: Columns = {
-        name: found[name] > 0 for name in ("extrapolative", "in_training") if name in found
+        name: values[name] > 0 for name in ("extrapolative", "in_training") if name in values
     }
     for density, noise, inputs in _VARIANCES:
-        if density in found and noise in found:  # Hatfield et al. 2020, section 5.1
-            columns.setdefault(
-                "extrapolative",
-                is_extrapolative(found[density], found[noise], found.get(inputs, 0)),
-            )
-    if "flags" in found:
-        columns["flags"] = np.nan_to_num(found["flags"]).astype(np.int32) & ~np.int32(
-            Flag.NO_PHOTOMETRY
-        )
-    if "z_phot" in found:
-        columns["z_phot"] = found["z_phot"]
-    return replace(results, id=read[names[key]] if key else results.id, columns=columns)
+        if density in values and noise in values:  # Hatfield et al. 2020, section 5.1
+            extrapolative = is_extrapolative(values[density], values[noise], values.get(inputs, 0))
+            columns.setdefault("extrapolative", extrapolative)
+    if "flags" in values:
+        flags = np.nan_to_num(values["flags"]).astype(np.int32)
+        columns["flags"] = flags & ~np.int32(Flag.NO_PHOTOMETRY)
+    if "z_phot" in values:
+        columns["z_phot"] = values["z_phot"]
+    return columns
 
 
 def _histograms(edges: Array, mass: Array) -> Results:
@@ -272,11 +332,11 @@ def _split_normals(z: Array, below: Array, above: Array) -> Results:
 
     def mass(rows: Array, edges: Array) -> Array:
         # Farther below 0 than this, no probability would be left.
-        offset = edges - np.maximum(z, -_REACH * above)[rows, None]
+        offset = edges - np.maximum(z, -_TAIL_SIGMAS * above)[rows, None]
         sigma = np.where(offset < 0, below[rows, None], above[rows, None])
         return np.diff(sigma * (ndtr(offset / sigma) - 0.5))
 
-    return Results(len(z), mass, *_extent(z + _REACH * above, (below + above) / 2 / (1 + z)))
+    return Results(len(z), mass, *_extent(z + _TAIL_SIGMAS * above, (below + above) / 2 / (1 + z)))
 
 
 def _mixtures(mean: Array, sigma: Array, weight: Array) -> Results:
@@ -284,20 +344,18 @@ def _mixtures(mean: Array, sigma: Array, weight: Array) -> Results:
     weight = np.where(weight > 0, weight, 0)
     marker = (mean == -1) | (mean <= MARKER_BELOW) | (mean >= MAX_REDSHIFT)
     valid = ~marker & np.isfinite(mean) & (sigma > 0) & np.isfinite(sigma)
-    used = valid & (weight > 0) & (mean > -_REACH * sigma)
-    good = used.any(1) & (weight.sum(1, where=~valid) <= _NEGLIGIBLE * weight.sum(1))
+    used = valid & (weight > 0) & (mean > -_TAIL_SIGMAS * sigma)
+    good = used.any(1) & (weight.sum(1, where=~valid) <= _MAX_INVALID_SHARE * weight.sum(1))
     used &= good[:, None]
-    mean, sigma, weight = (
-        np.where(used, mean, 0),
-        np.where(used, sigma, 1),
-        np.where(used, weight, 0),
-    )
+    mean = np.where(used, mean, 0)
+    sigma = np.where(used, sigma, 1)
+    weight = np.where(used, weight, 0)
 
     def mass(rows: Array, edges: Array) -> Array:
-        return binned(edges, mean[rows], sigma[rows], weight[rows]) * good[rows, None]
+        return np.where(good[rows, None], binned(edges, mean[rows], sigma[rows], weight[rows]), 0)
 
     widths = sigma / (1 + np.maximum(mean, 0))
-    return Results(len(mean), mass, *_extent((mean + _REACH * sigma)[used], widths[used]))
+    return Results(len(mean), mass, *_extent((mean + _TAIL_SIGMAS * sigma)[used], widths[used]))
 
 
 def _quantiles(levels: Array, z: Array) -> Results:
@@ -314,4 +372,4 @@ def _extent(ends: Array, widths: Array) -> tuple[float, float]:
     """Where the last PDF ends, and a step of a third of the narrower ones' sigma / (1 + z)."""
     widths = widths[np.isfinite(widths)]
     step = np.quantile(widths, 0.25) / 3 if len(widths) else MAX_STEP
-    return min(np.nanmax(ends, initial=0.1), MAX_REDSHIFT), max(step, _NARROWEST / 2)
+    return min(np.nanmax(ends, initial=0.1), MAX_REDSHIFT), max(step, _MIN_WIDTH / 2)
