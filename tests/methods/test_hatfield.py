@@ -21,7 +21,6 @@ from pzazz import (
     LogZ,
     MixtureRegions,
     Model,
-    PDFs,
     Resample,
     Reweight,
     Split,
@@ -32,6 +31,7 @@ from pzazz.core.conditions import Condition
 from pzazz.core.stored import walk
 from pzazz.io.tables.dispatch import write_table
 from pzazz.methods.gpz import GPzModel
+from pzazz.methods.gpz.columns import gpz_pdfs
 from pzazz.methods.pooling import pooled
 from pzazz.simulation import as_columns
 
@@ -129,13 +129,8 @@ def test_pooling_keeps_the_mean_the_variance_and_the_label():
             "var_input": np.zeros(1),
         }
         sigma = np.sqrt(sum(parts.values()))
-        return PDFs.unflagged(
-            grid,
-            binned(grid.edges, np.array([mean]), sigma),
-            gpz_mean=np.array([mean]),
-            gpz_sigma=sigma,
-            **parts,
-        )
+        mean = np.array([mean])
+        return gpz_pdfs(grid, binned(grid.edges, mean, sigma), mean, **parts)
 
     found = pooled(
         [(slice(None), gaussian(1.0, 0.01), 0.75), (slice(None), gaussian(1.1, 0.0), 0.25)], 1

@@ -18,39 +18,118 @@ from pzazz.core.summaries import half_width, per_source, probability_between, su
 if TYPE_CHECKING:
     from astropy.table import Table
 
+Columns = dict[str, Array]
+
 _SUMMARIES = (
     *("z_phot", "z_mode", "z_mean", "z_median", "z_std", "z_lo68", "z_hi68", "z_lo95", "z_hi95"),
     *("z_conf", "z_peak2", "p_peak2"),
 )
+_NOTEBOOK_COLUMNS = ("id", "z_phot", "z_lo68", "z_hi68", "z_conf", "flags")
+_NOTEBOOK_ROWS = 5
+_MAX_DENSITY_VARIANCE_RATIO = 0.1
 
 
 def is_extrapolative(density: Array, noise: Array, inputs: Array | float) -> Array:
-    """From the three parts of GPz's variance; Hatfield et al. 2020, section 5.1."""
-    return density > 0.1 * (noise + inputs)
+    """Whether sparse training data add over a tenth to a variance (Hatfield et al. 2020, 5.1).
+
+    Parameters
+    ----------
+    density, noise, inputs : array
+        The variance of each prediction from the lack of training data, from the scatter of the
+        training redshifts, and from the source's own photometric errors.
+    """
+    return density > _MAX_DENSITY_VARIANCE_RATIO * (noise + inputs)
 
 
 class Summary(Stored):
-    """How a method turns its PDFs into estimates."""
+    """How a method turns its PDFs into estimates.
 
-    point: Literal["smoothed", "mean", "mode"] = "smoothed"  # which redshift is z_phot
-    rms_factor: float = 0.06  # z_conf is the probability within rms_factor (1 + z)
-    mode_and_mean: bool = False  # also give each of those its own zConf and error, as TPZ does
+    Attributes
+    ----------
+    point : {"smoothed", "mean", "mode"}, default "smoothed"
+        Which redshift is z_phot.
+    rms_factor : float, default 0.06
+        z_conf is the probability within rms_factor (1 + z) of z_phot.
+    mode_and_mean : bool, default False
+        Also give the mode and the mean each its own zConf and error, as TPZ does.
+    """
+
+    point: Literal["smoothed", "mean", "mode"] = "smoothed"
+    rms_factor: float = 0.06
+    mode_and_mean: bool = False
+
+
+@dataclass(frozen=True)
+class ColumnRules:
+    """How a method's own diagnostics follow its PDFs.
+
+    By default nothing is derived from them, they are averaged when PDFs are, and they stay as they
+    are when a PDF is shifted. A method with moments among its diagnostics subclasses this.
+    """
+
+    def derive(self, diagnostics: Columns) -> Columns:
+        """The output columns that are computed from the final diagnostics."""
+        return {}
+
+    def before_pooling(self, diagnostics: Columns) -> Columns:
+        """The columns to average over the parts of a mixture."""
+        return diagnostics
+
+    def after_pooling(self, averages: Columns) -> Columns:
+        """The mixture's diagnostics, from the averages of what `before_pooling` gave."""
+        return averages
+
+    def shift(self, diagnostics: Columns, dz: Array) -> Columns:
+        """The diagnostics once each source's PDF has moved by `dz` in redshift."""
+        return diagnostics
+
+
+PLAIN_COLUMNS = ColumnRules()
+
+
+def common_rules(*rules: ColumnRules) -> ColumnRules:
+    """The rules for diagnostics gathered from several methods: the first that are not plain."""
+    return next((rule for rule in rules if rule != PLAIN_COLUMNS), PLAIN_COLUMNS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PDFs:
-    """One PDF a source. A row of `mass` sums to 1, or is NaN for a source without photometry."""
+    """One redshift PDF for each source. Index it with a slice, a mask or row numbers.
+
+    Attributes
+    ----------
+    grid : Grid
+        The redshift bins.
+    mass : array of float32, sources by bins
+        The probability in each bin. A row sums to 1, or is NaN for a source without photometry.
+    flags : array of int32
+        Each source's `Flag` bits.
+    diagnostics : dict of arrays, optional
+        The columns that the method adds to the estimates.
+    summary : Summary, optional
+        Which redshift is z_phot, and how z_conf is defined.
+    source : dict of arrays, optional
+        `id`, `n_bands` and the columns copied from the input.
+    column_rules : ColumnRules, optional
+        How the diagnostics are pooled and shifted, and what is derived from them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pzazz import Grid, PDFs
+    >>> grid = Grid.reaching(3)
+    >>> pdfs = PDFs.unflagged(grid, np.full((2, grid.bins), 1 / grid.bins))
+    >>> pdfs.cdf(1.0).round(1).tolist()
+    [0.5, 0.5]
+    """
 
     grid: Grid
-    mass: Array  # float32, sources by bins
-    flags: Array  # int32; see Flag
-    diagnostics: dict[str, Array] = field(
-        default_factory=dict
-    )  # what the method adds to the estimates
+    mass: Array
+    flags: Array
+    diagnostics: dict[str, Array] = field(default_factory=dict)
     summary: Summary = Summary()
-    source: dict[str, Array] = field(
-        default_factory=dict
-    )  # id, n_bands and the columns copied from the input
+    source: dict[str, Array] = field(default_factory=dict)
+    column_rules: ColumnRules = PLAIN_COLUMNS
 
     def __post_init__(self) -> None:
         check_bins(self.mass, self.grid.edges)
@@ -66,41 +145,71 @@ class PDFs:
 
     @classmethod
     def unflagged(cls, grid: Grid, mass: Array, **diagnostics: Array) -> "PDFs":
-        return cls(
-            grid, mass.astype(np.float32, copy=False), np.zeros(len(mass), np.int32), diagnostics
-        )
+        """Make PDFs with no flag set.
+
+        Parameters
+        ----------
+        grid : Grid
+            The redshift bins.
+        mass : array, sources by bins
+            The probability in each bin.
+        **diagnostics : array
+            Further columns, with one value a source.
+
+        Returns
+        -------
+        PDFs
+        """
+        flags = np.zeros(len(mass), np.int32)
+        return cls(grid, mass.astype(np.float32, copy=False), flags, diagnostics)
 
     @classmethod
     def concatenate(cls, parts: Sequence["PDFs"]) -> "PDFs":
-        """The rows of several, in order. A diagnostic that a part lacks is NaN there."""
+        """Join the rows of several PDFs, in order.
+
+        Parameters
+        ----------
+        parts : sequence of PDFs
+            At least one, all on the same grid.
+
+        Returns
+        -------
+        PDFs
+            A diagnostic that a part lacks is NaN in that part's rows.
+        """
         require(len(parts), "there are no PDFs to join.")
-        alike = all(part.grid.bins == parts[0].grid.bins for part in parts)
-        alike = alike and np.allclose([part.grid.step for part in parts], parts[0].grid.step)
-        require(alike, "these PDFs lie on different grids, so they cannot be joined.")
-
-        def join(tables: list[dict[str, Array]]) -> dict[str, Array]:
-            joined = {}
-            for name in {name: None for table in tables for name in table}:
-                pieces = [
-                    t.get(name, np.full(len(p), np.nan)) for t, p in zip(tables, parts, strict=True)
-                ]
-                joined[name] = (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(
-                    pieces
-                )
-            return joined
-
-        whole = replace(
-            parts[0],
+        first = parts[0]
+        same_bins = all(part.grid.bins == first.grid.bins for part in parts)
+        same_step = np.allclose([part.grid.step for part in parts], first.grid.step)
+        require(
+            same_bins and same_step, "these PDFs lie on different grids, so they cannot be joined."
+        )
+        lengths = [len(part) for part in parts]
+        joined = replace(
+            first,
             mass=np.concatenate([part.mass for part in parts]),
             flags=np.concatenate([part.flags for part in parts]),
-            diagnostics=join([part.diagnostics for part in parts]),
-            source=join([part.source for part in parts]),
+            diagnostics=_join_columns([part.diagnostics for part in parts], lengths),
+            source=_join_columns([part.source for part in parts], lengths),
+            column_rules=common_rules(*(part.column_rules for part in parts)),
         )
         if all("_summaries" in vars(part) for part in parts):
-            vars(whole)["_summaries"] = join([part._summaries for part in parts])
-        return whole
+            vars(joined)["_summaries"] = _join_columns([part._summaries for part in parts], lengths)
+        return joined
 
     def with_diagnostics(self, **columns: Array) -> "PDFs":
+        """Add diagnostics, or replace those of the same names.
+
+        Parameters
+        ----------
+        **columns : array
+            One value a source.
+
+        Returns
+        -------
+        PDFs
+            A copy.
+        """
         changed = replace(self, diagnostics=self.diagnostics | columns)
         if "_summaries" in vars(self):
             vars(changed)["_summaries"] = self._summaries
@@ -120,14 +229,17 @@ class PDFs:
         )
 
     def __repr__(self) -> str:
-        flagged = np.count_nonzero(self.flags)
-        return f"PDFs({len(self):,} sources, {flagged:,} flagged; {self.grid.bins} bins to z = {self.grid.zmax:.2f})"
+        return (
+            f"PDFs({len(self):,} sources, {np.count_nonzero(self.flags):,} flagged; "
+            f"{self.grid.bins} bins to z = {self.grid.zmax:.2f})"
+        )
 
     def _repr_html_(self) -> str:
-        first, shown = self[:5].estimates, ("id", "z_phot", "z_lo68", "z_hi68", "z_conf", "flags")
-        return html_summary(
-            repr(self), [{name: first[name][i] for name in shown} for i in range(len(first["id"]))]
-        )
+        head = self[:_NOTEBOOK_ROWS]
+        rows = [
+            {name: head.estimates[name][i] for name in _NOTEBOOK_COLUMNS} for i in range(len(head))
+        ]
+        return html_summary(repr(self), rows)
 
     @property
     def density(self) -> Array:
@@ -135,46 +247,75 @@ class PDFs:
         return self.mass / np.diff(self.grid.edges).astype(np.float32)
 
     def flagged(self, flag: int, where: Array | bool = True) -> "PDFs":
-        return replace(self, flags=self.flags | (np.int32(flag) * where))
-
-    def density_at(self, z: ArrayLike) -> Array:
-        """Each source's probability per unit redshift at `z`; off the grid, the nearest bin's.
+        """Set a flag, beside those already set.
 
         Parameters
         ----------
-        z
-            One redshift for all sources, or one for each. A lone source takes any number.
+        flag : Flag
+            The bit to set.
+        where : array of bool, default True
+            The sources that get it.
+
+        Returns
+        -------
+        PDFs
+            A copy.
         """
-        mass, z = self._paired(z)
+        return replace(self, flags=np.where(where, self.flags | np.int32(flag), self.flags))
+
+    def density_at(self, z: ArrayLike) -> Array:
+        """Evaluate each PDF at a redshift.
+
+        Parameters
+        ----------
+        z : float or array
+            One redshift for all sources, or one for each. A lone source takes any number.
+
+        Returns
+        -------
+        array
+            Probability per unit redshift. Off the grid, it is the nearest bin's.
+        """
+        mass, z = self._broadcast(z)
         index = self.grid.index(z)
         density = mass[np.arange(len(mass)), index] / np.diff(self.grid.edges)[index]
         return np.where(np.isnan(z), np.nan, density)
 
     def cdf(self, z: ArrayLike) -> Array:
-        """Each source's probability below `z`.
+        """Integrate each PDF up to a redshift.
 
         Parameters
         ----------
-        z
+        z : float or array
             One redshift for all sources, or one for each. A lone source takes any number.
+
+        Returns
+        -------
+        array
+            The probability below `z`. At the true redshifts, this is the PIT.
         """
-        mass, z = self._paired(z)
+        mass, z = self._broadcast(z)
         return probability_between(mass, self.grid.edges, -np.inf, z)
 
     def confidence(self, z: ArrayLike) -> Array:
-        """zConf: each source's probability within rms_factor (1 + z) of `z`.
+        """Compute each source's zConf about a redshift.
 
         Parameters
         ----------
-        z
+        z : float or array
             One redshift for all sources, or one for each. A lone source takes any number.
+
+        Returns
+        -------
+        array
+            The probability within ``summary.rms_factor`` (1 + z) of `z`.
         """
-        mass, z = self._paired(z)
+        mass, z = self._broadcast(z)
         half = self.summary.rms_factor * (1 + z)
         return probability_between(mass, self.grid.edges, z - half, z + half)
 
-    def _paired(self, z: ArrayLike) -> tuple[Array, Array]:
-        """As many PDFs as redshifts."""
+    def _broadcast(self, z: ArrayLike) -> tuple[Array, Array]:
+        """`mass` and `z`, repeated so that there are as many PDFs as redshifts."""
         mass = self.mass
         if len(self) == 1:
             mass = np.repeat(mass, np.size(z), axis=0)
@@ -182,43 +323,56 @@ class PDFs:
 
     @cached_property
     def _summaries(self) -> dict[str, Array]:
-        """The costly part of the estimates. It depends on `mass` alone, so copies that keep that inherit it."""
+        """The costly part of the estimates. It depends on `mass` alone, so copies can share it."""
         return summarise(self.grid, self.mass)
 
     @cached_property
     def estimates(self) -> dict[str, Array]:
         """The output columns, in order, as arrays."""
-        found = dict(self._summaries)
-        if self.summary.point != "smoothed":
-            found["z_phot"] = found[f"z_{self.summary.point}"]
-        found["z_phot"] = self.diagnostics.get("z_phot", found["z_phot"])
-        found["z_conf"] = self.confidence(found["z_phot"])
-        added = {}
-        for name in ("mode", "mean") if self.summary.mode_and_mean else ():
-            added[f"z_conf_{name}"] = self.confidence(found[f"z_{name}"])
-            added[f"z_err_{name}"] = half_width(
-                self.mass, self.grid.edges, found[f"z_{name}"], 0.68
-            )
-        labels = {}
-        if "var_density" in (parts := self.diagnostics):
-            labels["extrapolative"] = is_extrapolative(
-                parts["var_density"], parts["var_noise"], parts["var_input"]
-            )
+        summaries = dict(self._summaries)
+        if "z_phot" in self.diagnostics:
+            summaries["z_phot"] = self.diagnostics["z_phot"]
+        elif self.summary.point != "smoothed":
+            summaries["z_phot"] = summaries[f"z_{self.summary.point}"]
+        summaries["z_conf"] = self.confidence(summaries["z_phot"])
+
         source = dict(self.source)
-        return {
-            "id": source.pop("id", np.arange(len(self))),
-            **{name: found[name] for name in _SUMMARIES},
-            **({"n_bands": source.pop("n_bands")} if "n_bands" in source else {}),
-            "flags": self.flags,
-            **added,
-            **self.diagnostics,
-            **labels,
-            **source,
-        }
+        columns = {"id": source.pop("id", np.arange(len(self)))}
+        columns |= {name: summaries[name] for name in _SUMMARIES}
+        if "n_bands" in source:
+            columns["n_bands"] = source.pop("n_bands")
+        columns["flags"] = self.flags
+        if self.summary.mode_and_mean:
+            for point in ("mode", "mean"):
+                z = summaries[f"z_{point}"]
+                columns[f"z_conf_{point}"] = self.confidence(z)
+                columns[f"z_err_{point}"] = half_width(self.mass, self.grid.edges, z, 0.68)
+        return columns | self.diagnostics | self.column_rules.derive(self.diagnostics) | source
 
     def table(self) -> "Table":
-        """The estimates as an Astropy table, one row a source."""
+        """Put the estimates in a table.
+
+        Returns
+        -------
+        astropy.table.Table
+            One row a source, with the columns' descriptions.
+        """
         from astropy.table import Table
 
-        described = {name: DESCRIPTIONS[name] for name in self.estimates if name in DESCRIPTIONS}
-        return Table(self.estimates, descriptions=described)
+        descriptions = {name: DESCRIPTIONS[name] for name in self.estimates if name in DESCRIPTIONS}
+        return Table(self.estimates, descriptions=descriptions)
+
+
+def _join_columns(tables: Sequence[Columns], lengths: Sequence[int]) -> Columns:
+    """Tables of these lengths end to end, with NaN where one lacks a column."""
+    joined = {}
+    for name in dict.fromkeys(name for table in tables for name in table):
+        pieces = [
+            table[name] if name in table else np.full(length, np.nan)
+            for table, length in zip(tables, lengths, strict=True)
+        ]
+        if any(map(np.ma.isMaskedArray, pieces)):
+            joined[name] = np.ma.concatenate(pieces)
+        else:
+            joined[name] = np.concatenate(pieces)
+    return joined

@@ -15,52 +15,74 @@ from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Model
 from pzazz.methods.gpz.basis import Basis, Covariance, activations
+from pzazz.methods.gpz.columns import gpz_pdfs
 from pzazz.methods.gpz.inputs import GPzInputs
+
+_MIN_Z = 1e-12  # stands for the grid's edge at 0 in ln z
+_MAX_LOG_VARIANCE = 50  # of ln z; keeps its exponential finite
+_MAX_LOG_NOISE = 20
+_MIN_BLOCK = 2**22  # array elements
 
 
 class GPzModel(Model):
+    """Predicts a Gaussian in z, or in ln z, for each source.
+
+    Attributes
+    ----------
+    grid : Grid
+        The redshift bins of the PDFs.
+    label : {"z", "log z"}
+        What was fitted.
+    inputs : GPzInputs
+        Turns photometry into the whitened features x.
+    covariance : str
+        The form of the basis functions' covariances.
+    coefficients : array
+        The basis functions phi: ln phi = monomials(x) @ coefficients.
+    weights : array
+        The mean is (phi, 1, x) @ weights.
+    weight_root : array
+        R, where R R' is the posterior covariance of the weights.
+    log_noise : float
+    noise_weights : array
+        The noise variance s = 1 / beta: ln s = log_noise + phi @ noise_weights.
+    deviates : array
+        The quadrature rule over photometric errors and missing bands.
+    iterations : int
+        The optimiser's, up to the best validation score.
+    """
+
     grid: Grid
-    label: str  # "z" or "log z"
+    label: str
     inputs: GPzInputs
     covariance: Covariance
-    coefficients: Array  # ln phi = monomials @ coefficients
-    weights: Array  # the mean is (phi, 1, x) @ weights
-    weight_root: Array  # R, where R R' is the covariance of the weights
-    log_noise: float  # ln s = log_noise + phi @ noise_weights
+    coefficients: Array
+    weights: Array
+    weight_root: Array
+    log_noise: float
     noise_weights: Array
-    deviates: Array  # the quadrature rule for noise and gaps
-    iterations: int  # the optimiser's, up to the best validation score
+    deviates: Array
+    iterations: int
 
     def predict(self, catalog: Catalog) -> PDFs:
-        mean, density, noise, spread = self.moments(catalog)
-        variance = density + noise + spread
+        mean, var_density, var_noise, var_input = self.moments(catalog)
+        variance = var_density + var_noise + var_input
         if self.label == "z":
             mass = binned(self.grid.edges, mean, np.sqrt(variance))
-        else:
-            mass = binned(np.log(np.maximum(self.grid.edges, 1e-12)), mean, np.sqrt(variance))
-            # The log-normal's moments (Hatfield et al. 2020, section 3.5), held to the size of the grid.
-            mean = np.exp(np.minimum(mean + variance / 2, np.log(self.grid.zmax)))
-            stretch = (
-                np.minimum(np.expm1(np.minimum(variance, 50)) * mean**2, self.grid.zmax**2)
-                / variance
-            )
-            density, noise, spread, variance = (
-                stretch * part for part in (density, noise, spread, variance)
-            )
-        return PDFs.unflagged(
-            self.grid,
-            mass,
-            gpz_mean=mean,
-            gpz_sigma=np.sqrt(variance),
-            var_density=density,
-            var_noise=noise,
-            var_input=spread,
+            return gpz_pdfs(self.grid, mass, mean, var_density, var_noise, var_input)
+
+        log_edges = np.log(np.maximum(self.grid.edges, _MIN_Z))
+        mass = binned(log_edges, mean, np.sqrt(variance))
+        z_mean, z_variance = _log_normal_moments(mean, variance, self.grid.zmax)
+        scale = z_variance / variance
+        return gpz_pdfs(
+            self.grid, mass, z_mean, scale * var_density, scale * var_noise, scale * var_input
         )
 
     def moments(self, catalog: Catalog) -> Array:
-        """The label's mean and the three parts of its variance (nu, 1 / beta and gamma), by sources."""
+        """The label's mean and the parts of its variance (nu, 1 / beta, gamma), 4 by sources."""
         basis = Basis(self.covariance, len(self.noise_weights), self.inputs.whitening.shape[1])
-        shared = (
+        parameters = (
             self.log_noise,
             self.coefficients,
             self.weights,
@@ -68,29 +90,52 @@ class GPzModel(Model):
             self.noise_weights,
         )
         values, sigma, uncertain = self.inputs.read(catalog)
-        found = np.empty((4, len(catalog)))
-        for chosen, deviates in ((~uncertain, None), (uncertain, self.deviates)):
-            rows = np.flatnonzero(chosen)
-            width = max(len(self.weights), basis.terms) * (1 if deviates is None else len(deviates))
+        moments = np.empty((4, len(catalog)))
+        # A source with exact features needs one node, and any other the whole quadrature rule.
+        for selected, deviates in ((~uncertain, None), (uncertain, self.deviates)):
+            rows = np.flatnonzero(selected)
+            if not len(rows):
+                continue
+            node_count = 1 if deviates is None else len(deviates)
+            width = max(len(self.weights), basis.terms) * node_count
             device = current_device().for_size(len(rows) * width)
-            moments = partial(device.compile(_moments, basis), *shared)
-            for batch in (
-                blocks(len(rows), max(1, max(2**22, device.block) // width)) if len(rows) else ()
-            ):
-                at = rows[batch]
-                nodes = self.inputs.nodes(catalog[at], values[at], sigma[at], deviates)
-                found[:, at] = by_rows(device, moments, [nodes.swapaxes(0, 1)], width)[0].T
-        return found
+            kernel = partial(device.compile(_moments, basis), *parameters)
+            block_rows = max(1, max(_MIN_BLOCK, device.block) // width)
+            for block in blocks(len(rows), block_rows):
+                batch = rows[block]
+                nodes = self.inputs.nodes(catalog[batch], values[batch], sigma[batch], deviates)
+                moments[:, batch] = by_rows(device, kernel, [nodes.swapaxes(0, 1)], width)[0].T
+        return moments
+
+
+def _log_normal_moments(mean: Array, variance: Array, zmax: float) -> tuple[Array, Array]:
+    """The mean and variance of z from those of ln z (Hatfield et al. 2020, section 3.5).
+
+    E z = exp(mean + variance / 2) and Var z = (exp(variance) - 1) (E z)^2, held to the grid's size.
+    """
+    z_mean = np.exp(np.minimum(mean + variance / 2, np.log(zmax)))
+    z_variance = np.expm1(np.minimum(variance, _MAX_LOG_VARIANCE)) * z_mean**2
+    return z_mean, np.minimum(z_variance, zmax**2)
 
 
 def _moments(
     xp: Any, basis: Basis, b: float, coefficients: Array, w: Array, root: Array, v: Array, x: Array
 ) -> tuple[Array]:
-    """Averages over the nodes: mean = E psi.w, nu = E psi'H^-1 psi, gamma = Var psi.w, and E s to second order."""
+    """Average over the nodes `x`, sources by nodes by features, to give sources by 4.
+
+    With psi = (phi, 1, x) and ln s = b + phi.v, the four are
+
+        mean = E psi.w,   nu = E psi' R R' psi,   1 / beta = E s,   gamma = Var psi.w,
+
+    where E s is taken to second order in ln s.
+    """
     monomials = basis.monomials(xp, x.swapaxes(0, 1))
     phi = activations(xp, monomials, coefficients)
     psi = xp.concatenate([phi, monomials[..., : len(w) - len(v)]], 2).reshape(-1, len(w))
-    mean, projected, log_noise = (psi @ w).reshape(phi.shape[:2]), psi @ root, b + phi @ v
-    density = xp.vecdot(projected, projected).reshape(mean.shape).mean(0)
-    noise = xp.exp(xp.clip(log_noise.mean(0), -20, 20)) * (1 + log_noise.var(0) / 2)
-    return (xp.stack([mean.mean(0), density, noise, mean.var(0)], 1),)
+    mean = (psi @ w).reshape(phi.shape[:2])
+    projected = psi @ root
+    log_noise = b + phi @ v
+    var_density = xp.vecdot(projected, projected).reshape(mean.shape).mean(0)
+    mean_log_noise = xp.clip(log_noise.mean(0), -_MAX_LOG_NOISE, _MAX_LOG_NOISE)
+    var_noise = xp.exp(mean_log_noise) * (1 + log_noise.var(0) / 2)
+    return (xp.stack([mean.mean(0), var_density, var_noise, mean.var(0)], 1),)

@@ -174,7 +174,7 @@ class Extrapolate(CrossFitted):
         def handed(rows: Array) -> Handover:
             kept = useful_members(likelihood[rows], weight[rows])
             least = (
-                fit_mixture_weights(likelihood[rows], weight[rows], prior=2.0)[1]
+                fit_mixture_weights(likelihood[rows], weight[rows], prior_count=2.0)[1]
                 if 1 in kept
                 else 0.0
             )
