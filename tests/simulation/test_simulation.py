@@ -257,7 +257,7 @@ def test_point_like_agn_are_farther_bluer_and_redder_in_wise(xray):
 @given(st.integers(0, 8), st.integers(0, 12), st.floats(0.01, 2.5))
 def test_tabulated_nuclei_equal_direct_photometry(slope, reddening, z):
     bare, dusty = (
-        at_redshift(table, ([slope], [reddening]), np.array([z])) for table in agn._nuclei()
+        at_redshift(table, ([slope], [reddening]), np.array([z])) for table in agn._nucleus_fluxes()
     )
     spectrum = quasar(agn.SLOPES[slope], agn.REDDENING[reddening], dust=2)
     direct = flux_table(spectrum[None], 0, z, [load_filter(curve) for curve in agn.CURVES])
