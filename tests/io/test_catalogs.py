@@ -137,7 +137,8 @@ def test_given_bands_are_sorted_only_if_all_are_known():
 
 
 def test_letter_case_and_columns_that_are_no_bands():
-    names = "ID Z_SPEC MAG_r MAGERR_r mag_R mag_g_lsst mag_err_g_lsst mag_abs_r flux_radius z_phot Dec".split()  # noqa: SIM905
+    names = ["ID", "Z_SPEC", "MAG_r", "MAGERR_r", "mag_R", "mag_g_lsst", "mag_err_g_lsst"]
+    names += ["mag_abs_r", "flux_radius", "z_phot", "Dec"]
     reading = open_catalog(dict.fromkeys(names, np.array([20.0]))).reading
     assert (reading.id, reading.z, reading.keep) == ("ID", "Z_SPEC", ("Dec",))
     assert [(band.name, band.error) for band in reading.bands] == [
@@ -207,9 +208,17 @@ def test_magnitudes_agree_with_a_loop(rows):
 
 @pytest.mark.parametrize(
     ("unit", "value"),
-    [("AB", 22.5), ("vega", 22.5 - 2.699), ("nanomaggy", 1), ("njy", 3631), ("ujy", 3.631), ("mjy", 3.631e-3),
-     ("jy", 3.631e-6), ("erg/(s cm2 Hz)", 3.631e-29)],
-)  # fmt: skip
+    [
+        ("AB", 22.5),
+        ("vega", 22.5 - 2.699),
+        ("nanomaggy", 1),
+        ("njy", 3631),
+        ("ujy", 3.631),
+        ("mjy", 3.631e-3),
+        ("jy", 3.631e-6),
+        ("erg/(s cm2 Hz)", 3.631e-29),
+    ],
+)
 def test_units(unit, value):
     assert_allclose(
         read({"w": [value]}, bands=(Band("W1", "w"),), unit=unit).magnitude, 22.5, atol=1e-3

@@ -185,19 +185,43 @@ def test_inverse_variances_and_numbered_units():
     ("preset", "names", "value", "error", "magnitude"),
     [
         ("sdss", "psfMag_g cModelMag_g extinction_g", "modelMag_g=15", "modelMagErr_g", 14.9),
-        ("legacy", "fiberflux_w1 gaia_phot_g_mean_mag flux_g ebv", "flux_w1=1", "flux_ivar_w1", 22.5 - 0.0184),
+        (
+            "legacy",
+            "fiberflux_w1 gaia_phot_g_mean_mag flux_g ebv",
+            "flux_w1=1",
+            "flux_ivar_w1",
+            22.5 - 0.0184,
+        ),
         ("des", "mag_auto_g ebv_sfd98", "MAG_AUTO_G_DERED=20", "MAGERR_AUTO_G", 20),
         ("hsc", "g_cmodel_mag g_psfflux_flux a_g", "g_cmodel_flux=1", "g_cmodel_fluxerr", 31.3),
-        ("rubin", "g_cModelFlux g_psfFlux ebv", "g_gaap1p0Flux=1", "g_gaap1p0FluxErr", 31.4 - 0.364),
-        ("euclid", "flux_vis_psf flux_segmentation", "flux_vis_2fwhm_aper=1", "fluxerr_vis_2fwhm_aper", 23.9),
+        (
+            "rubin",
+            "g_cModelFlux g_psfFlux ebv",
+            "g_gaap1p0Flux=1",
+            "g_gaap1p0FluxErr",
+            31.4 - 0.364,
+        ),
+        (
+            "euclid",
+            "flux_vis_psf flux_segmentation",
+            "flux_vis_2fwhm_aper=1",
+            "fluxerr_vis_2fwhm_aper",
+            23.9,
+        ),
         ("allwise", "w1mag w1flux", "w1mpro=15", "w1sigmpro", 17.699),
         ("2mass", "j_cmsig", "j_m=15", "j_msigcom", 15.89),
         ("vista", "ksPetroMag aKs", "ksAperMag3=15", "ksAperMag3Err", 16.727),
         ("lephare", "context", "f_vista/J.lowres=1e-29", "ferr_vista/J.lowres", 23.9),
         ("eazy", "z_spec", "F205=1", "E205", 25),
-        ("cigale", "redshift redshift_err stellar.m_star stellar.m_star_err", "sdss.up=1", "sdss.up_err", 16.4),
+        (
+            "cigale",
+            "redshift redshift_err stellar.m_star stellar.m_star_err",
+            "sdss.up=1",
+            "sdss.up_err",
+            16.4,
+        ),
     ],
-)  # fmt: skip
+)
 def test_presets(preset, names, value, error, magnitude):
     column, _, number = value.partition("=")
     source = opened(

@@ -8,7 +8,8 @@ from typing import Any
 from pzazz.io.atomic import PathLike, read_text, replacing, replacing_own
 from pzazz.io.catalogs.reading import Band, Reading
 
-_KEYS = {
+# The key in a config file of each field of a reading.
+_CONFIG_KEYS = {
     "z": "z",
     "id": "id",
     "weight": "weight",
@@ -19,8 +20,9 @@ _KEYS = {
 
 
 def write_reading(path: PathLike, reading: Reading) -> None:
+    """Write `reading` as a config file, in place of any file at `path`."""
     with replacing(path) as temporary:
-        temporary.write_text(_text(reading), encoding="utf-8")
+        temporary.write_text(_format_reading(reading), encoding="utf-8")
 
 
 def write_own_reading(path: Path, reading: Reading) -> None:
@@ -33,33 +35,35 @@ def write_own_reading(path: Path, reading: Reading) -> None:
     reading : Reading
         What to write.
     """
-    if read_text(path) == _text(reading):
+    if read_text(path) == _format_reading(reading):
         return
-    with replacing_own([path], path.with_name(f".{path.name}.inspect.sha256")) as (temporary,):
+    checksum = path.with_name(f".{path.name}.inspect.sha256")
+    with replacing_own([path], checksum) as (temporary,):
         write_reading(temporary, reading)
 
 
-def _text(reading: Reading) -> str:
+def _format_reading(reading: Reading) -> str:
     lines = ["# How pzazz reads a catalogue. Edit it, and give it to --config."]
-    lines += [
-        f"{key} = {_toml(value)}"
-        for name, key in _KEYS.items()
-        if (value := getattr(reading, name))
-    ]
+    for name, key in _CONFIG_KEYS.items():
+        if value := getattr(reading, name):
+            lines.append(f"{key} = {_format_value(value)}")
     for band in reading.bands:
-        lines += ["", f"[band.{_toml(band.name)}]", *_entries(band)]
-        for other in band.fill:
-            lines += [f"[[band.{_toml(band.name)}.fill]]", *_entries(other)]
+        lines += ["", f"[band.{_format_value(band.name)}]", *_format_band(band)]
+        for fill in band.fill:
+            lines += [f"[[band.{_format_value(band.name)}.fill]]", *_format_band(fill)]
     return "\n".join(lines) + "\n"
 
 
-def _entries(band: Band) -> list[str]:
-    changed = [field.name for field in fields(band) if getattr(band, field.name) != field.default]
-    return [
-        f"{key} = {_toml(getattr(band, key))}" for key in changed if key not in ("name", "fill")
-    ]
+def _format_band(band: Band) -> list[str]:
+    """A line for each field that differs from its default."""
+    lines = []
+    for field in fields(band):
+        value = getattr(band, field.name)
+        if field.name not in ("name", "fill") and value != field.default:
+            lines.append(f"{field.name} = {_format_value(value)}")
+    return lines
 
 
-def _toml(value: Any) -> str:
+def _format_value(value: Any) -> str:
     """TOML writes text, numbers, truth values and lists of them as JSON does."""
     return json.dumps(value, ensure_ascii=False)

@@ -8,29 +8,38 @@ import numpy as np
 from pzazz.core.catalog import MAX_REDSHIFT, Catalog, is_redshift
 from pzazz.core.stored import Array
 
-_STEP = 1e-4  # redshifts this close count as one value
-_VALUES = round(MAX_REDSHIFT / _STEP) + 1
-_NINES = (9.999, 9.9999)  # markers however few they are
-_SPIKE = 5  # rows at a marker, for each redshift near it and one more
-_NEAR = 0.1  # of 1 + z
-_FAR = 2  # the least ratio of a marker's 1 + z to that at the top of the other values
-_MIN_VALUES = 5  # below a marker; fewer do not show where the redshifts end
+log = logging.getLogger("pzazz")
+
+_Z_STEP = 1e-4  # redshifts this close count as one value
+_Z_BINS = round(MAX_REDSHIFT / _Z_STEP) + 1
+_CERTAIN_MARKERS = (9.999, 9.9999)  # however few rows have them
+
+# Any other value z is a marker if it passes two tests.
+# It is a spike: its rows number at least _MIN_SPIKE_RATIO (1 + n), where n other rows lie within
+# _NEIGHBOUR_WIDTH (1 + z) of it.
+_MIN_SPIKE_RATIO = 5
+_NEIGHBOUR_WIDTH = 0.1
+# It is far above the rest: 1 + z > _MIN_GAP_RATIO (1 + top), where top is the _TOP_QUANTILE of
+# the distinct values below it.
+_MIN_GAP_RATIO = 2
+_TOP_QUANTILE = 0.95
+_MIN_VALUES_BELOW = 5  # fewer do not show where the redshifts end
 
 
 def may_hold_markers(z: Array) -> bool:
     """Whether any of the redshifts `z` is high enough to be a marker."""
-    return bool(np.any(is_redshift(z) & (1 + z > _FAR)))
+    return bool(np.any(is_redshift(z) & (1 + z > _MIN_GAP_RATIO)))
 
 
 class RedshiftCounts:
     """How often each redshift occurs in a catalogue, gathered a chunk at a time."""
 
     def __init__(self) -> None:
-        self._counts = np.zeros(_VALUES, int)
+        self._counts = np.zeros(_Z_BINS, int)
 
     def add(self, z: Array) -> None:
         """Count the redshifts `z`. Those outside 0 < z < 20 are passed over."""
-        np.add.at(self._counts, _places(z[is_redshift(z)]), 1)
+        np.add.at(self._counts, _bin_of(z[is_redshift(z)]), 1)
 
     def markers(self) -> dict[float, int]:
         """Each marker, with the number of its rows.
@@ -38,34 +47,38 @@ class RedshiftCounts:
         A marker is a spike of one value, far above the rest. A cluster has a spread or lies among
         other redshifts, and a rounded value has neighbours that are about as common.
         """
-        places = np.flatnonzero(self._counts)
-        z, counts = (places * _STEP).round(4), self._counts[places]
-        marked = np.isin(z, _NINES)
-        for at in np.flatnonzero(_spikes(z, np.where(marked, 0, counts))):
-            below = z[:at][~marked[:at]]
-            if len(below) < _MIN_VALUES:
+        bins = np.flatnonzero(self._counts)
+        z = (bins * _Z_STEP).round(4)
+        counts = self._counts[bins]
+        marked = np.isin(z, _CERTAIN_MARKERS)
+        spikes = _is_spike(z, np.where(marked, 0, counts))
+        for spike in np.flatnonzero(spikes):
+            below = z[:spike][~marked[:spike]]
+            if len(below) < _MIN_VALUES_BELOW:
                 continue
-            top = np.quantile(below, 0.95)  # of distinct values, so that no spike moves it
-            marked[at] |= 1 + z[at] > _FAR * (1 + top)
+            top = np.quantile(below, _TOP_QUANTILE)  # of distinct values, so no spike moves it
+            if 1 + z[spike] > _MIN_GAP_RATIO * (1 + top):
+                marked[spike] = True
         return dict(zip(z[marked].tolist(), counts[marked].tolist(), strict=True))
 
     def highest(self) -> float:
         """The highest redshift that is no marker, to four decimals."""
-        places = np.setdiff1d(np.flatnonzero(self._counts), _places(np.array([*self.markers()])))
-        return round(float(places.max(initial=0) * _STEP), 4)
+        marker_bins = _bin_of(np.array([*self.markers()]))
+        bins = np.setdiff1d(np.flatnonzero(self._counts), marker_bins)
+        return round(float(bins.max(initial=0) * _Z_STEP), 4)
 
 
-def _spikes(z: Array, counts: Array) -> Array:
+def _is_spike(z: Array, counts: Array) -> Array:
     """Which of the rising values `z` far outnumber all the others near them."""
-    running = np.append(0, np.cumsum(counts))
-    first = np.searchsorted(z, z - _NEAR * (1 + z))
-    last = np.searchsorted(z, z + _NEAR * (1 + z))
-    neighbours = running[last] - running[first] - counts
-    return counts >= _SPIKE * (1 + neighbours)
+    cumulative = np.append(0, np.cumsum(counts))
+    first = np.searchsorted(z, z - _NEIGHBOUR_WIDTH * (1 + z))
+    last = np.searchsorted(z, z + _NEIGHBOUR_WIDTH * (1 + z))
+    neighbours = cumulative[last] - cumulative[first] - counts
+    return counts >= _MIN_SPIKE_RATIO * (1 + neighbours)
 
 
-def _places(z: Array) -> Array:
-    return np.rint(z / _STEP).astype(int)
+def _bin_of(z: Array) -> Array:
+    return np.rint(z / _Z_STEP).astype(int)
 
 
 def find_markers(z: Array) -> dict[float, int]:
@@ -79,8 +92,8 @@ def find_markers(z: Array) -> dict[float, int]:
 
 def is_marker(z: Array, markers: dict[float, int]) -> Array:
     """Which of the redshifts `z` are among the `markers`."""
-    places = _places(np.where(is_redshift(z), z, 0))
-    return np.isin(places, _places(np.array([*markers])))
+    bins = _bin_of(np.where(is_redshift(z), z, 0))
+    return np.isin(bins, _bin_of(np.array([*markers])))
 
 
 def without_markers(catalog: Catalog, markers: dict[float, int]) -> Catalog:
@@ -94,4 +107,4 @@ def report_markers(name: str, markers: dict[float, int]) -> None:
     """Warn of each of the `markers` in the catalogue called `name`."""
     for value, count in markers.items():
         message = "%s: the redshift %g, in %s rows, is taken as a marker for no redshift."
-        logging.getLogger("pzazz").warning(message, name, value, f"{count:,}")
+        log.warning(message, name, value, f"{count:,}")

@@ -1,4 +1,7 @@
-"""The columns of a table that look like photometry, with their errors. In a pattern, * stands for the band."""
+"""The columns of a table that look like photometry, with their errors.
+
+In a pattern, * stands for the band. A kind of photometry is known by its pattern, as modelMag_*.
+"""
 
 import re
 from collections import Counter
@@ -9,28 +12,13 @@ from pzazz.io.catalogs.bandnames import BAND_NAME, known_name
 from pzazz.io.catalogs.reading import Band
 
 # Substitutions that turn the pattern of a value into that of its error, in order of preference.
-_ERRORS = (
+_ERROR_SUBSTITUTIONS = (
     (
         r"(mag|flux|lupt|^f(?=_))",
         (r"\1err", r"\1_err", r"\1_error", r"\1_unc", r"\1_ivar", r"\1ivar"),
     ),
-    (
-        r"$",
-        (
-            "_err",
-            "err",
-            "_error",
-            "error",
-            ".err",
-            "_unc",
-            "_sigma",
-            "sigma",
-            "_sig",
-            "_ivar",
-            "ivar",
-            "_invvar",
-        ),
-    ),
+    (r"$", ("_err", "err", "_error", "error", ".err", "_unc", "_sigma", "sigma", "_sig")),
+    (r"$", ("_ivar", "ivar", "_invvar")),
     (r"^", ("e_", "e", "err_", "error_", "sig_", "sigma_", "ivar_")),
     (r"\*", ("*err", "*_err")),
     (r"^f", ("e",)),
@@ -39,137 +27,176 @@ _ERRORS = (
     (r"mpro$", ("sigmpro",)),
     (r"_m$", ("_msigcom", "_cmsig")),
 )
-_MEASURE = re.compile(r"(?<!i)mag|flux|lupt|dered|^f_\*", re.I)
-_APERTURE = r"(auto|ap(er)?\d*|c?model|psf|petro|kron|iso(cor)?|best|tot(al)?|sersic|templfit|fib(er|re)\d*|dered)"
-_SEPARATE = re.compile(rf"(?<![a-z0-9]){BAND_NAME}(?![a-z0-9])", re.I)
-_JOINED = re.compile(
-    rf"(?<![a-z0-9]){BAND_NAME}(?=(ap(er)?|psf|petro|kron)?(mag|flux))|(?:(?<=mag)|(?<=flux)){BAND_NAME}$",
+_PHOTOMETRY_WORD = re.compile(r"(?<!i)mag|flux|lupt|dered|^f_\*", re.I)
+_APERTURE = (
+    r"(auto|ap(er)?\d*|c?model|psf|petro|kron|iso(cor)?|best|tot(al)?|sersic|templfit"
+    r"|fib(er|re)\d*|dered)"
+)
+# A known band's name between separators, as in modelMag_g.
+_SEPARATE_BAND = re.compile(rf"(?<![a-z0-9]){BAND_NAME}(?![a-z0-9])", re.I)
+# A known band's name that touches the word for the measurement, as in Jmag or magJ.
+_JOINED_BAND = re.compile(
+    rf"(?<![a-z0-9]){BAND_NAME}(?=(ap(er)?|psf|petro|kron)?(mag|flux))"
+    rf"|(?:(?<=mag)|(?<=flux)){BAND_NAME}$",
     re.I,
 )
+# Any name after a prefix such as mag_, or one of EAZY's numbered filters, such as F205.
 _ANY_BAND = re.compile(
     rf"(mag|flux|lupt|f)_(?!(.*_)?{_APERTURE}(_|$))(?P<band>.+)|(?=f\d+$)(?P<number>.+)", re.I
 )
 _NOT_A_BAND = re.compile(
     # Errors, flags, limits, shapes and dust
-    r"err|ivar|invvar|sigma|flag|fwhm(?!_aper)|rad(ius)?(_|$)|r[59]0|depth|size|frac|resid|chi(2|sq)|extinc|transm"
-    r"|segmentation|^(e|a|sig|lc)[_.]"
-    # What is derived from a redshift, colours, and other wavelengths than ours
-    r"|abs|rest|photo_?z|z_?phot(?!z)|redshift|lum|mass(?<!2mass)(?<!twomass)|sfr|colou?r|x_?ray|chandra|xmm|rosat|kev"
-    r"|^flux_(x|[\d.p]+[_-][\d.p]+)$"
-    r"|(^|[_.])(unc|snr?|lim|limit|zp|max|min|ratio|var|weight|soft|hard|full|line|stellar|dust|radio|lo|hi)([_.]|$)"
-    rf"|(?<![a-z0-9]){BAND_NAME}(mag)?[-_]{BAND_NAME}(mag)?(?![a-z0-9])|(?-i:^M_)",
+    r"err|ivar|invvar|sigma|flag|fwhm(?!_aper)|rad(ius)?(_|$)|r[59]0|depth|size|frac|resid"
+    r"|chi(2|sq)|extinc|transm|segmentation|^(e|a|sig|lc)[_.]"
+    # What is derived from a redshift
+    r"|abs|rest|photo_?z|z_?phot(?!z)|redshift|lum|mass(?<!2mass)(?<!twomass)|sfr|(?-i:^M_)"
+    # X-rays
+    r"|x_?ray|chandra|xmm|rosat|kev|^flux_(x|[\d.p]+[_-][\d.p]+)$"
+    # Short words, which count only between separators
+    r"|(^|[_.])(unc|snr?|lim|limit|zp|max|min|ratio|var|weight|soft|hard|full|line|stellar|dust"
+    r"|radio|lo|hi)([_.]|$)"
+    # Colours
+    rf"|colou?r|(?<![a-z0-9]){BAND_NAME}(mag)?[-_]{BAND_NAME}(mag)?(?![a-z0-9])",
     re.I,
 )
+# Angles, lengths, speeds, and fluxes that are not per unit of frequency.
 _OTHER_UNIT = re.compile(r"deg|arcsec|arcmin|mas$|pix|pc$|km|^(erg|m?w)(?!.*hz)", re.I)
-_COORDINATES = {
-    "y": ("x",),
-    "b": ("l", "a"),
-    "v": ("w",),
-}  # no band beside these, unless it has an error
+# Beside these columns, a bare y, b or v without an error is a coordinate, an axis or a speed.
+_COORDINATE_PARTNERS = {"y": ("x",), "b": ("l", "a"), "v": ("w",)}
 
 
 @dataclass(frozen=True)
 class Candidate:
-    kind: str  # the pattern that it shares with other bands measured the same way
+    """A column that may be read as a band.
+
+    Attributes
+    ----------
+    kind : str
+        The pattern that it shares with other bands that are measured the same way.
+    band : Band
+        Its name and columns.
+    chosen : bool
+        Whether an option or a preset has chosen it over other kinds.
+    """
+
+    kind: str
     band: Band
-    settled: bool = False  # by an option or a preset
+    chosen: bool = False
 
     @property
     def filter(self) -> str:
         """What g, G and g_lsst have in common."""
         return known_name(self.band.name) or self.band.name.lower()
 
+    @property
+    def measurement(self) -> str:
+        """What the kinds psfMag_* and psfFlux_* have in common."""
+        return self.kind.lower().replace("flux", "mag")
+
 
 class Header:
-    """A table's column names, in any letter case."""
+    """A table's column names, in any letter case, and the units that it declares for them."""
 
     def __init__(self, names: Sequence[str], units: Mapping[str, str]) -> None:
-        self.names, self.units = names, units
+        self.names = names
+        self.units = units
         self._spellings: dict[str, list[str]] = {}
         for name in names:
             self._spellings.setdefault(name.lower(), []).append(name)
 
-    def column(self, pattern: str, band: str, exactly: bool = False) -> str | None:
-        """The column that `pattern` gives for `band`, whose own letter case counts if `exactly`."""
-        found = self._spellings.get(pattern.replace("*", band).lower(), [])
-        own = [name for name in found if name[pattern.find("*") :].startswith(band)]
-        return next(iter(own if exactly else own + found), None)
+    def column(self, pattern: str, band: str, match_case: bool = False) -> str | None:
+        """The column that `pattern` gives for `band`.
 
-    def candidate(self, kind: str, text: str, name: str | None = None) -> Candidate | None:
-        """The band that is spelt `text` in the pattern `kind`."""
-        if not (value := self.column(kind, text)):
+        One that has the band in the same letter case is preferred or, with `match_case`, required.
+        """
+        columns = self._spellings.get(pattern.replace("*", band).lower(), [])
+        for name in columns:
+            if name[pattern.find("*") :].startswith(band):
+                return name
+        if columns and not match_case:
+            return columns[0]
+        return None
+
+    def candidate(self, kind: str, label: str, name: str | None = None) -> Candidate | None:
+        """The band whose column is `kind` with `label` for its *. It is called `name`, if given."""
+        value = self.column(kind, label)
+        if not value:
             return None
-        twins = len(set(self._spellings[value.lower()])) > 1  # such as r and R
-        stems = dict.fromkeys([kind, re.sub("_dered", "", kind, flags=re.I)])
-        patterns = (
-            re.sub(old, new, stem, count=1, flags=re.I)
-            for stem in stems
-            for old, news in _ERRORS
-            for new in news
-        )
-        errors = (self.column(pattern, text, twins) for pattern in patterns if pattern not in stems)
-        name = name or re.sub(r"\.(lowres|res|pb|dat)$", "", text).replace("/", "_")
-        return Candidate(kind, Band(name, value, next(filter(None, errors), None)))
+        case_matters = len(set(self._spellings[value.lower()])) > 1  # there are both r and R
+        errors = (self.column(pattern, label, case_matters) for pattern in _error_patterns(kind))
+        error = next(filter(None, errors), None)
+        if not name:
+            # LePhare names a band after its filter's file, as in vista/J.lowres.
+            name = re.sub(r"\.(lowres|res|pb|dat)$", "", label).replace("/", "_")
+        return Candidate(kind, Band(name, value, error))
 
     def matching(self, pattern: str) -> list[Candidate]:
         """Every band that `pattern` fits, whether or not its name is known."""
         before, _, after = map(re.escape, pattern.partition("*"))
-        matches = list(
-            filter(None, (re.fullmatch(f"{before}(.+){after}", name, re.I) for name in self.names))
-        )
-        texts = [m[1] for m in matches if pattern.replace("*", m[1]) == m[0]] or [
-            m[1] for m in matches
-        ]
-        return list(
-            filter(
-                None,
-                (self.candidate(pattern, text) for text in texts if not _NOT_A_BAND.search(text)),
-            )
-        )
+        expression = re.compile(f"{before}(.+){after}", re.I)
+        matches = list(filter(None, map(expression.fullmatch, self.names)))
+        same_case = [match for match in matches if pattern.replace("*", match[1]) == match[0]]
+        labels = [match[1] for match in same_case or matches if not _NOT_A_BAND.search(match[1])]
+        candidates = (self.candidate(pattern, label) for label in labels)
+        return list(filter(None, candidates))
 
     def photometry(self) -> list[Candidate]:
         """Every column that is plausibly a band."""
-        found = list(filter(None, (self.candidate(kind, text) for kind, text in self._splits())))
-        bands = Counter(one.kind.lower() for one in found)
-        paired = Counter(one.kind.lower() for one in found if one.band.error)
-        measured = {
-            one.filter for one in found if _MEASURE.search(one.kind) and known_name(one.band.name)
+        possible = (self.candidate(kind, label) for kind, label in self._split_names())
+        candidates = list(filter(None, possible))
+        band_counts = Counter(c.kind.lower() for c in candidates)
+        error_counts = Counter(c.kind.lower() for c in candidates if c.band.error)
+        certain_filters = {
+            c.filter
+            for c in candidates
+            if _PHOTOMETRY_WORD.search(c.kind) and known_name(c.band.name)
         }
 
-        def plausible(one: Candidate) -> bool:
-            kind, name, error = one.kind.lower(), one.band.name.lower(), one.band.error
-            if not known_name(name):
-                return bool(error) or (
-                    kind in ("mag_*", "flux_*") and (bands[kind] > 1 or len(bands) == 1)
-                )
-            if _MEASURE.search(kind):
+        def is_plausible(candidate: Candidate) -> bool:
+            kind = candidate.kind.lower()
+            name = candidate.band.name.lower()
+            has_error = bool(candidate.band.error)
+            if not known_name(name):  # such as mag_b7
+                is_main_kind = band_counts[kind] > 1 or len(band_counts) == 1
+                return has_error or (kind in ("mag_*", "flux_*") and is_main_kind)
+            if _PHOTOMETRY_WORD.search(kind):  # such as modelMag_g
                 return True
             if kind != "*":  # such as u_cosmos
                 return (
-                    paired[kind] > 1
-                    and one.filter not in measured
+                    error_counts[kind] > 1
+                    and candidate.filter not in certain_filters
                     and bool(re.fullmatch(r"\*_\w+|\w+_\*", kind))
                 )
-            if error:
-                return name != "z" or bands[kind] > 1
-            return bands[kind] > 2 and not any(
-                other in self._spellings for other in _COORDINATES.get(name, ())
-            )
+            # A bare name, such as g. A lone z with an error is a redshift.
+            if has_error:
+                return name != "z" or band_counts[kind] > 1
+            partners = _COORDINATE_PARTNERS.get(name, ())
+            is_coordinate = any(partner in self._spellings for partner in partners)
+            return band_counts[kind] > 2 and not is_coordinate
 
-        return list(filter(plausible, found))
+        return list(filter(is_plausible, candidates))
 
-    def _splits(self) -> Iterator[tuple[str, str]]:
-        """Each name that may be a band's, as a pattern and the text for its *."""
+    def _split_names(self) -> Iterator[tuple[str, str]]:
+        """Each name that may be a band's, as a pattern and the label that stands at its *."""
         for name in dict.fromkeys(self.names):
-            if (
-                _NOT_A_BAND.search(name)
-                or _OTHER_UNIT.search(self.units.get(name, "").strip())
-                or "*" in name
-            ):
+            unit = self.units.get(name, "").strip()
+            if _NOT_A_BAND.search(name) or _OTHER_UNIT.search(unit) or "*" in name:
                 continue
             if match := _ANY_BAND.fullmatch(name):
-                start, end = match.span("band" if match["band"] else "number")
-                yield (f"{name[:start]}*", name[start:]) if start else (f"{name[0]}*", name[1:])
-            elif match := _SEPARATE.search(name) or _JOINED.search(name):
+                start = match.start("band") if match["band"] else len("F")
+                yield f"{name[:start]}*", name[start:]
+            elif match := _SEPARATE_BAND.search(name) or _JOINED_BAND.search(name):
                 start, end = match.span()
                 yield f"{name[:start]}*{name[end:]}", match[0]
+
+
+def _error_patterns(kind: str) -> Iterator[str]:
+    """The patterns that the errors of a kind of photometry may have, likeliest first."""
+    # A dereddened magnitude often shares the error of the uncorrected one.
+    stems = dict.fromkeys([kind, re.sub("_dered", "", kind, flags=re.I)])
+    for stem in stems:
+        for expression, replacements in _ERROR_SUBSTITUTIONS:
+            for replacement in replacements:
+                pattern = re.sub(expression, replacement, stem, count=1, flags=re.I)
+                if pattern not in stems:
+                    yield pattern

@@ -1,51 +1,45 @@
-"""From the options, a model's memory and a table's column names to a reading with nothing left unsaid."""
+"""From the options and a table's column names to a reading with nothing left unsaid.
+
+For a model's target, what the options leave open is taken from how its training file was read.
+"""
 
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from pzazz.core.errors import option, require, unknown
+from pzazz.core.errors import InputError, option, require, unknown
 from pzazz.io.catalogs.bandnames import band_order, wavelength
 from pzazz.io.catalogs.extinction import with_extinction
-from pzazz.io.catalogs.kinds import band_or_redshift, contested, offered, several_kinds
+from pzazz.io.catalogs.kinds import (
+    ambiguous_bands,
+    band_or_redshift_error,
+    select_candidates,
+    several_kinds_error,
+)
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.presets import Preset, Survey, load_preset, survey_of
 from pzazz.io.catalogs.reading import Band, Reading
 from pzazz.io.catalogs.units import ANY_MAGNITUDE, is_magnitude
+from pzazz.io.ids import ID_NAMES
+
+log = logging.getLogger("pzazz")
 
 # In order of preference.
-_REDSHIFTS = ("z_spec", "zspec", "spec_z", "specz", "redshift")
-_IDS = ("id", "object_id", "objectid", "objid", "source_id")
-_POSITIONS = (
-    (
-        "ra",
-        "raj2000",
-        "ra_j2000",
-        "ra_deg",
-        "ra_icrs",
-        "alpha_j2000",
-        "coord_ra",
-        "right_ascension",
-        "radeg",
-        "ramean",
-        "sc_ra",
-    ),
-    (
-        "dec",
-        "dej2000",
-        "decj2000",
-        "dec_j2000",
-        "dec_deg",
-        "de_icrs",
-        "delta_j2000",
-        "coord_dec",
-        "declination",
-        "dedeg",
-        "decmean",
-        "sc_dec",
-    ),
-)
+_REDSHIFT_NAMES = ("z_spec", "zspec", "spec_z", "specz", "redshift")
+_RA_NAMES = (
+    "ra", "raj2000", "ra_j2000", "ra_deg", "ra_icrs", "alpha_j2000", "coord_ra",
+    "right_ascension", "radeg", "ramean", "sc_ra",
+)  # fmt: skip
+_DEC_NAMES = (
+    "dec", "dej2000", "decj2000", "dec_j2000", "dec_deg", "de_icrs", "delta_j2000", "coord_dec",
+    "declination", "dedeg", "decmean", "sc_dec",
+)  # fmt: skip
+
+_FLUX_NAME = re.compile(r"flux|^f_|^f\d+$", re.I)
+_MAGNITUDE_NAME = re.compile(r"(?<!i)mag|lupt", re.I)
+_INVERSE_VARIANCE_NAME = re.compile(r"ivar|invvar", re.I)
+_MAX_LISTED_COLUMNS = 40  # in a message
 
 
 def resolve(
@@ -55,91 +49,80 @@ def resolve(
     like: Reading | None,
     need_bands: bool,
 ) -> tuple[Reading, dict[str, str]]:
-    """The full reading of a table with these columns, and where each band's unit came from."""
-    known, header, presets = (
-        like or Reading(),
-        Header(names, units),
-        list(map(load_preset, reading.preset)),
-    )
+    """Work out which of a table's columns mean what.
 
-    def column(given: str | None, remembered: str | None, usual: Sequence[str] = ()) -> str | None:
-        return required(given, names) if given else _first([remembered, *usual], names)
+    Parameters
+    ----------
+    names : sequence of str
+        The table's columns.
+    units : mapping of str to str
+        The units that it declares, by column.
+    reading : Reading
+        The user's options.
+    like : Reading or None
+        How a model's training file was read.
+    need_bands : bool
+        Whether to refuse a table whose bands are missing or ambiguous.
+
+    Returns
+    -------
+    reading : Reading
+        With nothing left unsaid.
+    unit_origins : dict of str to str
+        Where each band's unit came from: "option", "file", "preset", "model" or "assumed".
+    """
+    training = like or Reading()
+    header = Header(names, units)
+    presets = [load_preset(name) for name in reading.preset]
+
+    def choose_column(given: str | None, *defaults: str | None) -> str | None:
+        return required(given, names) if given else _find_first(defaults, names)
 
     # A model's columns keep the model's spelling, under which it asks for them.
-    extras, columns = _unique(known.extras, reading.extras), _unique(known.columns, reading.columns)
+    extras = _unique(training.extras, reading.extras)
+    columns = _unique(training.columns, reading.columns)
     for name in *extras, *columns:
         required(name, names)
-    positions = position_columns(names, presets)
     keep = _unique(
-        positions, [required(k, names) for k in reading.keep], [find(k, names) for k in known.keep]
+        position_columns(names, presets),
+        [required(name, names) for name in reading.keep],
+        [find(name, names) for name in training.keep],
     )
 
-    bands, origins, given = [], {}, reading.units
-    found = _bands(header, reading, known, presets, need_bands)
-    surveys = {band.name: survey_of(band, found, presets) for band in found}
-    for preset in presets:
-        require(
-            any(map(preset.covers, found)) or not found,
-            f"{option('preset')} {preset.name} fits none of the bands ({', '.join(surveys)}). Leave it out, or give {option('band')}.",
-        )
-    for one in reading.fill:
-        if not find(one.name, list(surveys)):
-            raise unknown(f"band in {option('fill')}", one.name, surveys)
-    remembered = {band.name: band for band in known.bands}
-    for name in filter(None, given):
-        if not find(name, possible := [band.name for band in (*found, *known.bands)]):
-            raise unknown(f"band in {option('unit')}", name, possible)
-    for band in found:
-        asked = _option(band.name, given, [other.name for other in found])
-        fill = [
-            _spelt(one, names) for one in reading.fill if find(one.name, list(surveys)) == band.name
-        ]
-        band = replace(
-            band, fill=(*band.fill, *fill), unit=band.unit if asked == given.get("") else None
-        )
-        band, origins[band.name] = _described(
-            band, header, asked, surveys[band.name], remembered.get(band.name)
-        )
-        require(
-            origins[band.name] == "option" or asked == given.get(""),
-            f"{option('unit')} {band.name}={asked} does not fit the column {band.value}. Name another with {option('band')}.",
-        )
-        bands.append(band)
-    require(
-        not (given.get("") and bands) or "option" in origins.values(),
-        f"{option('unit')} {given.get('')} fits none of the bands, whose columns are {', '.join(b.value for b in bands)}. "
-        f"Leave it out, or name other columns with {option('band')}.",
+    unit_options = reading.units
+    bands = _find_bands(header, reading, training, presets, need_bands)
+    _check_options_fit_bands(bands, reading, training, presets)
+    surveys = {band.name: survey_of(band, bands, presets) for band in bands}
+    training_bands = {band.name: band for band in training.bands}
+    bands, unit_origins = _complete_bands(
+        bands, header, unit_options, reading.fill, surveys, training_bands
     )
-    taken = [band.value.lower() for band in bands]
+
+    # The training file's redshift column, such as z, may be a band in this table.
+    band_columns = [band.value.lower() for band in bands]
+    training_z = None if str(training.z).lower() in band_columns else training.z
+    preset_ids = [name for preset in presets for name in preset.id]
     resolved = Reading(
-        z=column(reading.z, None if str(known.z).lower() in taken else known.z, _REDSHIFTS),
-        id=column(
-            reading.id, known.id, [*(name for preset in presets for name in preset.id), *_IDS]
-        ),
-        bands=with_extinction(bands, header, reading.extinction, surveys, remembered),
+        z=choose_column(reading.z, training_z, *_REDSHIFT_NAMES),
+        id=choose_column(reading.id, training.id, *preset_ids, *ID_NAMES),
+        bands=with_extinction(bands, header, reading.extinction, surveys, training_bands),
         where=reading.where,
         extras=extras,
-        weight=column(reading.weight, known.weight),
+        weight=choose_column(reading.weight, training.weight),
         keep=keep,
-        group_by=column(reading.group_by, known.group_by),
+        group_by=choose_column(reading.group_by, training.group_by),
         columns=columns,
     )
-    features = [
-        *(column for band in resolved.bands for column in band.columns),
-        *(find(name, names) for name in extras),
-    ]
-    require(
-        resolved.z not in features,
-        f"{resolved.z!r} cannot be both the redshift and an input. Correct {option('z')}, {option('band')} or --extra.",
-    )
-    return resolved, origins
+    _check_redshift_is_no_input(resolved, names)
+    return resolved, unit_origins
 
 
 def position_columns(names: Sequence[str], presets: Sequence[Preset] = ()) -> list[str | None]:
-    """RA and Dec, by the presets' names or the usual ones."""
+    """The columns of RA and Dec, by the presets' names or the usual ones; None if absent."""
+    positions = [preset.position for preset in presets if preset.position]
     return [
-        _first([*(preset.position[axis] for preset in presets if preset.position), *usual], names)
-        for axis, usual in enumerate(_POSITIONS)
+        _find_first([*(position[0] for position in positions), *_RA_NAMES], names),
+        _find_first([*(position[1] for position in positions), *_DEC_NAMES], names),
     ]
 
 
@@ -155,189 +138,341 @@ def find(name: str | None, names: Sequence[str]) -> str | None:
 
 
 def required(name: str, names: Sequence[str]) -> str:
-    found = find(name, names)
-    if found is None:
+    """`name` as the table spells it. It is an error if the table has no such column."""
+    column = find(name, names)
+    if column is None:
         raise unknown("column", name, names)
-    return found
+    return column
 
 
-def _first(candidates: Iterable[str | None], names: Sequence[str]) -> str | None:
-    return next(filter(None, (find(candidate, names) for candidate in candidates)), None)
+def _find_first(candidates: Iterable[str | None], names: Sequence[str]) -> str | None:
+    for candidate in candidates:
+        if column := find(candidate, names):
+            return column
+    return None
 
 
 def _unique(*groups: Iterable[str | None]) -> tuple[str, ...]:
-    return tuple({name: None for group in groups for name in group if name})
+    return tuple(dict.fromkeys(name for group in groups for name in group if name))
 
 
-def _option(band: str, given: Mapping[str, str], bands: Sequence[str]) -> str | None:
-    """The unit that the options give to `band`, one of `bands`."""
-    return next((unit for name, unit in given.items() if find(name, bands) == band), given.get(""))
-
-
-def _bands(
-    header: Header, reading: Reading, known: Reading, presets: Sequence[Preset], strict: bool
-) -> list[Band]:
-    """Each band's columns. Unless `strict`, a table that would be refused has no bands."""
-    names = header.names
-    given = {band.name: _spelt(band, names) for band in reading.bands}
-    require(
-        len(given) == len(reading.bands),
-        f"two bands have one name. Give each {option('band')} its own.",
-    )
-    if given and not known.bands:
-        require(
-            not reading.photometry,
-            f"{option('band')} lists every band, so {option('photometry')} has no use beside it. Give one.",
-        )
-        bands = list(given.values())
-        return (
-            sorted(bands, key=lambda band: band_order(band.name))
-            if all(map(wavelength, given))
-            else bands
-        )
-
-    def flux_unit_known(band: Band) -> bool:
-        unit = _option(band.name, reading.units, [band.name])
-        return not is_magnitude(unit) if unit else bool(header.units.get(band.value))
-
-    z = find(reading.z, names)
-    found = [
-        one
-        for one in offered(header, reading.photometry, presets, flux_unit_known)
-        if one.band.value != z
-    ]
-    other_uses = {find(name, names) for name in (*reading.extras, *reading.columns, reading.weight)}
-    found = [one for one in found if wavelength(one.band.name) or one.band.value not in other_uses]
-    if known.bands:
-        for name in given.keys() - {band.name for band in known.bands}:
-            raise unknown("band of the model", name, (band.name for band in known.bands))
-        recalled = [
-            given.get(b.name) or _recall(b, known, header, found, reading) for b in known.bands
-        ]
-        bands = list(filter(None, recalled))
-    else:
-        doubtful = [
-            one.band.value
-            for one in found
-            if one.band.value.lower() == "z" and not reading.photometry
-        ]
-        if doubtful and not (reading.z or _first(_REDSHIFTS, names)) and strict:
-            raise band_or_redshift(found, doubtful[0], names)
-        if rivals := contested(found):
-            if strict:
-                raise several_kinds(found, rivals)
-            found = []
-        bands = sorted((one.band for one in found), key=lambda band: band_order(band.name))
-    wanted = (
-        f"none of the model's bands ({', '.join(b.name for b in known.bands)})"
-        if known.bands
-        else "no bands"
-    )
-    require(
-        bands or not strict,
-        f"found {wanted} among its columns ({', '.join(names[:40])}{', ...' * (len(names) > 40)}). "
-        f"Give the survey's {option('preset')}, a pattern such as {option('photometry')} 'm_*', or {option('band')} NAME=VALUE_COLUMN,ERROR_COLUMN.",
-    )
-    return bands
-
-
-def _spelt(band: Band, names: Sequence[str]) -> Band:
-    """With its columns as the table spells them."""
+def _with_table_spelling(band: Band, names: Sequence[str]) -> Band:
     return band.renamed(lambda name: required(name, names))
 
 
-def _recall(
-    band: Band, known: Reading, header: Header, found: Sequence[Candidate], reading: Reading
-) -> Band | None:
-    """A model's band in this table: in the remembered columns, or else recognised afresh."""
-    names, others = header.names, [other for other in known.bands if other is not band]
-    free = [
-        name for name in names if all(name != other.value for other in others) or name == band.value
+def _check_options_fit_bands(
+    bands: Sequence[Band], reading: Reading, training: Reading, presets: Sequence[Preset]
+) -> None:
+    """Refuse a preset that covers no band, and a fill or a unit for a band that is not there."""
+    band_names = _unique(band.name for band in bands)
+    for preset in presets:
+        require(
+            not bands or any(map(preset.covers, bands)),
+            f"{option('preset')} {preset.name} fits none of the bands ({', '.join(band_names)}). "
+            f"Leave it out, or give {option('band')}.",
+        )
+    for fill in reading.fill:
+        if not find(fill.name, band_names):
+            raise unknown(f"band in {option('fill')}", fill.name, band_names)
+    possible_names = [band.name for band in (*bands, *training.bands)]
+    for name in filter(None, reading.units):
+        if not find(name, possible_names):
+            raise unknown(f"band in {option('unit')}", name, possible_names)
+
+
+def _check_redshift_is_no_input(reading: Reading, names: Sequence[str]) -> None:
+    photometry = [column for band in reading.bands for column in band.columns]
+    extras = [find(name, names) for name in reading.extras]
+    require(
+        reading.z not in (*photometry, *extras),
+        f"{reading.z!r} cannot be both the redshift and an input. "
+        f"Correct {option('z')}, {option('band')} or --extra.",
+    )
+
+
+def _find_bands(
+    header: Header, reading: Reading, training: Reading, presets: Sequence[Preset], need_bands: bool
+) -> list[Band]:
+    """Each band's columns. Without `need_bands`, a table that would be refused has no bands."""
+    listed = {band.name: _with_table_spelling(band, header.names) for band in reading.bands}
+    require(
+        len(listed) == len(reading.bands),
+        f"two bands have one name. Give each {option('band')} its own.",
+    )
+    if listed and not training.bands:
+        require(
+            not reading.photometry,
+            f"{option('band')} lists every band, so {option('photometry')} has no use beside it. "
+            "Give one.",
+        )
+        if all(map(wavelength, listed)):
+            return _blue_to_red(listed.values())
+        return list(listed.values())
+
+    candidates = _find_candidates(header, reading, presets)
+    if training.bands:
+        bands = _find_model_bands(listed, candidates, header.names, reading, training)
+    else:
+        bands = _recognise_bands(candidates, header.names, reading, need_bands)
+    if need_bands and not bands:
+        raise _no_bands_error(header.names, training)
+    return bands
+
+
+def _blue_to_red(bands: Iterable[Band]) -> list[Band]:
+    return sorted(bands, key=lambda band: band_order(band.name))
+
+
+def _find_candidates(
+    header: Header, reading: Reading, presets: Sequence[Preset]
+) -> list[Candidate]:
+    """The columns that may be bands, less those to which the options give another use."""
+
+    def flux_unit_known(band: Band) -> bool:
+        unit = _requested_unit(band.name, reading.units, [band.name])
+        if unit:
+            return not is_magnitude(unit)
+        return bool(header.units.get(band.value))
+
+    z = find(reading.z, header.names)
+    candidates = select_candidates(header, reading.photometry, presets, flux_unit_known)
+    other_uses = {
+        find(name, header.names) for name in (*reading.extras, *reading.columns, reading.weight)
+    }
+    return [
+        candidate
+        for candidate in candidates
+        if candidate.band.value != z
+        and (wavelength(candidate.band.name) or candidate.band.value not in other_uses)
     ]
-    own = [one for one in found if one.band.name.lower() == band.name.lower()]
-    own = [one for one in own if all(one.band.name != other.name for other in others)]
-    fresh = min(own, key=lambda one: one.band.name != band.name).band if own else None
-    value = find(band.value, free)
+
+
+def _recognise_bands(
+    candidates: Sequence[Candidate], names: Sequence[str], reading: Reading, need_bands: bool
+) -> list[Band]:
+    """The bands of a table that is read without a model, unless its names are ambiguous."""
+    z_columns = [c.band.value for c in candidates if c.band.value.lower() == "z"]
+    if z_columns and not reading.photometry:
+        redshift = reading.z or _find_first(_REDSHIFT_NAMES, names)
+        if need_bands and not redshift:
+            raise band_or_redshift_error(candidates, z_columns[0], names)
+    if ambiguous := ambiguous_bands(candidates):
+        if need_bands:
+            raise several_kinds_error(candidates, ambiguous)
+        return []
+    return _blue_to_red(candidate.band for candidate in candidates)
+
+
+def _no_bands_error(names: Sequence[str], training: Reading) -> InputError:
+    if training.bands:
+        missing = f"none of the model's bands ({', '.join(band.name for band in training.bands)})"
+    else:
+        missing = "no bands"
+    columns = ", ".join(names[:_MAX_LISTED_COLUMNS])
+    if len(names) > _MAX_LISTED_COLUMNS:
+        columns += ", ..."
+    return InputError(
+        f"found {missing} among its columns ({columns}). Give the survey's {option('preset')}, "
+        f"a pattern such as {option('photometry')} 'm_*', "
+        f"or {option('band')} NAME=VALUE_COLUMN,ERROR_COLUMN."
+    )
+
+
+def _find_model_bands(
+    listed: Mapping[str, Band],
+    candidates: Sequence[Candidate],
+    names: Sequence[str],
+    reading: Reading,
+    training: Reading,
+) -> list[Band]:
+    """Those of a model's bands that the options list or the table has, in the model's order."""
+    model_names = [band.name for band in training.bands]
+    for name in listed:
+        if name not in model_names:
+            raise unknown("band of the model", name, model_names)
+    bands = [
+        listed.get(band.name) or _find_model_band(band, candidates, names, reading, training)
+        for band in training.bands
+    ]
+    return list(filter(None, bands))
+
+
+def _find_model_band(
+    band: Band,
+    candidates: Sequence[Candidate],
+    names: Sequence[str],
+    reading: Reading,
+    training: Reading,
+) -> Band | None:
+    """A model's band in this table: in the training file's columns, or else recognised by name."""
+    other_bands = [other for other in training.bands if other is not band]
+    other_names = {other.name for other in other_bands}
+    other_columns = [other.value for other in other_bands]
+
+    namesakes = [
+        c
+        for c in candidates
+        if c.band.name.lower() == band.name.lower() and c.band.name not in other_names
+    ]
+    recognised = None
+    if namesakes:
+        same_case = [c for c in namesakes if c.band.name == band.name]
+        recognised = (same_case or namesakes)[0].band
+
+    free_columns = [name for name in names if name == band.value or name not in other_columns]
+    value = find(band.value, free_columns)
     # Without the columns of the other bands beside it, z is more likely the redshift.
-    lone = (
-        band.value.lower() == "z"
-        and others
-        and not any(find(other.value, names) for other in others)
+    is_redshift = (
+        band.value.lower() == "z" and other_columns and not _find_first(other_columns, names)
     )
-    if value and not lone and not (reading.photometry and fresh and fresh.value != value):
-        error = find(band.error, names)
-        fill = tuple(
-            _spelt(one, names)
-            for one in band.fill
-            if all(find(name, names) for name in one.columns)
-        )
-        return Band(
-            band.name,
-            value,
-            error or (fresh.error if fresh and fresh.value == value else None),
-            ivar=band.ivar and bool(error),
-            offset=band.offset,
-            fill=() if any(one.name == band.name for one in reading.fill) else fill,
-        )
-    if rivals := contested(found, [one.filter for one in own]):
-        raise several_kinds(found, rivals)
-    return fresh and replace(fresh, name=band.name)
+    is_overridden = reading.photometry and recognised and recognised.value != value
+    if value and not is_redshift and not is_overridden:
+        return _reuse_training_columns(band, value, recognised, names, reading)
+
+    if ambiguous := ambiguous_bands(candidates, [c.filter for c in namesakes]):
+        raise several_kinds_error(candidates, ambiguous)
+    return replace(recognised, name=band.name) if recognised else None
 
 
-def _described(
-    band: Band, header: Header, asked: str | None, survey: Survey, remembered: Band | None
+def _reuse_training_columns(
+    band: Band, value: str, recognised: Band | None, names: Sequence[str], reading: Reading
+) -> Band:
+    """A model's band at the column `value`, with those of its other columns that the table has."""
+    error = find(band.error, names)
+    ivar = band.ivar and bool(error)
+    if not error and recognised and recognised.value == value:
+        error = recognised.error
+    fills = tuple(
+        _with_table_spelling(fill, names)
+        for fill in band.fill
+        if all(find(name, names) for name in fill.columns)
+    )
+    if any(fill.name == band.name for fill in reading.fill):
+        fills = ()  # the option replaces them
+    return Band(band.name, value, error, ivar=ivar, offset=band.offset, fill=fills)
+
+
+def _complete_bands(
+    bands: Sequence[Band],
+    header: Header,
+    unit_options: Mapping[str, str],
+    fill_options: Sequence[Band],
+    surveys: Mapping[str, Survey],
+    training_bands: Mapping[str, Band],
+) -> tuple[list[Band], dict[str, str]]:
+    """The bands with their fills, units, filters and rules for limits; and each unit's origin."""
+    band_names = [band.name for band in bands]
+    general_unit = unit_options.get("")
+    completed = []
+    unit_origins: dict[str, str] = {}
+    for band in bands:
+        unit = _requested_unit(band.name, unit_options, band_names)
+        is_specific = unit != general_unit
+        if is_specific:
+            band = replace(band, unit=None)  # an option that names the band overrides its own unit
+        fills = [
+            _with_table_spelling(fill, header.names)
+            for fill in fill_options
+            if find(fill.name, band_names) == band.name
+        ]
+        band = replace(band, fill=(*band.fill, *fills))
+        band, origin = _complete_band(
+            band, header, unit, surveys[band.name], training_bands.get(band.name)
+        )
+        require(
+            origin == "option" or not is_specific,
+            f"{option('unit')} {band.name}={unit} does not fit the column {band.value}. "
+            f"Name another with {option('band')}.",
+        )
+        completed.append(band)
+        unit_origins[band.name] = origin
+
+    if general_unit and bands:
+        require(
+            "option" in unit_origins.values(),
+            f"{option('unit')} {general_unit} fits none of the bands, whose columns are "
+            f"{', '.join(band.value for band in bands)}. "
+            f"Leave it out, or name other columns with {option('band')}.",
+        )
+    return completed, unit_origins
+
+
+def _requested_unit(band: str, unit_options: Mapping[str, str], bands: Sequence[str]) -> str | None:
+    """The unit that the options give to `band`, one of `bands`."""
+    for name, unit in unit_options.items():
+        if find(name, bands) == band:
+            return unit
+    return unit_options.get("")
+
+
+def _complete_band(
+    band: Band,
+    header: Header,
+    requested_unit: str | None,
+    survey: Survey,
+    training_band: Band | None,
 ) -> tuple[Band, str]:
-    """With its unit, its filter and its rule for limits; and the unit's origin."""
-    same = remembered if remembered and remembered.value.lower() == band.value.lower() else None
-    unit, origin = _unit(
-        band, header.units.get(band.value, "").strip(), asked, survey, same.unit if same else None
+    """The band with its unit, its filter and its rule for limits; and the unit's origin."""
+    training_filter = training_unit = training_limits = None
+    if training_band:
+        training_filter = training_band.filter
+        if training_band.value.lower() == band.value.lower():  # these belong to the column
+            training_unit = training_band.unit
+            training_limits = training_band.limits
+
+    declared_unit = header.units.get(band.value, "").strip()
+    unit, origin = _choose_unit(band, declared_unit, requested_unit, survey, training_unit)
+    # Further columns are in the band's unit, unless they state their own.
+    fills = tuple(
+        _complete_band(fill, header, None, Survey(), replace(fill, unit=unit))[0]
+        for fill in band.fill
     )
-    described = replace(
+    completed = replace(
         band,
         unit=unit,
-        ivar=band.ivar or bool(re.search("ivar|invvar", band.error or "", re.I)),
-        filter=band.filter or survey.filter or (remembered.filter if remembered else None),
-        limits=band.limits or survey.limits or (same.limits if same else None),
-        # Further columns are in the band's unit, unless they state their own.
-        fill=tuple(
-            _described(one, header, None, Survey(), replace(one, unit=unit))[0] for one in band.fill
-        ),
+        ivar=band.ivar or bool(_INVERSE_VARIANCE_NAME.search(band.error or "")),
+        filter=band.filter or survey.filter or training_filter,
+        limits=band.limits or survey.limits or training_limits,
+        fill=fills,
     )
-    return described, origin
+    return completed, origin
 
 
-def _unit(
-    band: Band, declared: str, asked: str | None, survey: Survey, remembered: str | None
+def _choose_unit(
+    band: Band, declared: str, requested: str | None, survey: Survey, training_unit: str | None
 ) -> tuple[str, str]:
-    """A band's unit, and its origin: option, file, preset, model or assumed."""
+    """A band's unit, and its origin. In order: option, file, preset, model or assumed."""
     if band.unit:
         return band.unit, "option"
-    named_flux = bool(re.search(r"flux|^f_|^f\d+$", band.value, re.I))
-    magnitudes = is_magnitude(declared) or (
-        not declared and bool(re.search("(?<!i)mag|lupt", band.value, re.I))
-    )
-    fluxes = "flux" in band.value.lower() and not magnitudes
+
+    if declared:
+        holds_magnitudes = is_magnitude(declared)
+    else:
+        holds_magnitudes = bool(_MAGNITUDE_NAME.search(band.value))
+    holds_fluxes = "flux" in band.value.lower() and not holds_magnitudes
+    named_like_flux = bool(_FLUX_NAME.search(band.value))  # weaker, as it includes f_g and F205
     if declared.lower() in ANY_MAGNITUDE:
         declared = ""
 
-    def fits(unit: str) -> bool:
-        return not (fluxes if is_magnitude(unit) else magnitudes)
+    def fits_column(unit: str) -> bool:
+        if is_magnitude(unit):
+            return not holds_fluxes
+        return not holds_magnitudes
 
-    if asked and fits(asked):
-        if declared and declared.lower() != asked.lower():
-            logging.getLogger("pzazz").warning(
-                f"Reading {band.value} in {asked}; the file says {declared}."
-            )
-        # The survey knows its own Vega offset.
-        return next(
-            (unit for unit in survey.units if unit.startswith(f"{asked.lower()}:")), asked
-        ), "option"
+    if requested and fits_column(requested):
+        if declared and declared.lower() != requested.lower():
+            log.warning(f"Reading {band.value} in {requested}; the file says {declared}.")
+        for unit in survey.units:
+            if unit.startswith(f"{requested.lower()}:"):  # the survey knows its own Vega offset
+                return unit, "option"
+        return requested, "option"
     if declared:
         return declared, "file"
-    if usual := [
-        unit for unit in survey.units if fits(unit) and not (named_flux and is_magnitude(unit))
-    ]:
-        return usual[0], "preset"
-    if remembered and fits(remembered):
-        return remembered, "model"
-    return "ujy" if named_flux and not magnitudes else "ab", "assumed"
+    for unit in survey.units:
+        if fits_column(unit) and not (named_like_flux and is_magnitude(unit)):
+            return unit, "preset"
+    if training_unit and fits_column(training_unit):
+        return training_unit, "model"
+    if named_like_flux and not holds_magnitudes:
+        return "ujy", "assumed"
+    return "ab", "assumed"

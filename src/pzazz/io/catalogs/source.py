@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -25,17 +25,117 @@ from pzazz.io.catalogs.markers import (
     without_markers,
 )
 from pzazz.io.catalogs.measurements import BandReader, is_gap_marker
-from pzazz.io.catalogs.presets import translated
+from pzazz.io.catalogs.presets import read_translation
 from pzazz.io.catalogs.reading import BY_NAME, Band, Reading
 from pzazz.io.catalogs.recognition import find, required, resolve
 from pzazz.io.catalogs.units import is_magnitude
 from pzazz.io.tables.base import Columns, TableSource, reading_errors, to_floats
 from pzazz.io.tables.dispatch import open_table
 
+log = logging.getLogger("pzazz")
 
-def read_catalog(source: Any, **reading: Any) -> Catalog:
-    """A whole file or table, cleaned. `reading` takes the reading options of `pzazz.fit`."""
-    return open_catalog(source, Reading.from_options(**reading)).read()
+# A unit that was assumed is checked against the median of a column's first rows.
+_CHECKED_ROWS = 2000
+_MIN_MEDIAN_MICROJANSKY = 1e-9
+_MIN_MEDIAN_MAGNITUDE, _MAX_MEDIAN_MAGNITUDE = 3, 40
+_MIN_DISTINCT_MAGNITUDES = 10
+
+
+def read_catalog(
+    source: Any,
+    *,
+    z: str | None = None,
+    id: str | None = None,
+    bands: str | Band | Sequence[str | Band] | Mapping[str, Any] = (),
+    unit: str | Sequence[str] | Mapping[str, str] | None = None,
+    preset: str | Sequence[str] = (),
+    photometry: str | Sequence[str] = (),
+    fill: str | Band | Sequence[str | Band] | Mapping[str, Any] = (),
+    extinction: str | Sequence[str] = (),
+    where: str | Sequence[str] = (),
+    extras: str | Sequence[str] = (),
+    weight: str | None = None,
+    keep: str | Sequence[str] = (),
+    group_by: str | None = None,
+    columns: str | Sequence[str] = (),
+) -> Catalog:
+    """Read a whole file or table, and turn its photometry into fluxes.
+
+    Whatever the options leave unsaid is recognised from the names of the columns.
+
+    Parameters
+    ----------
+    source : path, table or Catalog
+        A file, an Astropy or Arrow table, a pandas frame or a dict of arrays.
+    z : str, optional
+        The column of spectroscopic redshifts. By default, one with a name such as z_spec.
+    id : str, optional
+        The column of identifiers. By default, one with a name such as id or, without one, the
+        row number from 0.
+    bands : str, list of str or dict, optional
+        Every band, each as "NAME=VALUE_COLUMN[,ERROR_COLUMN][,KEY=VALUE ...]", or as a dict
+        such as ``{"g": ("GMAG", "GERR")}``.
+    unit : str, list of str or dict, optional
+        The unit of the photometry: "ab", "vega", "jy", "mjy", "ujy", "njy", "nanomaggy", "zp:25"
+        or an Astropy unit. "W1,W2=vega" or ``{"W1": "vega"}`` gives that of single bands. By
+        default it is the file's or the preset's or, failing those, AB magnitudes, or microjansky
+        for a column that is named as a flux.
+    preset : str or list of str, optional
+        The surveys or codes whose conventions the table follows, such as "sdss" or "eazy".
+    photometry : str or list of str, optional
+        The kinds of photometry to read, as patterns such as "modelMag_*", where * is the band.
+    fill : str, list of str or dict, optional
+        Further columns for a band, written as in `bands`. They are read where it has no
+        measurement.
+    extinction : str or list of str, optional
+        How to correct for Galactic extinction: "A_*" for a column of magnitudes in each band,
+        "transmission:T_*", "EBV:g=3.2,r=2.2" for one column and each band's coefficient, "done"
+        if the file is corrected, or "none". By default, as the preset does.
+    where : str or list of str, optional
+        Conditions that a row must meet, such as "flag>=3".
+    extras : str or list of str, optional
+        Columns that are further features, beside the photometry.
+    weight : str, optional
+        The column of training weights, which must be finite and not negative.
+    keep : str or list of str, optional
+        Columns to copy to the output, beside RA and Dec.
+    group_by : str, optional
+        A column whose equal values keep rows in one fold of the validation.
+    columns : str or list of str, optional
+        Other columns that a method needs, such as those that it splits by.
+
+    Returns
+    -------
+    Catalog
+        The rows, in order, with fluxes and errors in microjansky.
+
+    Examples
+    --------
+    >>> import pzazz
+    >>> table = {"z_spec": [0.3, 0.8], "mag_g": [23.9, 21.4], "mag_r": [21.4, 18.9]}
+    >>> catalog = pzazz.read_catalog(table)
+    >>> catalog.bands
+    ('g', 'r')
+    >>> catalog.flux.round().tolist()
+    [[1.0, 10.0], [10.0, 100.0]]
+    """
+    reading = Reading.from_options(
+        z=z,
+        id=id,
+        bands=bands,
+        unit=unit,
+        preset=preset,
+        photometry=photometry,
+        fill=fill,
+        extinction=extinction,
+        where=where,
+        extras=extras,
+        weight=weight,
+        keep=keep,
+        group_by=group_by,
+        columns=columns,
+    )
+    return open_catalog(source, reading).read()
 
 
 def open_catalog(
@@ -46,32 +146,58 @@ def open_catalog(
     need_bands: bool = True,
     read_z: bool = True,
 ) -> "CatalogSource":
-    """A path, an Astropy or Arrow table, a pandas frame, a dict of arrays or a Catalog.
+    """Work out how a catalogue is to be read, without reading it all.
 
-    `like` is how a model's training file was read. It supplies what `reading` leaves unsaid.
-    Without `read_z`, a table's redshift column is left unread, whatever it holds.
+    Parameters
+    ----------
+    source : path, table or Catalog
+        A file, an Astropy or Arrow table, a pandas frame or a dict of arrays.
+    reading : Reading
+        The user's options.
+    like : Reading, optional
+        How a model's training file was read. It supplies what `reading` leaves unsaid.
+    need_bands : bool, default True
+        Whether to refuse a table whose bands are missing or ambiguous.
+    read_z : bool, default True
+        If False, a table's redshift column is left unread, whatever it holds.
     """
     if isinstance(source, Catalog):
-        return _Cleaned(source, reading, like or BY_NAME, read_z)
-    return _Tabled(open_table(source), reading, like, need_bands, read_z)
+        return _FromCatalog(source, reading, like or BY_NAME, read_z)
+    return _FromTable(open_table(source), reading, like, need_bands, read_z)
 
 
 def column_names(source: Any) -> list[str]:
-    """Those of a file or table; for a `Catalog`, those of its further columns."""
-    return list(source.columns if isinstance(source, Catalog) else open_table(source).names)
+    """The names of a file's or table's columns; for a `Catalog`, those of its further columns."""
+    if isinstance(source, Catalog):
+        return list(source.columns)
+    return list(open_table(source).names)
 
 
 class CatalogSource(ABC):
-    """A catalogue that has been understood, but not yet read."""
+    """A catalogue that has been understood, but not yet read.
+
+    Attributes
+    ----------
+    name : str
+        What messages call it.
+    reading : Reading
+        How it is read, with nothing left unsaid.
+    rows : int or None
+        The number of rows, or None if only reading it all would tell.
+    spellings : dict of str to str
+        The table's own name for each of `Catalog.columns`.
+    units : dict of str to str
+        The units that the table declares for those.
+    """
 
     name: str
-    reading: Reading  # with nothing left unsaid
-    rows: int | None  # None if only reading it all would tell
-    spellings: dict[str, str]  # the table's own name for each of `Catalog.columns`
-    units: dict[str, str]  # that the table declares for those
+    reading: Reading
+    rows: int | None
+    spellings: dict[str, str]
+    units: dict[str, str]
     _unit_origins: dict[str, str]
-    _unused: list[str]
-    _left_out = 0  # by `reading.where`, known once every row has been read
+    _unused_columns: list[str]
+    _rows_left_out = 0  # by `reading.where`, known once every row has been read
 
     @abstractmethod
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
@@ -79,6 +205,7 @@ class CatalogSource(ABC):
 
     @property
     def bands(self) -> tuple[str, ...]:
+        """The names of the bands."""
         return tuple(band.name for band in self.reading.bands)
 
     def chunks(self, size: int = READ_ROWS) -> Iterator[Catalog]:
@@ -89,34 +216,10 @@ class CatalogSource(ABC):
             yield catalog
 
     def read(self) -> Catalog:
-        whole = Catalog.concatenate([catalog for catalog, _ in self._chunks(READ_ROWS)])
-        return self._selected(self._unmarked(whole))
-
-    def _unmarked(self, whole: Catalog) -> Catalog:
-        """Without the redshifts that are markers, which only the whole catalogue shows."""
-        markers = find_markers(whole.z)
-        report_markers(self.name, markers)
-        return without_markers(whole, markers)
-
-    def _redshift_markers(self) -> dict[float, int]:
-        """Those that the chunks still hold."""
-        return {}
-
-    def _selected(self, catalog: Catalog) -> Catalog:
-        """Says what the conditions left out."""
-        if self.reading.where:
-            conditions, rows = " and ".join(self.reading.where), len(catalog) + self._left_out
-            require(
-                len(catalog),
-                f"{self.name}: none of its {rows:,} rows has {conditions}. Loosen --where.",
-            )
-            logging.getLogger("pzazz").warning(
-                "%s: left out %s of %s rows, which do not have %s.",
-                self.name,
-                f"{self._left_out:,}",
-                f"{rows:,}",
-                conditions,
-            )
+        """Every row that meets the conditions."""
+        catalog = Catalog.concatenate([chunk for chunk, _ in self._chunks(READ_ROWS)])
+        catalog = self._remove_redshift_markers(catalog)
+        self._report_selection(len(catalog))
         return catalog
 
     def sample(self, size: int, rng: np.random.Generator, chunks: int | None = None) -> Catalog:
@@ -124,45 +227,91 @@ class CatalogSource(ABC):
 
         Only the first `chunks` are read, if that is given.
         """
-        held: list[Catalog] = []
-        keys, bar = np.empty(0), 1.0
+        reservoir: list[Catalog] = []  # one catalogue, once a chunk has been read
+        keys = np.empty(0)
+        threshold = 1.0  # a row with a larger key can no longer be among the smallest
         for chunk in islice(self.chunks(), chunks):
-            drawn = rng.random(len(chunk))
-            held, keys = (
-                [Catalog.concatenate([*held, chunk[drawn < bar]])],
-                np.append(keys, drawn[drawn < bar]),
-            )
+            chunk_keys = rng.random(len(chunk))
+            admitted = chunk_keys < threshold
+            reservoir = [Catalog.concatenate([*reservoir, chunk[admitted]])]
+            keys = np.append(keys, chunk_keys[admitted])
             if len(keys) > size:
-                best = np.sort(np.argpartition(keys, size)[:size])
-                held, keys = [held[0][best]], keys[best]
-                bar = keys.max(initial=0)
-        return held[0]
+                smallest = np.sort(np.argpartition(keys, size)[:size])
+                reservoir = [reservoir[0][smallest]]
+                keys = keys[smallest]
+                threshold = keys.max(initial=0)
+        return reservoir[0]
 
     def describe(self) -> dict[str, Any]:
         """How the catalogue is understood and what it holds, ready for JSON."""
         census = Census(self.reading)
         for catalog, raw in self._chunks(READ_ROWS):
             census.add(catalog, raw)
-        selection = {"where": list(self.reading.where), "left_out": self._left_out}
         return {
             "name": self.name,
             **census.summary(self._unit_origins),
-            **selection,
-            "unused": self._unused,
+            "where": list(self.reading.where),
+            "left_out": self._rows_left_out,
+            "unused": self._unused_columns,
         }
 
-    def _other(self, name: str, values: Array) -> Array:
-        """Numbers that a method uses become floats, with markers as gaps. Those only copied stay as they are."""
-        if values.dtype.kind not in "biuf" or name not in (
-            *self.reading.extras,
-            *self.reading.columns,
-        ):
+    def _remove_redshift_markers(self, catalog: Catalog) -> Catalog:
+        """`catalog` must hold every row, since a chunk alone does not show what is a marker."""
+        markers = find_markers(catalog.z)
+        report_markers(self.name, markers)
+        return without_markers(catalog, markers)
+
+    def _redshift_markers(self) -> dict[float, int]:
+        """The markers that `_chunks` has not removed."""
+        return {}
+
+    def _report_selection(self, rows_kept: int) -> None:
+        """Say how many rows the conditions left out, and refuse if that is all of them."""
+        if not self.reading.where:
+            return
+        conditions = " and ".join(self.reading.where)
+        rows = rows_kept + self._rows_left_out
+        require(
+            rows_kept, f"{self.name}: none of its {rows:,} rows has {conditions}. Loosen --where."
+        )
+        log.warning(
+            "%s: left out %s of %s rows, which do not have %s.",
+            self.name,
+            f"{self._rows_left_out:,}",
+            f"{rows:,}",
+            conditions,
+        )
+
+    def _clean_column(self, name: str, values: Array) -> Array:
+        """Numbers that a method uses become floats, with NaN for markers. Others are unchanged."""
+        is_numeric = values.dtype.kind in "biuf"
+        is_used = name in self.reading.extras or name in self.reading.columns
+        if not (is_numeric and is_used):
             return values
         values = to_floats(values, name)
         return np.where(is_gap_marker(values), np.nan, values)
 
+    def _clean_weights(self, values: Array, z: Array | None, first_row: int) -> Array:
+        """Refuse a bad weight, except in a row without a redshift, where it becomes 0."""
+        weights = to_floats(values, str(self.reading.weight))
+        invalid = ~np.isfinite(weights) | (weights < 0)
+        refused = invalid
+        if z is not None:
+            refused = invalid & is_redshift(z)
+            if refused.any():
+                refused &= ~is_marker(z, self._redshift_markers())
+        if refused.any():
+            row = refused.argmax()
+            raise InputError(
+                f"{self.name}: the weight in row {first_row + row + 1} is {weights[row]}. "
+                "Weights must be finite and not negative; give 0 to leave a row out."
+            )
+        return np.where(invalid, 0, weights)
 
-class _Tabled(CatalogSource):
+
+class _FromTable(CatalogSource):
+    """A file or a table, which is cleaned a chunk at a time."""
+
     def __init__(
         self,
         table: TableSource,
@@ -171,62 +320,84 @@ class _Tabled(CatalogSource):
         need_bands: bool,
         read_z: bool,
     ) -> None:
-        self._table, self.name, self.rows = table, table.name, None if reading.where else table.rows
+        self._table = table
+        self.name = table.name
+        self.rows = None if reading.where else table.rows
         with reading_errors(self.name):
             if not read_z:
                 reading = replace(reading, z=find(reading.z, table.names))
             if not (reading.bands or reading.photometry or like):
-                reading = replace(reading, bands=translated(self.name, reading.preset, table.names))
+                bands = read_translation(self.name, reading.preset, table.names)
+                reading = replace(reading, bands=bands)
             self.reading, self._unit_origins = resolve(
                 table.names, table.units, reading, like, need_bands
             )
             self._readers = [BandReader(band) for band in self.reading.bands]
-            self._conditions = _conditions(reading, table.names)
-        found = self.reading = self.reading if read_z else replace(self.reading, z=None)
-        photometry = [column for band in found.bands for column in band.columns]
-        self._numbers = list(filter(None, [*photometry, found.z, found.weight]))
-        others = filter(None, [*found.extras, *found.columns, *found.keep, found.group_by])
-        self.spellings = {name: str(find(name, table.names)) for name in others}
+            self._conditions = _parse_conditions(reading, table.names)
+        if not read_z:
+            self.reading = replace(self.reading, z=None)
+        self._list_columns()
+        self._check_assumed_units()
+
+    def _list_columns(self) -> None:
+        """Note which of the table's columns are read, and which of those must be numbers."""
+        reading = self.reading
+        table = self._table
+        further = filter(None, [*reading.extras, *reading.columns, *reading.keep, reading.group_by])
+        self.spellings = {name: str(find(name, table.names)) for name in further}
         self.units = {
             name: table.units.get(column, "").strip() for name, column in self.spellings.items()
         }
-        self._needed = [*self._numbers, *self.spellings.values(), *filter(None, [found.id])]
-        self._needed += [condition.column for condition in self._conditions]
-        self._unused = [name for name in table.names if name not in self._needed]
-        self._check_magnitudes()
 
-    def _check_magnitudes(self) -> None:
+        photometry = [column for band in reading.bands for column in band.columns]
+        self._numeric_columns = list(filter(None, [*photometry, reading.z, reading.weight]))
+        self._needed_columns = [*self._numeric_columns, *self.spellings.values()]
+        if reading.id:
+            self._needed_columns.append(reading.id)
+        self._needed_columns += [condition.column for condition in self._conditions]
+        self._unused_columns = [name for name in table.names if name not in self._needed_columns]
+
+    def _check_assumed_units(self) -> None:
         """Refuse columns that plainly are not in the unit that was assumed."""
-        bands, origins = self.reading.bands, self._unit_origins
-        assumed = {b.value: str(b.unit) for b in bands if origins[b.name] in ("assumed", "preset")}
-        first = next(self._table.chunks(assumed, 2000, list(assumed))) if assumed else {}
-        for name, values in first.items():
-            values = values[
-                np.isfinite(values)
-                & (values != 0)
-                & ~is_gap_marker(values)
-                & (abs(values - 99.5) > 0.5)
-            ]
-            if assumed[name] == "ujy" and len(values):
-                require(
-                    np.median(abs(values)) > 1e-9,
-                    f"{self.name}: column {name!r} is far too small to be in microjansky. Give its unit, as in {option('unit')} "
-                    f"'erg/(s cm2 Hz)' or {option('preset')} lephare; if it is no band, list the bands with {option('band')}.",
-                )
-            elif is_magnitude(assumed[name]) and len(np.unique(values)) >= 10:
-                require(
-                    3 < np.median(values) < 40,
-                    f"{self.name}: column {name!r} has a median of {np.median(values):.4g}, which is no apparent "
-                    f"magnitude. If it holds fluxes, give their {option('unit')}; if it is no band, list the bands with {option('band')}.",
-                )
+        assumed_units = {
+            band.value: str(band.unit)
+            for band in self.reading.bands
+            if self._unit_origins[band.name] in ("assumed", "preset")
+        }
+        if not assumed_units:
+            return
+        first_rows = next(self._table.chunks(assumed_units, _CHECKED_ROWS, list(assumed_units)))
+        for column, values in first_rows.items():
+            self._check_unit(column, values, assumed_units[column])
+
+    def _check_unit(self, column: str, values: Array, unit: str) -> None:
+        is_nondetection = (values >= 99) & (values <= 100)
+        is_blank = ~np.isfinite(values) | (values == 0) | is_gap_marker(values)
+        values = values[~is_blank & ~is_nondetection]
+        if unit == "ujy" and len(values):
+            require(
+                np.median(abs(values)) > _MIN_MEDIAN_MICROJANSKY,
+                f"{self.name}: column {column!r} is far too small to be in microjansky. "
+                f"Give its unit, as in {option('unit')} 'erg/(s cm2 Hz)' or {option('preset')} "
+                f"lephare; if it is no band, list the bands with {option('band')}.",
+            )
+        elif is_magnitude(unit) and len(np.unique(values)) >= _MIN_DISTINCT_MAGNITUDES:
+            median = np.median(values)
+            require(
+                _MIN_MEDIAN_MAGNITUDE < median < _MAX_MEDIAN_MAGNITUDE,
+                f"{self.name}: column {column!r} has a median of {median:.4g}, which is no "
+                f"apparent magnitude. If it holds fluxes, give their {option('unit')}; "
+                f"if it is no band, list the bands with {option('band')}.",
+            )
 
     def _redshift_markers(self) -> dict[float, int]:
         return self._scanned_markers
 
     @cached_property
     def _scanned_markers(self) -> dict[float, int]:
-        """From one pass over the redshift column alone."""
-        column, counts = str(self.reading.z), RedshiftCounts()
+        """The redshift markers, from one pass over the redshift column alone."""
+        column = str(self.reading.z)
+        counts = RedshiftCounts()
         for raw in self._table.chunks([column], READ_ROWS, [column]):
             counts.add(raw[column])
         markers = counts.markers()
@@ -234,131 +405,137 @@ class _Tabled(CatalogSource):
         return markers
 
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
-        start = left_out = 0
-        for raw in self._table.chunks(self._needed, size, self._numbers, self.reading.id):
-            with reading_errors(self.name):
-                wanted = _meeting(self._conditions, raw)
-            catalog = self._clean(raw, start, wanted)
-            start += len(catalog)
-            if self._conditions:
-                left_out += int(np.count_nonzero(~wanted))
-                catalog, raw = (
-                    catalog[wanted],
-                    {name: column[wanted] for name, column in raw.items()},
-                )
-            yield catalog, raw
-        self._left_out = left_out
-
-    def _clean(self, raw: Columns, start: int, wanted: Array) -> Catalog:
-        reading, rows = self.reading, len(next(iter(raw.values()), ()))
-        flux, error, state = (
-            np.empty((rows, len(reading.bands)), kind) for kind in (float, float, np.uint8)
+        first_row = 0
+        left_out = 0
+        raw_chunks = self._table.chunks(
+            self._needed_columns, size, self._numeric_columns, self.reading.id
         )
-        for at, reader in enumerate(self._readers):
-            flux[:, at], error[:, at], state[:, at] = reader(raw)
+        for raw in raw_chunks:
+            with reading_errors(self.name):
+                selected = _select_rows(self._conditions, raw)
+            catalog = self._clean_chunk(raw, first_row, selected)
+            first_row += len(catalog)
+            if self._conditions:
+                left_out += int(np.count_nonzero(~selected))
+                catalog = catalog[selected]
+                raw = {name: column[selected] for name, column in raw.items()}
+            yield catalog, raw
+        self._rows_left_out = left_out
+
+    def _clean_chunk(self, raw: Columns, first_row: int, selected: Array) -> Catalog:
+        """Every row of `raw`. Only those that are `selected` need a valid weight."""
+        reading = self.reading
+        rows = len(next(iter(raw.values()), ()))
+        shape = rows, len(reading.bands)
+        flux = np.empty(shape)
+        error = np.empty(shape)
+        state = np.empty(shape, np.uint8)
+        for band, reader in enumerate(self._readers):
+            flux[:, band], error[:, band], state[:, band] = reader(raw)
+
+        ids = raw[reading.id] if reading.id else np.arange(first_row, first_row + rows)
         z = raw[reading.z] if reading.z else None
+        weight = None
+        if reading.weight:
+            weight = self._clean_weights(np.where(selected, raw[reading.weight], 0), z, first_row)
+        columns = {
+            name: self._clean_column(name, raw[column]) for name, column in self.spellings.items()
+        }
         return Catalog.from_fluxes(
             self.bands,
             flux,
             error,
             state=state,
-            id=raw[reading.id] if reading.id else np.arange(start, start + rows),
+            id=ids,
             z=z,
-            weight=_weights(np.where(wanted, raw[reading.weight], 0), z, self, start)
-            if reading.weight
-            else None,
-            columns={
-                name: self._other(name, raw[column]) for name, column in self.spellings.items()
-            },
+            weight=weight,
+            columns=columns,
             extras=reading.extras,
             keep=reading.keep,
             group_by=reading.group_by,
         )
 
 
-class _Cleaned(CatalogSource):
+class _FromCatalog(CatalogSource):
+    """A `Catalog`, whose photometry is already clean. Options apply to its further columns."""
+
     def __init__(self, catalog: Catalog, reading: Reading, like: Reading, read_z: bool) -> None:
         self.name = "the catalogue"
         if read_z:
-            catalog = self._unmarked(catalog)
-        # Described as the table of fluxes that would be read into it.
-        bands = tuple(
-            Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands
-        )
+            catalog = self._remove_redshift_markers(catalog)
         with reading_errors(self.name):
-            require(
-                not (reading.z or reading.id or reading.bands or reading.unit)
-                and not (
-                    reading.preset or reading.photometry or reading.fill or reading.extinction
-                ),
-                "a Catalog already has its redshifts, ids, bands and units. Leave those options out.",
-            )
+            _refuse_table_options(reading)
             if reading.where:
                 columns = {"z_spec": catalog.z, "id": catalog.id, **catalog.columns}
-                wanted = _meeting(_conditions(reading, list(columns)), columns)
-                catalog, self._left_out = catalog[wanted], int(np.count_nonzero(~wanted))
-            self.rows = len(catalog)
-            own = replace(
-                reading,
-                extras=catalog.extras + reading.extras,
-                keep=catalog.keep + reading.keep,
-                group_by=reading.group_by or catalog.group_by,
-            )
-            found, _ = resolve(
-                list(catalog.columns), {}, own, replace(like, z=None, bands=()), need_bands=False
-            )
-            for name in *found.extras, *found.columns:
-                catalog.column(name)
-        self.reading = replace(found, z="z_spec", id="id", bands=bands)
-        weight = _weights(
-            catalog.column(found.weight) if found.weight else catalog.weight, catalog.z, self, 0
-        )
-        catalog = replace(
-            catalog,
-            columns={name: self._other(name, values) for name, values in catalog.columns.items()},
-        )
-        self.spellings, self.units = {name: name for name in catalog.columns}, {}
+                selected = _select_rows(_parse_conditions(reading, list(columns)), columns)
+                catalog = catalog[selected]
+                self._rows_left_out = int(np.count_nonzero(~selected))
+            self.reading = reading = _resolve_for_catalog(catalog, reading, like)
+
+        weight = catalog.column(reading.weight) if reading.weight else catalog.weight
         self._catalog = replace(
-            catalog, weight=weight, extras=found.extras, keep=found.keep, group_by=found.group_by
+            catalog,
+            weight=self._clean_weights(weight, catalog.z, first_row=0),
+            columns={
+                name: self._clean_column(name, values) for name, values in catalog.columns.items()
+            },
+            extras=reading.extras,
+            keep=reading.keep,
+            group_by=reading.group_by,
         )
-        self._unit_origins, self._unused = dict.fromkeys(catalog.bands, "file"), []
+        self.rows = len(catalog)
+        self.spellings = {name: name for name in catalog.columns}
+        self.units = {}
+        self._unit_origins = dict.fromkeys(catalog.bands, "file")
+        self._unused_columns = []
 
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
         return ((self._catalog[rows], {}) for rows in spans(len(self._catalog), size))
 
     def read(self) -> Catalog:
-        return self._selected(self._catalog)
+        self._report_selection(len(self._catalog))
+        return self._catalog
 
 
-def _conditions(reading: Reading, names: list[str]) -> list[Condition]:
+def _refuse_table_options(reading: Reading) -> None:
+    column_options = reading.z, reading.id, reading.bands, reading.photometry, reading.fill
+    convention_options = reading.unit, reading.preset, reading.extinction
+    require(
+        not any(column_options) and not any(convention_options),
+        "a Catalog already has its redshifts, ids, bands and units. Leave those options out.",
+    )
+
+
+def _resolve_for_catalog(catalog: Catalog, reading: Reading, like: Reading) -> Reading:
+    """The reading of a table of fluxes that would give this catalogue."""
+    options = replace(
+        reading,
+        extras=catalog.extras + reading.extras,
+        keep=catalog.keep + reading.keep,
+        group_by=reading.group_by or catalog.group_by,
+    )
+    like = replace(like, z=None, bands=())
+    resolved, _ = resolve(list(catalog.columns), {}, options, like, need_bands=False)
+    for name in *resolved.extras, *resolved.columns:
+        catalog.column(name)  # raises if the catalogue lacks it
+    bands = tuple(Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands)
+    return replace(resolved, z="z_spec", id="id", bands=bands)
+
+
+def _parse_conditions(reading: Reading, names: list[str]) -> list[Condition]:
+    """The conditions of `reading.where`, with their columns as the table spells them."""
     return [
-        replace(one, column=required(one.column, names))
-        for one in map(Condition.parse, reading.where)
+        replace(condition, column=required(condition.column, names))
+        for condition in map(Condition.parse, reading.where)
     ]
 
 
-def _meeting(conditions: list[Condition], columns: Columns) -> Array:
-    """The rows that meet every condition. A marker such as -99 is neither less nor more than anything."""
-    wanted = np.array(True)
+def _select_rows(conditions: list[Condition], columns: Columns) -> Array:
+    """The rows that meet every condition. A marker such as -99 meets no inequality."""
+    selected = np.array(True)
     for condition in conditions:
         values = columns[condition.column]
-        wanted = wanted & condition.holds(values)
-        if condition.test[0] in "<>":
-            wanted &= ~is_gap_marker(to_floats(values, condition.column))
-    return wanted
-
-
-def _weights(values: Array, z: Array | None, source: CatalogSource, start: int) -> Array:
-    """A row without a redshift trains nothing, so it needs no weight."""
-    weights = to_floats(values, str(source.reading.weight))
-    bad = ~np.isfinite(weights) | (weights < 0)
-    refused = bad if z is None else bad & is_redshift(z)
-    if z is not None and refused.any():
-        refused &= ~is_marker(z, source._redshift_markers())
-    if refused.any():
-        row = refused.argmax()
-        raise InputError(
-            f"{source.name}: the weight in row {start + row + 1} is {weights[row]}. "
-            "Weights must be finite and not negative; give 0 to leave a row out."
-        )
-    return np.where(bad, 0, weights)
+        selected = selected & condition.holds(values)
+        if condition.test.startswith(("<", ">")):
+            selected &= ~is_gap_marker(to_floats(values, condition.column))
+    return selected

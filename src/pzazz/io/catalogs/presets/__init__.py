@@ -14,107 +14,155 @@ from pzazz.io.catalogs.reading import Band
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
+# A line of EAZY's translation file: a column, and F<n> or E<n> for filter n's flux or error.
+_TRANSLATION_LINE = re.compile(r"^[ \t]*([^#\s]+)[ \t]+([FE]\d+)\b", re.M)
+
 
 @dataclass(frozen=True)
 class Survey:
-    """What presets say of one band."""
+    """What presets say of one band.
 
-    units: Sequence[str] = ()  # the first that fits the column is taken
+    Attributes
+    ----------
+    units : sequence of str
+        Its possible units. The first that fits the column is taken.
+    limits : str or None
+        How its upper limits are marked, as in `Band`.
+    extinction : sequence of str
+        Values of the extinction option. The first whose column is there is taken.
+    coefficient : float or None
+        A / E(B-V).
+    filter : str or None
+        The name of its filter curve.
+    index : int or None
+        Its place in vector columns.
+    """
+
+    units: Sequence[str] = ()
     limits: str | None = None
-    extinction: Sequence[str] = ()  # as in --extinction; the first whose column is there is taken
-    coefficient: float | None = None  # A / E(B-V)
+    extinction: Sequence[str] = ()
+    coefficient: float | None = None
     filter: str | None = None
-    index: int | None = None  # its place in vector columns
+    index: int | None = None
 
 
 @dataclass(frozen=True)
 class Preset:
+    """One TOML file. A survey's lists its bands; a code's lists none, and covers any band.
+
+    Attributes
+    ----------
+    name : str
+        The file's name, without its ending.
+    photometry : sequence of str
+        Patterns for the photometry, in order of preference.
+    id : sequence of str
+        Names of the id column.
+    position : sequence of str
+        The columns of RA and Dec.
+    translation : str or None
+        The name of a file beside the catalogue that pairs its columns.
+    every : mapping
+        Fields of `Survey` that hold for every band.
+    band : mapping
+        Fields of `Survey` for single bands, by name.
+    """
+
     name: str
-    photometry: Sequence[str] = ()  # patterns, in order of preference
+    photometry: Sequence[str] = ()
     id: Sequence[str] = ()
     position: Sequence[str] = ()
-    translation: str | None = None  # a file beside the catalogue that pairs its columns
-    every: Mapping[str, Any] = field(default_factory=dict)  # fields of `Survey`, for each band
-    band: Mapping[str, Mapping[str, Any]] = field(
-        default_factory=dict
-    )  # and for one; without any, it covers all
+    translation: str | None = None
+    every: Mapping[str, Any] = field(default_factory=dict)
+    band: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def covers(self, band: Band) -> bool:
+        """Whether the preset has a band of this name, or applies to any."""
         return not self.band or known_part(band.name, self.band) is not None
 
-    def owns(self, band: Band) -> bool:
-        """Whether the column is named in this preset's way."""
+    def names_column_of(self, band: Band) -> bool:
+        """Whether the band's column is named in this preset's way."""
         return self.covers(band) and any(
-            _fits(pattern, band.value, band.name) for pattern in self.photometry
+            _fits_pattern(pattern, band.value, band.name) for pattern in self.photometry
         )
 
-    def photometry_in(self, header: Header, found: Sequence[Candidate]) -> Iterator[Candidate]:
-        """Its bands among those `found` and the other columns, the preferred kinds first."""
+    def photometry_in(self, header: Header, candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+        """Its bands among the `candidates` and the other columns, the preferred kinds first."""
         for pattern in self.photometry:
             if not self.band:
-                yield from (one for one in header.matching(pattern) if one.band.error)
+                yield from (c for c in header.matching(pattern) if c.band.error)
                 continue
-            usual = [one for one in found if _fits(pattern, one.kind) and self.covers(one.band)]
-            yield from sorted(usual, key=lambda one: len(one.kind))
-            if not usual and pattern != "*":
-                texts = {
-                    name: str(own.get("index")) if "[*]" in pattern else name
-                    for name, own in self.band.items()
-                }
-                yield from filter(
-                    None, (header.candidate(pattern, text, name) for name, text in texts.items())
-                )
+            recognised = [
+                c for c in candidates if _fits_pattern(pattern, c.kind) and self.covers(c.band)
+            ]
+            if recognised:
+                yield from sorted(recognised, key=lambda candidate: len(candidate.kind))
+            elif pattern != "*":
+                yield from self._look_up_bands(header, pattern)
+
+    def _look_up_bands(self, header: Header, pattern: str) -> Iterator[Candidate]:
+        """Each band that has a column by `pattern`, where [*] is its place in a vector."""
+        for name, conventions in self.band.items():
+            label = str(conventions.get("index")) if "[*]" in pattern else name
+            if candidate := header.candidate(pattern, label, name):
+                yield candidate
 
 
-def _fits(pattern: str, column: str, band: str = "*") -> bool:
-    """A join of tables may have put a prefix on a name that is more than the band's."""
-    return bool(
-        re.fullmatch(
-            "(.+[_.])?" * (pattern != "*") + re.escape(pattern.replace("*", band)), column, re.I
-        )
-    )
+def _fits_pattern(pattern: str, column: str, band: str = "*") -> bool:
+    """Whether `column` is `pattern` with `band` for its *, in any letter case."""
+    expression = re.escape(pattern.replace("*", band))
+    if pattern != "*":
+        expression = "(.+[_.])?" + expression  # a join of tables may have added a prefix
+    return bool(re.fullmatch(expression, column, re.I))
 
 
 def load_preset(name: str) -> Preset:
+    """The preset of this name, in any letter case."""
     if name.lower() not in PRESETS:
         raise unknown("preset", name, PRESETS)
-    return Preset(name.lower(), **tomllib.loads(PRESETS[name.lower()].read_text(encoding="utf-8")))
+    text = PRESETS[name.lower()].read_text(encoding="utf-8")
+    return Preset(name.lower(), **tomllib.loads(text))
 
 
 def survey_of(band: Band, bands: Sequence[Band], presets: Sequence[Preset]) -> Survey:
-    """What is said of one of `bands` by its survey, and over that by any code's conventions.
+    """The conventions for `band`, one of a table's `bands`: its survey's, overridden by any code's.
 
-    Its survey is the first that names its column so or, failing that, has such a band and names no other's column.
+    Its survey is the first that names its column in this way. Failing that, it is the first that
+    has such a band and names none of the table's columns.
     """
-    covering = [one for one in presets if one.band and one.covers(band)]
-    surveys = [one for one in covering if one.owns(band)] or [
-        one for one in covering if not any(map(one.owns, bands))
-    ]
-    said: dict[str, Any] = {}
-    for preset in *surveys[:1], *reversed([one for one in presets if not one.band]):
-        said |= {**preset.every, **preset.band.get(str(known_part(band.name, preset.band)), {})}
-    return Survey(**said)
+    codes = [preset for preset in presets if not preset.band]
+    covering = [preset for preset in presets if preset.band and preset.covers(band)]
+    surveys = [preset for preset in covering if preset.names_column_of(band)]
+    if not surveys:
+        surveys = [preset for preset in covering if not any(map(preset.names_column_of, bands))]
+
+    conventions: dict[str, Any] = {}
+    for preset in *surveys[:1], *reversed(codes):
+        conventions |= preset.every
+        if name := known_part(band.name, preset.band):
+            conventions |= preset.band[name]
+    return Survey(**conventions)
 
 
-def translated(catalog: str, presets: Sequence[str], names: Sequence[str]) -> tuple[Band, ...]:
-    """The bands in EAZY's translation file, whose lines give a column and then F<n> or E<n> for filter number n."""
-    paths = [
-        Path(catalog).with_name(one.translation)
-        for one in map(load_preset, presets)
-        if one.translation
-    ]
-    if not (paths and Path(catalog).is_file() and paths[0].is_file()):
+def read_translation(
+    catalog: str, presets: Sequence[str], names: Sequence[str]
+) -> tuple[Band, ...]:
+    """The bands in EAZY's translation file, if one lies beside the file `catalog`.
+
+    Only the columns among `names` are taken.
+    """
+    files = [preset.translation for preset in map(load_preset, presets) if preset.translation]
+    if not files:
         return ()
-    pairs = re.findall(
-        r"^[ \t]*([^#\s]+)[ \t]+([FE]\d+)\b", paths[0].read_text(encoding="utf-8-sig"), re.M
-    )
-    columns = {code: column for column, code in pairs if column in names}
-    return tuple(
-        Band(
-            re.sub(r"^(f|flux)_|_flux$", "", column, flags=re.I),
-            column,
-            columns.get(f"E{code[1:]}"),
-        )
-        for column, code in pairs
-        if code[0] == "F" and column in names
-    )
+    path = Path(catalog).with_name(files[0])
+    if not (Path(catalog).is_file() and path.is_file()):
+        return ()
+
+    lines = _TRANSLATION_LINE.findall(path.read_text(encoding="utf-8-sig"))
+    column_of = {code: column for column, code in lines if column in names}
+    bands = []
+    for column, code in lines:
+        if code.startswith("F") and column in names:
+            name = re.sub(r"^(f|flux)_|_flux$", "", column, flags=re.I)
+            bands.append(Band(name, column, column_of.get(f"E{code[1:]}")))
+    return tuple(bands)
