@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal, norm
 
 import pzazz
 from pzazz import Catalog, Features, GPz, Magnitudes
-from pzazz.methods.gpz import blocks as sample_module
+from pzazz.methods.gpz import blocks as blocks_module
 from pzazz.methods.gpz.basis import Basis, Covariance
 from pzazz.methods.gpz.blocks import Sample
 from pzazz.methods.gpz.estimator import cost_weights, initial_parameters
@@ -71,7 +71,8 @@ def test_gradient_equals_finite_differences(form, nodes, jitter):
 
 def test_single_precision_agrees_with_double():
     sample, theta, _, _ = problem("VC", nodes=2)
-    exact, found = Evidence(sample)(theta), Evidence(replace(sample, dtype=np.float32))(theta)
+    exact = Evidence(sample)(theta)
+    found = Evidence(replace(sample, dtype=np.float32))(theta)
     assert found.loss == pytest.approx(exact.loss, abs=1e-5)
     assert_allclose(found.gradient, exact.gradient, atol=1e-4)
 
@@ -79,7 +80,7 @@ def test_single_precision_agrees_with_double():
 def test_keeping_nothing_in_memory_changes_nothing(monkeypatch):
     sample, theta, _, _ = problem("VC", nodes=2)
     kept = Evidence(sample)(theta)
-    monkeypatch.setattr(sample_module, "_MEMORY", 0)
+    monkeypatch.setattr(blocks_module, "_MEMORY", 0)
     assert np.array_equal(Evidence(replace(sample))(theta).gradient, kept.gradient)
 
 
@@ -92,9 +93,9 @@ def test_the_optimiser_survives_steps_that_fail():
             return np.float64("nan"), x * np.nan, x
         return rosen(x), rosen_der(x), x
 
-    descent = Descent.starting(np, np.array([-1.2, 1.2]), np.zeros(2))
+    descent = Descent.start(np, np.array([-1.2, 1.2]), np.zeros(2))
     while not descent.stuck:
-        descent = descent.advanced(np, evaluate)
+        descent = descent.advance(np, evaluate)
     assert failures
     assert_allclose(descent.here.x, 1, atol=1e-5)
 
@@ -104,9 +105,9 @@ def test_the_optimisers_direction_is_that_of_dense_bfgs_updates(count):
     rng = np.random.default_rng(0)
     steps, gradient = rng.normal(size=(count, 30)), rng.normal(size=30)
     pairs = list(zip(steps, steps * rng.uniform(0.5, 3, steps.shape), strict=True))
-    history = Descent.starting(np, gradient, gradient).history
+    history = Descent.start(np, gradient, gradient).history
     for step, change in pairs:
-        history = history.remembering(np, step, change)
+        history = history.remember(np, step, change)
     inverse = np.eye(30) * (step @ change) / (change @ change)
     for step, change in pairs[-CORRECTIONS:]:
         away = np.eye(30) - np.outer(step, change) / (step @ change)
@@ -124,9 +125,8 @@ def test_more_basis_functions_than_distinct_sources_still_factorise():
 def test_every_form_learns_the_relation(form):
     target = relation(500, 2)
     pdfs = GPz(covariance=form, basis=10).fit(relation(800, 1)).predict(target)
-    assert (
-        np.std(pdfs.estimates["gpz_mean"] - target.z) < 0.056
-    )  # a plane leaves 0.052, and no fit 0.16
+    # A plane leaves 0.052, and no fit 0.16.
+    assert np.std(pdfs.estimates["gpz_mean"] - target.z) < 0.056
 
 
 @pytest.mark.parametrize("heteroscedastic", [True, False])
@@ -162,7 +162,7 @@ def gaussian_expectation(constant, linear, precision, mean, covariance):
 
 
 def exact_moments(model, values, sigma):
-    """The m^2 d^3 formulas for e = E phi and C = E phi phi', summed over the mixture's components."""
+    """The m^2 d^3 formulas for E phi and E phi phi', summed over the mixture's components."""
     inputs, m, d = model.inputs, len(model.noise_weights), model.inputs.whitening.shape[1]
     constant, linear, precision = (
         model.coefficients[0],

@@ -34,7 +34,7 @@ FILTERS = {name: band.curve for name, band in HATFIELD_BANDS.items()}
 
 @cache
 def survey():
-    """Simulated from the fit's own templates, so these tests check its working and not its accuracy."""
+    """Simulated from the fit's templates, so these tests check its working, not its accuracy."""
     return tuple(replace(catalog, filters=FILTERS) for catalog in pzazz.simulate(800, 1000))
 
 

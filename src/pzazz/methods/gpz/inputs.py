@@ -9,16 +9,36 @@ from pzazz.methods.photometry.features import FeatureMap, Features
 from pzazz.methods.photometry.missing import gap_prior
 from pzazz.methods.photometry.mixture import GaussianMixture
 
-_FARTHEST = 30.0  # standard deviations; squares of larger values swamp float32
+_MAX_INPUT = 30.0  # standard deviations; squares of larger values swamp float32
+_MAX_SOURCES = 50_000  # from which the scales and axes are measured
+_MIN_VARIANCE_RATIO = 1e-7  # of a principal axis that is kept, to the longest
 
 
 class GPzInputs(Stored):
+    """The map from a catalogue to x = (values - center) @ whitening.
+
+    Attributes
+    ----------
+    features
+        Reads the values: magnitudes and any other columns.
+    prior
+        The density of the values in training, which says what a missing one may be.
+    center
+        Their mean.
+    whitening
+        Values by GPz's inputs.
+    input_noise
+        Whether to integrate over the whole of each error.
+    excess
+        If not, the noise to integrate over: what the training set lacked.
+    """
+
     features: FeatureMap
-    prior: GaussianMixture  # of the feature map's inputs; says what a missing one may be
+    prior: GaussianMixture
     center: Array
-    whitening: Array  # the feature map's inputs by GPz's
-    input_noise: bool  # integrate over the whole of each error
-    excess: ExcessNoise | None = None  # or else over what the training set lacked
+    whitening: Array
+    input_noise: bool
+    excess: ExcessNoise | None = None
 
     @classmethod
     def fit(
@@ -30,33 +50,34 @@ class GPzInputs(Stored):
         whiten: bool,
         input_noise: bool,
     ) -> "GPzInputs":
+        """Scale the features to unit variance in `train`. If `whiten`, decorrelate them too."""
         feature_map = features.fit(train)
         prior = gap_prior(feature_map, train, rng)
-        values = prior.filled(feature_map.inputs(train.sample(50_000, rng))[0])
+        values = prior.filled(feature_map.inputs(train.sample(_MAX_SOURCES, rng))[0])
         spread = (values @ feature_map.matrix).std(0)
         matrix = feature_map.matrix / np.where(spread > 1e-9, spread, 1)
-        if (
-            whiten
-        ):  # onto the principal axes, less those that repeat others (colours beside magnitudes)
-            variance, axes = np.linalg.eigh(
-                np.atleast_2d(np.cov(values @ matrix, rowvar=False, bias=True))
-            )
+        if whiten:
+            # Onto the principal axes, less those that repeat others (colours beside magnitudes).
+            covariance = np.atleast_2d(np.cov(values @ matrix, rowvar=False, bias=True))
+            variance, axes = np.linalg.eigh(covariance)
             variance[-1] = max(variance[-1], 1.0)
-            kept = variance > 1e-7 * variance[-1]
+            kept = variance > _MIN_VARIANCE_RATIO * variance[-1]
             matrix = matrix @ axes[:, kept] / np.sqrt(variance[kept])
         return cls(feature_map, prior, values.mean(0), matrix, input_noise)
 
     def read(self, catalog: Catalog) -> tuple[Array, Array, Array]:
-        """The feature map's inputs, the noise to integrate over, and which rows have any noise or gap."""
+        """The values, the noise to integrate over, and a mask of the rows with noise or gaps."""
         values, sigma = self.features.inputs(catalog)
         if not self.input_noise:
             sigma = np.zeros_like(sigma) if self.excess is None else self.excess(catalog)
-        return values, sigma, (np.isnan(values) | (sigma > 0)) @ self.whitening.any(1)
+        is_used = self.whitening.any(1)
+        uncertain = (np.isnan(values) | (sigma > 0)) @ is_used
+        return values, sigma, uncertain
 
     def nodes(
         self, catalog: Catalog, values: Array, sigma: Array, deviates: Array | None = None
     ) -> Array:
-        """(nodes, sources, dimensions); without deviates, the one node at each source's mean."""
+        """x, as (nodes, sources, dimensions). Without `deviates`, one node at each mean."""
         if deviates is None:
             points = self.prior.filled(values)[None]
         elif self.input_noise:
@@ -64,4 +85,4 @@ class GPzInputs(Stored):
         else:
             points = self.prior.nodes(values, np.zeros_like(sigma), deviates, noise=sigma)
         points = self.features.bounded(points, catalog)
-        return np.clip((points - self.center) @ self.whitening, -_FARTHEST, _FARTHEST)
+        return np.clip((points - self.center) @ self.whitening, -_MAX_INPUT, _MAX_INPUT)

@@ -1,4 +1,7 @@
-"""Raising the evidence until the validation score stops rising: one fit in NumPy, or many in step in JAX."""
+"""Raising the evidence until the validation score stops rising.
+
+NumPy runs one fit at a time, and JAX many in step.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,10 +18,13 @@ from pzazz.methods.gpz.evidence import Evidence, Parameters, validation_score
 from pzazz.methods.gpz.lbfgs import CORRECTIONS, Descent
 
 _STRIDE = 50  # iterations between two looks at a GPU's progress
-_BATCH_NUMBERS = 2**27
+_BATCH_NUMBERS = 2**27  # that a batch of fits may hold on a GPU
+_MIN_PADDED_NODES = 8192  # of one fit there
 
 
 class Problem(NamedTuple):
+    """One fit to be optimised."""
+
     start: Parameters
     learning: Sample
     validation: Sample
@@ -26,9 +32,12 @@ class Problem(NamedTuple):
 
     @property
     def most_in_batch(self) -> int:
-        basis, nodes = self.learning.basis, sum(x[..., 0].size for x, _, _ in self.learning.parts)
+        """How many problems of this size a GPU may take at once."""
+        basis = self.learning.basis
+        nodes = sum(x[..., 0].size for x, _, _ in self.learning.parts)
+        design = max(nodes, _MIN_PADDED_NODES) * max(basis.size, basis.terms)
         history = 4 * CORRECTIONS * len(self.start.flat())
-        return max(1, _BATCH_NUMBERS // (max(nodes, 8192) * max(basis.size, basis.terms) + history))
+        return max(1, _BATCH_NUMBERS // (design + history))
 
 
 class Optimum(NamedTuple):
@@ -45,83 +54,86 @@ class _Run(NamedTuple):
     finished: Any
 
 
-def optimised(
+def optimise(
     problem: Problem, heteroscedastic: bool, iterations: int, patience: int
 ) -> tuple[Parameters, int]:
     """The best parameters, and their iteration."""
-    evidence, run = Evidence(problem.learning, heteroscedastic), _begun(np, problem.start)
+    evidence = Evidence(problem.learning, heteroscedastic)
+    run = _start_run(np, problem.start)
     for until in track(range(iterations + 1), "GPz", iterations):
-        run = _continued(evidence, problem.validation, problem.start, run, until, patience)
+        run = _continue_run(evidence, problem.validation, problem.start, run, until, patience)
         if run.finished:
             break
     return problem.start.like(run.best.x), int(run.best.iteration)
 
 
-def optimised_together(
+def optimise_together(
     device: Device,
     problems: Sequence[Problem],
     heteroscedastic: bool,
     iterations: int,
     patience: int,
 ) -> list[tuple[Parameters, int]]:
-    """Likewise, for problems with the same basis."""
-    first, each = problems[0], np.ones(len(problems), int)
-    starts, *samples, _ = zip(*problems, strict=True)
+    """The same as `optimise` of each problem, in JAX. The problems must have one basis."""
+    first = problems[0]
+    starts = [problem.start for problem in problems]
     start = Parameters(*map(np.stack, zip(*starts, strict=True)))
-    parts = [stacked(sample, first.nodes, device.block) for sample in samples]
-    advance = device.compile(
-        _stacked_run, first.learning.basis, first.learning.joint, heteroscedastic, batched=True
-    )
-    start, parts = device.put((start, parts))
-    run = device.compile(_begun, batched=True)(start)
+    learning = stacked([problem.learning for problem in problems], first.nodes, device.block)
+    validation = stacked([problem.validation for problem in problems], first.nodes, device.block)
+    start, learning, validation = device.put((start, learning, validation))
+
+    basis, joint = first.learning.basis, first.learning.joint
+    advance = device.compile(_continue_stacked_run, basis, joint, heteroscedastic, batched=True)
+    run = device.compile(_start_run, batched=True)(start)
     for done in track(range(0, iterations + 1, _STRIDE), "GPz", iterations, lambda _: _STRIDE):
-        run = advance(*parts, start, run, each * min(done + _STRIDE, iterations), each * patience)
+        until = np.full(len(problems), min(done + _STRIDE, iterations))
+        run = advance(learning, validation, start, run, until, np.full(len(problems), patience))
         if np.asarray(run.finished).all():
             break
     best = zip(np.asarray(run.best.x), np.asarray(run.best.iteration).tolist(), strict=True)
     return [(first.start.like(x), iteration) for x, iteration in best]
 
 
-def _begun(xp: Any, start: Parameters) -> _Run:
+def _start_run(xp: Any, start: Parameters) -> _Run:
     x = start.flat(xp)
-    return _Run(
-        Descent.starting(xp, x, xp.zeros_like(start.log_alpha)),
-        Optimum(x, -np.inf, 0),
-        xp.asarray(False),
-    )
+    descent = Descent.start(xp, x, xp.zeros_like(start.log_alpha))
+    return _Run(descent, Optimum(x, -np.inf, 0), finished=xp.asarray(False))
 
 
-def _continued(
-    evidence: Evidence, validation: Blocks, like: Parameters, run: _Run, until: Any, patience: Any
+def _continue_run(
+    evidence: Evidence, validation: Blocks, start: Parameters, run: _Run, until: Any, patience: Any
 ) -> _Run:
+    """Go on to iteration `until`, unless the run finishes first. `start` gives only shapes."""
     xp = validation.xp
 
-    def judged(descent: Descent, best: Optimum) -> Optimum:
-        score = validation_score(validation, like.like(descent.here.x), descent.here.extra)
-        return choose(
-            xp,
-            score > best.score,
-            lambda: Optimum(descent.here.x, score, descent.iteration),
-            lambda: best,
-        )
+    def update_best(descent: Descent, best: Optimum) -> Optimum:
+        score = validation_score(validation, start.like(descent.here.x), descent.here.extra)
+        latest = Optimum(descent.here.x, score, descent.iteration)
+        return choose(xp, score > best.score, lambda: latest, lambda: best)
 
     def step(run: _Run) -> _Run:
-        descent = run.descent.advanced(xp, lambda x: evidence(like.like(x)))
+        descent = run.descent.advance(xp, lambda x: evidence(start.like(x)))
         moved = descent.iteration > run.descent.iteration
-        best = choose(xp, moved, lambda: judged(descent, run.best), lambda: run.best)
-        return _Run(descent, best, descent.stuck | (descent.iteration - best.iteration >= patience))
+        best = choose(xp, moved, lambda: update_best(descent, run.best), lambda: run.best)
+        out_of_patience = descent.iteration - best.iteration >= patience
+        return _Run(descent, best, descent.stuck | out_of_patience)
 
     return repeat(xp, lambda run: ~run.finished & (run.descent.iteration < until), step, run)
 
 
-def _stacked_run(
+def _continue_stacked_run(
     xp: Any,
     basis: Basis,
     joint: bool,
     heteroscedastic: bool,
     learning: list[Part],
     validation: list[Part],
-    *rest: Any,
+    start: Parameters,
+    run: _Run,
+    until: Any,
+    patience: Any,
 ) -> _Run:
+    """`_continue_run` of arrays alone, for JAX to compile."""
     evidence = Evidence(StackedSample(basis, learning, joint), heteroscedastic)
-    return _continued(evidence, StackedSample(basis, validation, joint), *rest)
+    validation_sample = StackedSample(basis, validation, joint)
+    return _continue_run(evidence, validation_sample, start, run, until, patience)

@@ -7,9 +7,10 @@ import numpy as np
 
 from pzazz.core.catalog import Catalog
 from pzazz.core.errors import require
+from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator
 from pzazz.methods.photometry.features import depths
-from pzazz.methods.templates.learning import Fit, with_best_widths
+from pzazz.methods.templates.learning import FitAtTrueRedshifts, tune_widths
 from pzazz.methods.templates.model import Photometry, TemplateModel
 from pzazz.methods.templates.prior import Prior
 from pzazz.methods.training_set import TrainingSet
@@ -19,20 +20,48 @@ from pzazz.sed.photometry import flux_table
 
 MIN_FILTERS = 2
 _STEP = 0.01  # between the redshifts tried, in ln(1+z)
-_LEARNT, _JUDGED = 3000, 1000  # training sources
-_STEPS = 18
+_BLUR = 0.7  # the sigma that spreads each of them over the grid, in those steps
+_MAX_LEARNING_SOURCES = 3000
+_MAX_TUNING_SOURCES = 1000
+_ITERATIONS = 18
 _FLOOR = 0.05  # magnitudes
-_DUSTY = 25_000.0  # angstroms; beyond, dust that the galaxy templates lack can shine
+_DUST_EMISSION = 25_000.0  # angstroms; beyond, dust that the galaxy templates lack can shine
+_MIN_FLUX = 1e-8  # in one band, of a model of unit length
 
 
 class Templates(Estimator):
-    """Fits spectra over redshift, template and dust. Spectra, if any, set its prior, zero points and error floor."""
+    """A Bayesian fit of galaxy and AGN templates over redshift, template and dust.
 
-    galaxies: str = "built-in"  # or a LePhare .list, an EAZY .param, a folder or a file; or "none"
-    agn: str = "built-in"  # likewise
-    error_floor: float | None = None  # magnitudes
+    It needs filter curves for two bands or more, and no spectroscopic redshifts. If there are any,
+    they set its prior, zero points and error floors, and correct the templates.
+
+    Parameters
+    ----------
+    galaxies, agn : str, default "built-in"
+        Either "built-in", "none", or the path of a LePhare .list, an EAZY .param, a folder or one
+        file. Spectra are f_lambda against wavelength in angstroms.
+    error_floor : float, optional
+        In magnitudes, added in quadrature to every error. By default it is learnt for each band.
+        Without redshifts it is 0.05, and 0.1 beyond 2.5 microns.
+    learn_offsets : bool, default True
+        Learn each band's zero point.
+    learn_shapes : bool, default True
+        Correct the templates, by rest wavelength, toward the training sources.
+    learn_prior : bool, default True
+        Learn p(z, kind | magnitude), and each template's share of its kind.
+
+    Examples
+    --------
+    >>> import pzazz
+    >>> pzazz.Templates(agn="none", error_floor=0.03).galaxies
+    'built-in'
+    """
+
+    galaxies: str = "built-in"
+    agn: str = "built-in"
+    error_floor: float | None = None
     learn_offsets: bool = True
-    learn_shapes: bool = True  # bend the templates toward the training sources
+    learn_shapes: bool = True
     learn_prior: bool = True
 
     needs_spectra: ClassVar[bool] = False
@@ -45,81 +74,91 @@ class Templates(Estimator):
     def _fit(
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> TemplateModel:
-        model = self._untrained(train)
-        spectra = train[train.has_redshift & (train.z < model.grid.zmax)].sample(_LEARNT, rng)
-        if not len(spectra):
+        model = self._untrained_model(train)
+        usable = train.has_redshift & (train.z < model.grid.zmax)
+        spectra = train[usable].sample(_MAX_LEARNING_SOURCES, rng)
+        if len(spectra) == 0:
             return model
-        for step in range(_STEPS):
-            fit = Fit(model, spectra)
-            # The zero points settle first, since a bent template could take up some of them.
-            bend = self.learn_shapes and step >= _STEPS // 3 and step % 2
-            model = (
-                fit.shapes()
-                if bend
-                else fit.photometry(self.learn_offsets, self.error_floor is None)
-            )
-            model = replace(model, shares=fit.shares()) if self.learn_prior else model
-        if self.learn_prior:
-            model = Fit(model, spectra).prior()
+        model = self._learn(model, spectra)
         if self.error_floor is None:
-            model = with_best_widths(model, spectra.sample(_JUDGED, rng))
-        bands = zip(
-            model.photometry.bands, model.photometry.offsets, model.photometry.floor, strict=True
-        )
-        said = ", ".join(f"{band} {offset:+.2f} ({floor:.2f})" for band, offset, floor in bands)
-        return replace(
-            model,
-            findings=(
-                *model.findings,
-                f"The template fit's zero points (and error floors): {said}.",
-            ),
-        )
+            model = tune_widths(model, spectra.sample(_MAX_TUNING_SOURCES, rng))
+        return replace(model, findings=(*model.findings, _describe(model.photometry)))
 
-    def _untrained(self, catalog: Catalog) -> TemplateModel:
-        bands = tuple(band for band in catalog.measured_bands if band in catalog.filters)
-        lacking = ", ".join(band for band in catalog.bands if band not in catalog.filters)
+    def _learn(self, model: TemplateModel, spectra: Catalog) -> TemplateModel:
+        for iteration in range(_ITERATIONS):
+            fit = FitAtTrueRedshifts(model, spectra)
+            # The zero points settle first, since a corrected template could take up some of them.
+            settled = iteration >= _ITERATIONS // 3
+            if self.learn_shapes and settled and iteration % 2 == 1:
+                model = fit.update_shapes()
+            else:
+                model = fit.update_photometry(self.learn_offsets, self.error_floor is None)
+            if self.learn_prior:
+                model = replace(model, shares=fit.template_shares())
+        if self.learn_prior:
+            model = FitAtTrueRedshifts(model, spectra).update_prior()
+        return model
+
+    def _untrained_model(self, train: TrainingSet) -> TemplateModel:
+        bands = tuple(band for band in train.measured_bands if band in train.filters)
+        lacking = ", ".join(band for band in train.bands if band not in train.filters)
         require(
             len(bands) >= MIN_FILTERS,
-            f"a template fit needs filter curves, and there are none for {lacking or 'a second band'}. "
+            "a template fit needs filter curves, and there are none for "
+            f"{lacking or 'a second band'}. "
             "Give --filter BAND=CURVE or a --preset; `pzazz filters` lists the curves.",
         )
-        grid, templates = catalog.grid, self._library()
-        filters, step = (
-            [load_filter(catalog.filters[band]) for band in bands],
-            min(_STEP, 2.5 * grid.step),
-        )
-        z = np.expm1(np.arange(step / 2, np.log1p(grid.zmax) + step / 2, step))
+        findings: tuple[str, ...] = ()
+        if lacking:
+            findings = (f"The template fit leaves out {lacking}, for want of filter curves.",)
+
+        templates = self._load_templates()
+        filters = [load_filter(train.filters[band]) for band in bands]
+        step = min(_STEP, 2.5 * train.grid.step)
+        z = np.expm1(np.arange(step / 2, np.log1p(train.grid.zmax) + step / 2, step))
         fluxes = flux_table(np.array([t.spectrum for t in templates]), 0.0, z, filters)[:, 0]
         fluxes /= np.maximum(np.linalg.norm(fluxes, axis=2, keepdims=True), 1e-300)
-        kinds, pivots = (
-            np.array([t.kind for t in templates], np.int8),
-            np.array([curve.pivot for curve in filters]),
-        )
-        floor = (
-            np.where(pivots > _DUSTY, 2, 1) * _FLOOR
-            if self.error_floor is None
-            else np.full(len(bands), self.error_floor)
+
+        kinds = np.array([t.kind for t in templates], np.int8)
+        pivots = np.array([curve.pivot for curve in filters])
+        photometry = Photometry(
+            bands=bands,
+            pivots=pivots,
+            depth=depths(train.with_bands(bands)),
+            offsets=np.zeros(len(bands)),
+            floor=self._initial_floors(pivots),
         )
         return TemplateModel(
-            grid,
-            Photometry(
-                bands, pivots, depths(catalog.with_bands(bands)), np.zeros(len(bands)), floor
-            ),
-            np.where(fluxes > 1e-8, fluxes, 0).astype(np.float32),
-            tuple(t.name for t in templates),
-            kinds,
-            1 / np.bincount(kinds)[kinds],
-            Prior(z),
-            0.7 * step,
-            (f"The template fit leaves out {lacking}, for want of filter curves.",) * bool(lacking),
+            grid=train.grid,
+            photometry=photometry,
+            fluxes=np.where(fluxes > _MIN_FLUX, fluxes, 0).astype(np.float32),
+            names=tuple(t.name for t in templates),
+            kinds=kinds,
+            shares=1 / np.bincount(kinds)[kinds],
+            prior=Prior(z),
+            blur=_BLUR * step,
+            findings=findings,
         )
 
-    def _library(self) -> list[Template]:
-        found: list[Template] = []
-        for chosen, built_in, agn in (
+    def _initial_floors(self, pivots: Array) -> Array:
+        if self.error_floor is not None:
+            return np.full(len(pivots), self.error_floor)
+        return np.where(pivots > _DUST_EMISSION, 2 * _FLOOR, _FLOOR)
+
+    def _load_templates(self) -> list[Template]:
+        templates: list[Template] = []
+        for source, built_in, is_agn in (
             (self.galaxies, built_in_galaxies, False),
             (self.agn, built_in_agn, True),
         ):
-            if chosen != "none":
-                found += built_in() if chosen == "built-in" else user_templates(chosen, agn)
-        return found
+            if source == "built-in":
+                templates += built_in()
+            elif source != "none":
+                templates += user_templates(source, is_agn)
+        return templates
+
+
+def _describe(photometry: Photometry) -> str:
+    bands = zip(photometry.bands, photometry.offsets, photometry.floor, strict=True)
+    values = ", ".join(f"{band} {offset:+.2f} ({floor:.2f})" for band, offset, floor in bands)
+    return f"The template fit's zero points (and error floors): {values}."

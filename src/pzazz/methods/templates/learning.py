@@ -1,4 +1,7 @@
-"""What spectra teach a template fit. Each step fits at the true redshifts, and then moves one thing to suit."""
+"""What spectra teach a template fit.
+
+Each step fits the sources at their true redshifts, and then updates one part of the model.
+"""
 
 from dataclasses import replace
 
@@ -9,114 +12,156 @@ from pzazz.core.stored import Array
 from pzazz.methods.templates.model import TemplateModel, chi_squares
 from pzazz.sed.library import Kind
 
+# So that galaxy templates are corrected to fit galaxies, and AGN ones only what those cannot fit.
+_AGN_ODDS = 0.01
+
+# Zero points and error floors, in magnitudes.
 _MIN_FLOOR = 0.01
-_AGN_ODDS = 0.01  # so that galaxy templates are bent to fit galaxies, and AGN ones only to fit what those cannot
-_KNOTS = np.arange(np.log(900), np.log(60_000), 0.07)  # of the corrections, in ln(rest wavelength)
-_SHRINK = (
-    0.005  # magnitudes a step; a tilt across the zero points mimics dust, and would otherwise drift
-)
-_UNMOVED = (
-    1 / 0.04**2
-)  # the precision, in magnitudes, of the belief that a template is right at a knot
+_MAX_FLOOR = 0.3
+_MIN_SIGNAL_TO_NOISE = 2
+_MIN_SOURCES = 10  # above it, in a band
+_MAD_TO_SIGMA = 1.4826
+# The fit takes up some of each residual, so both updates are over-relaxed.
+_OFFSET_GAIN = 1.4
+_FLOOR_GAIN = 1.3
+_SHRINK = 0.005  # a step; a tilt across the zero points mimics dust, and would otherwise drift
+
+# Corrections to the templates, in ln(flux), are linear between knots in ln(rest wavelength).
+_KNOTS = np.arange(np.log(900), np.log(60_000), 0.07)
+_CORRECTION_PRECISION = 1 / 0.04**2  # of the prior that a template is right at a knot
+_MAX_CORRECTION = 0.2  # a step
+_KIND_COUPLING = 0.03  # how much a template learns from each other one of its kind
+_STUDENT_DEGREES = 4  # of freedom of the residuals
+
+_SHARE_PRIOR = 0.1  # added to each template's count, as a fraction of the mean count
+
+# Trials for the PDFs' widths: (a, b) makes a floor f into hypot(a f, b).
+_FLOOR_TRIALS = ((1, 0), (1, 0.03), (1.4, 0.04), (2, 0.06))
+_BLUR_FACTORS = (1, 2, 3.5)
+_DENSITY_FLOOR = 0.01  # added to p(z), so that one outlier cannot decide a score
 
 
-class Fit:
-    """Every template against every source, at its true redshift."""
+class FitAtTrueRedshifts:
+    """Every template against every source, at its true redshift.
+
+    Attributes
+    ----------
+    flux, weight
+        Sources by bands: the fluxes, and 1 / sigma^2.
+    likelihood, membership
+        Sources by templates: p(fluxes | template) on each source's own scale, and p(template).
+    models
+        Sources by templates by bands: each template, scaled to fit.
+    fitted
+        Sources by bands: the mean of those, weighted by membership.
+    """
 
     def __init__(self, model: TemplateModel, spectra: Catalog) -> None:
-        self.model, self.spectra = model, spectra
-        place = np.interp(spectra.z, model.prior.z, np.arange(len(model.prior.z)))
-        below, part = np.minimum(place.astype(int), len(model.prior.z) - 2), (place % 1)[:, None]
-        models = (
-            model.fluxes[:, below] * (1 - part) + model.fluxes[:, below + 1] * part
-        ).transpose(1, 0, 2)
+        self.model = model
+        self.spectra = spectra
         self.flux, self.weight, self.magnitude = model.photometry(spectra)
+        models = _interpolate_fluxes(model, spectra.z)
         chi2, scale = chi_squares(self.flux, self.weight, models)
-        least = chi2.min(1, keepdims=True)
-        self.likelihood = np.exp((least - chi2) / 2 / np.maximum(1, least / (2 * models.shape[2])))
+        # If even the best fits badly, the errors are scaled up until its chi^2 is 2 a band.
+        best_chi2 = chi2.min(1, keepdims=True)
+        inflation = np.maximum(1, best_chi2 / (2 * models.shape[2]))
+        self.likelihood = np.exp((best_chi2 - chi2) / 2 / inflation)
         odds = model.shares * np.where(model.kinds == Kind.AGN, _AGN_ODDS, 1)
-        self.member = self.likelihood * odds / (self.likelihood @ odds)[:, None]
+        self.membership = self.likelihood * odds / (self.likelihood @ odds)[:, None]
         self.models = models * scale[..., None]
-        self.fitted = np.einsum("nt,ntb->nb", self.member, self.models)
+        self.fitted = np.einsum("nt,ntb->nb", self.membership, self.models)
 
-    def photometry(self, offsets: bool, floors: bool) -> TemplateModel:
-        """The zero points by the median residual, and the floors by the residuals' size."""
-        found = self.model.photometry
-        offset, floor = found.offsets.copy(), found.floor.copy()
-        for b, (flux, weight, fitted) in enumerate(
-            zip(self.flux.T, self.weight.T, self.fitted.T, strict=True)
-        ):
-            rows = (flux * np.sqrt(weight) > 2) & (fitted > 0)
-            if rows.sum() >= 10:
-                residual, sigma = (
-                    POGSON * np.log(flux[rows] / fitted[rows]),
-                    POGSON / (flux * np.sqrt(weight))[rows],
-                )
-                offset[b] += (
-                    1.4 * np.median(residual) * offsets
-                )  # over-relaxed, since the fit took up some
-                pull = (
-                    1.3 * 1.4826 * np.median(np.abs(residual - np.median(residual)) / sigma)
-                )  # likewise
-                floor[b] = np.clip(floor[b] * pull, _MIN_FLOOR, 0.3) if floors else floor[b]
-        offset -= np.median(offset)
-        offset -= np.clip(offset, -_SHRINK, _SHRINK)
-        return replace(self.model, photometry=replace(found, offsets=offset, floor=floor))
+    def update_photometry(self, learn_offsets: bool, learn_floors: bool) -> TemplateModel:
+        """Move the zero points by the median residual, and the floors by the residuals' size."""
+        photometry = self.model.photometry
+        offsets = photometry.offsets.copy()
+        floors = photometry.floor.copy()
+        for band in range(len(offsets)):
+            flux = self.flux[:, band]
+            fitted = self.fitted[:, band]
+            signal_to_noise = flux * np.sqrt(self.weight[:, band])
+            rows = (signal_to_noise > _MIN_SIGNAL_TO_NOISE) & (fitted > 0)
+            if rows.sum() < _MIN_SOURCES:
+                continue
+            residual = POGSON * np.log(flux[rows] / fitted[rows])
+            median = np.median(residual)
+            if learn_offsets:
+                offsets[band] += _OFFSET_GAIN * median
+            if learn_floors:
+                sigma = POGSON / signal_to_noise[rows]
+                factor = _FLOOR_GAIN * _MAD_TO_SIGMA * np.median(np.abs(residual - median) / sigma)
+                floors[band] = np.clip(floors[band] * factor, _MIN_FLOOR, _MAX_FLOOR)
+        offsets -= np.median(offsets)
+        offsets -= np.clip(offsets, -_SHRINK, _SHRINK)
+        return replace(self.model, photometry=replace(photometry, offsets=offsets, floor=floors))
 
-    def shapes(self) -> TemplateModel:
-        """Each template bent, by rest wavelength, toward the sources that it fits. That carries to other redshifts."""
-        log_pivots = np.log(self.model.photometry.pivots)
-        near = _hats(log_pivots - np.log1p(self.spectra.z)[:, None])  # sources by bands by knots
-        pulls = (self.flux[:, None] - self.models) * np.sqrt(self.weight)[:, None]
-        slopes = self.models * np.sqrt(self.weight)[:, None]
-        trust = (self.member * self.spectra.weight[:, None])[..., None] / (
-            1 + pulls**2 / 4
-        )  # Student's t
-        gradient, curvature = (
-            np.tensordot(trust * slopes * part, near, ((0, 2), (0, 1))) for part in (pulls, slopes)
-        )
-        # A template also learns from the others of its kind.
-        related = 0.03 * (self.model.kinds[:, None] == self.model.kinds) + np.eye(
-            len(self.model.kinds)
-        )
-        bend = np.clip(related @ gradient / (related @ curvature + _UNMOVED), -0.2, 0.2)
-        hats = _hats(log_pivots - np.log1p(self.model.prior.z)[:, None])
-        return replace(
-            self.model,
-            fluxes=(self.model.fluxes * np.exp(np.tensordot(bend, hats, (1, 2)))).astype("f4"),
-        )
+    def update_shapes(self) -> TemplateModel:
+        """Correct each template toward the sources that it fits, by one Gauss-Newton step.
 
-    def shares(self) -> Array:
-        counts = self.spectra.weight @ self.member
-        counts += 0.1 * counts.mean()
+        The correction is a function of rest wavelength, so it carries to other redshifts.
+        """
+        model = self.model
+        inverse_sigma = np.sqrt(self.weight)[:, None]
+        residuals = (self.flux[:, None] - self.models) * inverse_sigma
+        slopes = self.models * inverse_sigma  # of the model over sigma, in ln(flux)
+        weight = (self.membership * self.spectra.weight[:, None])[..., None]
+        weight = weight / (1 + residuals**2 / _STUDENT_DEGREES)
+
+        # Sum over sources and bands, to give templates by knots.
+        at_sources = _knot_weights(model.photometry.pivots, self.spectra.z)
+        gradient = np.tensordot(weight * slopes * residuals, at_sources, ((0, 2), (0, 1)))
+        curvature = np.tensordot(weight * slopes * slopes, at_sources, ((0, 2), (0, 1)))
+
+        same_kind = model.kinds[:, None] == model.kinds
+        coupling = np.where(same_kind, _KIND_COUPLING, 0) + np.eye(len(model.kinds))
+        correction = coupling @ gradient / (coupling @ curvature + _CORRECTION_PRECISION)
+        correction = np.clip(correction, -_MAX_CORRECTION, _MAX_CORRECTION)
+        at_models = _knot_weights(model.photometry.pivots, model.prior.z)
+        fluxes = model.fluxes * np.exp(np.tensordot(correction, at_models, (1, 2)))
+        return replace(model, fluxes=fluxes.astype(np.float32))
+
+    def template_shares(self) -> Array:
+        """Each template's share of the sources of its kind."""
+        counts = self.spectra.weight @ self.membership
+        counts += _SHARE_PRIOR * counts.mean()
         return counts / np.bincount(self.model.kinds, counts)[self.model.kinds]
 
-    def prior(self) -> TemplateModel:
-        by_kind = (self.likelihood * self.model.shares) @ (
-            self.model.kinds[:, None] == np.arange(len(Kind))
-        )
-        prior = self.model.prior.fitted(
-            self.magnitude, self.spectra.z, by_kind, self.spectra.weight
-        )
+    def update_prior(self) -> TemplateModel:
+        """Fit p(z, kind | magnitude) to the sources."""
+        is_of_kind = self.model.kinds[:, None] == np.arange(len(Kind))
+        by_kind = (self.likelihood * self.model.shares) @ is_of_kind
+        prior = self.model.prior.fit(self.magnitude, self.spectra.z, by_kind, self.spectra.weight)
         return replace(self.model, prior=prior)
 
 
-def _hats(log_wavelength: Array) -> Array:
+def _interpolate_fluxes(model: TemplateModel, z: Array) -> Array:
+    """The templates at these redshifts: sources by templates by bands."""
+    nodes = model.prior.z
+    position = np.interp(z, nodes, np.arange(len(nodes)))
+    below = np.minimum(position.astype(int), len(nodes) - 2)
+    fraction = (position % 1)[:, None]
+    fluxes = model.fluxes[:, below] * (1 - fraction) + model.fluxes[:, below + 1] * fraction
+    return fluxes.transpose(1, 0, 2)
+
+
+def _knot_weights(pivots: Array, z: Array) -> Array:
+    """Linear interpolation at each band's rest wavelength: redshifts by bands by knots."""
+    log_wavelength = np.log(pivots) - np.log1p(z)[:, None]
     return np.maximum(0, 1 - np.abs(log_wavelength[..., None] - _KNOTS) / (_KNOTS[1] - _KNOTS[0]))
 
 
-def with_best_widths(model: TemplateModel, spectra: Catalog) -> TemplateModel:
-    """Residuals at the true redshift understate the misfit that matters, so scale the floors to suit the PDFs."""
+def tune_widths(model: TemplateModel, spectra: Catalog) -> TemplateModel:
+    """Raise the floors, and then the blur, to give the true redshifts the most probability.
+
+    Residuals at the true redshift understate the misfit that matters to a PDF.
+    """
 
     def score(trial: TemplateModel) -> float:
-        return float(spectra.weight @ np.log(trial.predict(spectra).density_at(spectra.z) + 0.01))
+        density = trial.predict(spectra).density_at(spectra.z)
+        return float(spectra.weight @ np.log(density + _DENSITY_FLOOR))
 
-    floors = (
-        np.hypot(model.photometry.floor * by, more)
-        for by, more in ((1, 0), (1, 0.03), (1.4, 0.04), (2, 0.06))
-    )
-    model = max(
-        (replace(model, photometry=replace(model.photometry, floor=floor)) for floor in floors),
-        key=score,
-    )
-    return max((replace(model, blur=model.blur * by) for by in (1, 2, 3.5)), key=score)
+    photometry = model.photometry
+    floors = (np.hypot(photometry.floor * factor, extra) for factor, extra in _FLOOR_TRIALS)
+    trials = (replace(model, photometry=replace(photometry, floor=floor)) for floor in floors)
+    best = max(trials, key=score)
+    return max((replace(best, blur=best.blur * factor) for factor in _BLUR_FACTORS), key=score)

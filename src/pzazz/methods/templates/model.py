@@ -22,52 +22,75 @@ from pzazz.methods.photometry.features import effective_fluxes
 from pzazz.methods.templates.prior import Prior
 from pzazz.sed.library import Kind
 
-_I_BAND = 7700.0  # the prior's magnitude is taken here
+_I_BAND = 7700.0  # angstroms; the prior's magnitude is taken here
+_MAX_MAGNITUDE = 35.0
+_MIN_LOG_LIKELIHOOD = -40  # of a model, relative to a source's best
 
 
 class Photometry(Stored):
-    """How a catalogue's fluxes are compared with models."""
+    """How a catalogue's fluxes are compared with models.
+
+    Attributes
+    ----------
+    bands, pivots
+        The bands' names, and their pivot wavelengths in angstroms.
+    depth
+        The flux error of a non-detection that states none; NaN if unknown.
+    offsets
+        Magnitudes added to each band.
+    floor
+        Magnitudes added in quadrature to each band's error.
+    """
 
     bands: tuple[str, ...]
     pivots: Array
-    depth: Array  # the error of a bare non-detection; NaN if unknown
-    offsets: Array  # magnitudes added to each band
-    floor: Array  # magnitudes added in quadrature to each band's error
+    depth: Array
+    offsets: Array
+    floor: Array
 
     def __call__(self, catalog: Catalog) -> tuple[Array, Array, Array]:
         """Fluxes, their weights (0 where there is none), and the i magnitude."""
         flux, error = effective_fluxes(catalog.with_bands(self.bands), self.depth)
         scale = np.exp(-self.offsets / POGSON)
-        flux, error = (
-            flux * scale,
-            np.where(np.isnan(error), np.nan_to_num(self.depth), error) * scale,
-        )
+        flux = flux * scale
+        error = np.where(np.isnan(error), np.nan_to_num(self.depth), error) * scale
         variance = error**2 + (flux * self.floor / POGSON) ** 2
         weight = np.divide(1, variance, out=np.zeros_like(flux), where=variance > 0)
         flux = np.nan_to_num(flux)
-        # From the observed bands nearest to i, none taken as fainter than its noise.
-        near = (weight > 0) / (np.log(self.pivots / _I_BAND) ** 2 + 0.005) ** 2 + 1e-12
-        magnitude = magnitude_of(
-            np.maximum(np.maximum(flux, np.nan_to_num(error)), flux_of(np.array(35.0)))
-        )
-        return flux, weight, (near * magnitude).sum(1) / near.sum(1)
+        return flux, weight, self._i_magnitude(flux, error, weight > 0)
+
+    def _i_magnitude(self, flux: Array, error: Array, observed: Array) -> Array:
+        """A mean of the observed bands nearest to i, none taken as fainter than its noise."""
+        closeness = 1 / (np.log(self.pivots / _I_BAND) ** 2 + 0.005) ** 2
+        weight = np.where(observed, closeness, 0) + 1e-12
+        flux = np.maximum(flux, np.nan_to_num(error))
+        magnitude = magnitude_of(np.maximum(flux, flux_of(np.array(_MAX_MAGNITUDE))))
+        return (weight * magnitude).sum(1) / weight.sum(1)
 
 
 def chi_squares(flux: Array, weight: Array, models: Array, xp: Any = np) -> tuple[Array, Array]:
-    """chi^2 and the best scale, sources by templates. Each source has `models` (templates by bands) of its own."""
-    cross, norm = (
-        xp.einsum("nb,ntb->nt", weight * flux, models),
-        xp.einsum("nb,ntb->nt", weight, models**2),
-    )
+    """chi^2 and the best scale that is not negative, both as sources by templates.
+
+    Parameters
+    ----------
+    flux, weight
+        Sources by bands: the fluxes, and 1 / sigma^2.
+    models
+        Sources by templates by bands.
+    xp
+        The array library.
+    """
+    cross = xp.einsum("nb,ntb->nt", weight * flux, models)
+    norm = xp.einsum("nb,ntb->nt", weight, models**2)
     scale = xp.maximum(cross, 0) / xp.maximum(norm, 1e-300)
     return xp.maximum((weight * flux**2).sum(1)[:, None] - scale * cross, 0), scale
 
 
 class _Library(NamedTuple):
-    """A model's arrays, as the fit wants them."""
+    """A model's arrays, laid out for the fit."""
 
     models: Array  # bands by templates x redshifts
-    squares: Array
+    squares: Array  # of those
     kind_shares: Array  # kinds by templates
     fluxes: Array  # redshifts by templates by bands
     shares: Array
@@ -77,26 +100,47 @@ class _Library(NamedTuple):
 
 
 class TemplateModel(Model):
+    """Templates' fluxes at a set of redshifts, and a prior.
+
+    Attributes
+    ----------
+    grid
+        The redshift bins of the PDFs.
+    photometry
+        The bands, with their zero points and error floors.
+    fluxes
+        Templates by the redshifts of `prior` by bands. Each row of bands starts with unit length.
+    names, kinds, shares
+        Each template's name, its `Kind`, and its prior probability within that kind.
+    prior
+        p(z, kind | magnitude).
+    blur
+        The sigma, in ln(1+z), that spreads each of those redshifts over the grid.
+    findings
+        The fit's notes for its user.
+    """
+
     grid: Grid
     photometry: Photometry
-    fluxes: Array  # templates by redshifts by bands, each of unit length
+    fluxes: Array
     names: tuple[str, ...]
     kinds: Array
-    shares: Array  # of each template within its kind
+    shares: Array
     prior: Prior
-    blur: float  # the sigma, in ln(1+z), that spreads each redshift over the grid
+    blur: float
     findings: tuple[str, ...] = ()
 
     def predict(self, catalog: Catalog) -> PDFs:
         flux, weight, magnitude = self.photometry(catalog)
-        device = current_device().for_size(len(flux) * self.fluxes[..., 0].size)
+        templates, redshifts, bands = self.fluxes.shape
+        device = current_device().for_size(len(flux) * templates * redshifts)
         # A CPU takes the likelihood, the widest step, in smaller blocks of its own.
-        width = self.fluxes[..., 0].size if device.jax else self.fluxes[:, 0].size // 4
-        fit = partial(device.compile(_fitted), device.put(self._library))
-        mass, best, chi2, p_agn = by_rows(
-            device, fit, [flux, weight, self.prior.rows(magnitude)], max(width, 1)
-        )
-        names, is_agn = np.array(self.names)[best], self.kinds[best] == Kind.AGN
+        width = templates * redshifts if device.jax else templates * bands // 4
+        fit = partial(device.compile(_fit_sources), device.put(self._library))
+        rows = [flux, weight, self.prior.rows(magnitude)]
+        mass, best, chi2, p_agn = by_rows(device, fit, rows, max(width, 1))
+        names = np.array(self.names)[best]
+        is_agn = self.kinds[best] == Kind.AGN
         return PDFs.unflagged(
             self.grid, mass, template=names, chi2=chi2, is_agn=is_agn, p_agn=p_agn
         )
@@ -110,76 +154,76 @@ class TemplateModel(Model):
 
     @cached_property
     def _library(self) -> _Library:
-        models, nodes = (
-            np.ascontiguousarray(self.fluxes.reshape(-1, self.fluxes.shape[2]).T),
-            np.log1p(self.prior.z),
-        )
+        models = np.ascontiguousarray(self.fluxes.reshape(-1, self.fluxes.shape[2]).T)
+        is_of_kind = self.kinds == np.arange(len(Kind))[:, None]
+        nodes = np.log1p(self.prior.z)
         return _Library(
-            models,
-            models**2
-            + np.float32(
-                1e-20
-            ),  # or a model that is dark in all of a source's bands would divide by zero
-            (self.shares * (self.kinds == np.c_[: len(Kind)])).astype(np.float32),
-            np.ascontiguousarray(self.fluxes.swapaxes(0, 1), float),
-            self.shares,
-            self.kinds,
-            self.prior.table,
-            binned(np.log1p(self.grid.edges), nodes, np.full(len(nodes), self.blur)),
+            models=models,
+            # Above 0, or a model that is dark in all of a source's bands would divide by zero.
+            squares=models**2 + np.float32(1e-20),
+            kind_shares=np.where(is_of_kind, self.shares, 0).astype(np.float32),
+            fluxes=np.ascontiguousarray(self.fluxes.swapaxes(0, 1), float),
+            shares=self.shares,
+            kinds=self.kinds,
+            prior=self.prior.table,
+            spread=binned(np.log1p(self.grid.edges), nodes, np.full(len(nodes), self.blur)),
         )
 
 
-def _fitted(
+def _fit_sources(
     xp: Any, library: _Library, flux: Array, weight: Array, prior_rows: Array
 ) -> tuple[Array, ...]:
-    """The PDF; the likeliest template at its peak, and that one's chi^2; and the probability of an AGN."""
+    """The PDF, the likeliest template at its peak, that one's chi^2, and p(AGN)."""
     joint = _likelihood(xp, library, flux, weight) * library.prior[prior_rows]
     joint /= joint.sum((1, 2), keepdims=True)
     posterior = joint.sum(1)
+    p_agn = joint[:, int(Kind.AGN)].sum(1, float)
+
     peak = posterior.argmax(1)
     chi2 = chi_squares(flux, weight, library.fluxes[peak], xp)[0]
-    best = (
-        chi2 - 2 * xp.log(library.shares * library.prior[prior_rows, :, peak][:, library.kinds])
-    ).argmin(1)
-    return (
-        posterior @ library.spread,
-        best,
-        chi2[xp.arange(len(flux)), best],
-        joint[:, int(Kind.AGN)].sum(1, float),
-    )
+    template_prior = library.shares * library.prior[prior_rows, :, peak][:, library.kinds]
+    best = (chi2 - 2 * xp.log(template_prior)).argmin(1)
+    return posterior @ library.spread, best, chi2[xp.arange(len(flux)), best], p_agn
 
 
 def _likelihood(xp: Any, library: _Library, flux: Array, weight: Array) -> Array:
-    unit = xp.maximum(weight.max(1, keepdims=True), 1e-300)
-    scaled = xp.where(
-        weight.any(1, keepdims=True), weight / unit, 1
-    )  # no photometry gives a flat likelihood
-    parts = (
-        weight * flux / xp.sqrt(unit),
-        scaled,
-        (weight * flux**2).sum(1),
-        xp.count_nonzero(weight, 1),
-    )
-    rows, summed = [part.astype(np.float32) for part in parts], partial(_summed, xp, *library[:3])
-    return (by_rows(CPU, summed, rows, library.models.shape[1]) if xp is np else summed(*rows))[0]
+    """Sources by kinds by redshifts."""
+    # Each source's weights are scaled to at most 1, for float32. That leaves chi^2 as it is.
+    largest = xp.maximum(weight.max(1, keepdims=True), 1e-300)
+    wf = weight * flux / xp.sqrt(largest)
+    # A source with no photometry gets a flat likelihood.
+    w = xp.where(weight.any(1, keepdims=True), weight / largest, 1)
+    zero_model_chi2 = (weight * flux**2).sum(1)
+    bands = xp.count_nonzero(weight, 1)
+    rows = [part.astype(np.float32) for part in (wf, w, zero_model_chi2, bands)]
+    by_kind = partial(_sum_by_kind, xp, library.models, library.squares, library.kind_shares)
+    if xp is np:
+        return by_rows(CPU, by_kind, rows, library.models.shape[1])[0]
+    return by_kind(*rows)[0]
 
 
-def _summed(
+def _sum_by_kind(
     xp: Any,
     models: Array,
     squares: Array,
     shares: Array,
     wf: Array,
     w: Array,
-    total: Array,
+    zero_model_chi2: Array,
     bands: Array,
 ) -> tuple[Array]:
-    """exp(-chi^2 / 2), summed over each kind's templates. If even the best fits badly, errors are scaled up to suit."""
+    """exp(-chi^2 / 2), summed over each kind's templates.
+
+    If even the best model fits badly, the errors are scaled up until its chi^2 is 2 a band.
+    """
+    # gain = (sum w f t)^2 / sum w t^2, by which a model lowers chi^2. It is worked on in place.
     gain = wf @ models
     gain *= xp.abs(gain)  # a negative scale is no fit
     gain /= w @ squares
-    top = gain.max(1)
-    gain -= top[:, None]
-    gain *= (0.5 / xp.maximum(1, (total - top) / (2 * xp.maximum(bands, 1))))[:, None]
-    shape = len(gain), shares.shape[1], models.shape[1] // shares.shape[1]
-    return (shares @ xp.exp(xp.maximum(gain, -40)).reshape(shape),)
+    best_gain = gain.max(1)
+    inflation = xp.maximum(1, (zero_model_chi2 - best_gain) / (2 * xp.maximum(bands, 1)))
+    gain -= best_gain[:, None]
+    gain *= (0.5 / inflation)[:, None]
+    templates = shares.shape[1]
+    shape = len(gain), templates, models.shape[1] // templates
+    return (shares @ xp.exp(xp.maximum(gain, _MIN_LOG_LIKELIHOOD)).reshape(shape),)

@@ -1,4 +1,7 @@
-"""p(z, kind | magnitude), in the form of Benitez 2000: z^a exp(-(z / z_m)^a) for each kind of template."""
+"""p(z, kind | magnitude), in the form of Benitez 2000.
+
+For each kind of template, p(z) is proportional to z^a exp(-(z / z_m)^a).
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -9,10 +12,10 @@ from scipy.special import gammaln, log_softmax, logsumexp
 from pzazz.core.stored import Array, Stored
 from pzazz.sed.library import Kind
 
-MAGNITUDES = np.arange(10, 33, 0.1)
+MAGNITUDES = np.arange(10, 33, 0.1)  # in i, at which the prior is tabulated
 _PIVOT = 23.0
-# By kind: the logit of its share, ln z_m and ln a at the pivot, each with its slope in magnitude. The galaxies' follow
-# the HDF-N prior from i = 20 to 26; the AGN's are round values.
+# By kind: the logit of its share, ln z_m and ln a at the pivot, each with its slope in magnitude.
+# The galaxies' follow the HDF-N prior from i = 20 to 26; the AGN's are round values.
 _DEFAULT = np.array(
     [
         [[-1.9, -0.5], [-0.38, 0.15], [0.9, 0]],
@@ -21,9 +24,19 @@ _DEFAULT = np.array(
         [[-3.5, 0.0], [0.3, 0.05], [0.3, 0]],
     ]
 )
-_TRUST = np.array(
-    [[2.0, 0.5], [0.7, 0.1], [0.5, 0.03]]
-)  # how far spectra may be expected to move each
+# The sigma of a Gaussian prior on each: how far spectra may be expected to move it.
+_SIGMA = np.array([[2.0, 0.5], [0.7, 0.1], [0.5, 0.03]])
+
+# The default's shape is held outside these magnitudes. Brighter sources are nearer, by this
+# d log10 z / dm for each kind; 0.2 is that of a fixed luminosity.
+_BRIGHTEST = 20
+_FAINTEST = 28
+_BRIGHT_SLOPES = np.array([0.2, 0.2, 0.2, 0.1])
+
+_LIMIT_QUANTILE = 0.98  # of the spectra's magnitudes, at which they are taken to end
+_MIN_DEFAULT_SHARE = 0.03
+_HANDOVER_SCALE = 0.7  # magnitudes; the learnt prior's share falls by e in this, past the limit
+_MIN_LOG_PROBABILITY = -12  # of one source, so that outliers do not steer the fit
 
 
 def _log_prior(parameters: Array, magnitude: Array, z: Array) -> Array:
@@ -32,40 +45,57 @@ def _log_prior(parameters: Array, magnitude: Array, z: Array) -> Array:
         parameters[:, k, 0] + parameters[:, k, 1] * (magnitude[..., None] - _PIVOT)
         for k in range(3)
     )
-    a, log_x = np.exp(np.clip(log_a, -1, 2)), np.log(z)[..., None] - log_scale
-    shape = (
-        a * log_x - np.exp(np.minimum(a * log_x, 50)) + np.log(a) - log_scale - gammaln(1 + 1 / a)
-    )
-    return log_softmax(logit, -1) + shape
+    a = np.exp(np.clip(log_a, -1, 2))
+    log_power = a * (np.log(z)[..., None] - log_scale)  # ln (z / z_m)^a
+    log_shape = log_power - np.exp(np.minimum(log_power, 50))
+    log_density = log_shape + np.log(a) - log_scale - gammaln(1 + 1 / a)
+    return log_softmax(logit, -1) + log_density
 
 
 class Prior(Stored):
-    """The learnt prior gives way to the default one beyond the spectra, which stop short of the distant sources."""
+    """The default prior, mixed with one that was learnt from spectra.
+
+    Spectra stop short of the distant sources, so the default takes over at fainter magnitudes.
+
+    Attributes
+    ----------
+    z
+        The redshifts at which it is tabulated.
+    learnt
+        The parameters, shaped as the default's; None without spectra.
+    limit
+        The i magnitude at which the spectra end.
+    """
 
     z: Array
     learnt: Array = None  # type: ignore[assignment]
-    limit: float = -np.inf  # the magnitude at which the spectra end
+    limit: float = -np.inf
 
-    def fitted(self, magnitude: Array, z: Array, likelihood: Array, weight: Array) -> "Prior":
-        """`likelihood`, sources by kinds, is that of each source's photometry at its true redshift."""
+    def fit(self, magnitude: Array, z: Array, likelihood: Array, weight: Array) -> "Prior":
+        """A copy with the most probable parameters for these sources.
+
+        Parameters
+        ----------
+        magnitude, z, weight
+            Each source's i magnitude, true redshift and weight.
+        likelihood
+            Sources by kinds: that of each source's photometry at its true redshift.
+        """
         from scipy.optimize import minimize
 
         log_likelihood = np.log(likelihood / likelihood.max(1, keepdims=True) + 1e-4)
 
-        def loss(moves: Array) -> float:
-            log_p = (
-                _log_prior(_DEFAULT + _TRUST * moves.reshape(_DEFAULT.shape), magnitude, z)
-                + log_likelihood
-            )
-            return (
-                moves @ moves / 2 - weight @ np.logaddexp(logsumexp(log_p, 1), -12)
-            ) / weight.sum()
+        def parameters(shifts: Array) -> Array:
+            return _DEFAULT + _SIGMA * shifts.reshape(_DEFAULT.shape)
 
-        moves = minimize(
-            loss, np.zeros(_DEFAULT.size), method="L-BFGS-B", options={"maxiter": 30}
-        ).x
-        learnt = _DEFAULT + _TRUST * moves.reshape(_DEFAULT.shape)
-        return replace(self, learnt=learnt, limit=float(np.quantile(magnitude, 0.98)))
+        def loss(shifts: Array) -> float:
+            by_kind = _log_prior(parameters(shifts), magnitude, z) + log_likelihood
+            log_p = np.logaddexp(logsumexp(by_kind, 1), _MIN_LOG_PROBABILITY)
+            return (shifts @ shifts / 2 - weight @ log_p) / weight.sum()
+
+        best = minimize(loss, np.zeros(_DEFAULT.size), method="L-BFGS-B", options={"maxiter": 30})
+        limit = float(np.quantile(magnitude, _LIMIT_QUANTILE))
+        return replace(self, learnt=parameters(best.x), limit=limit)
 
     def __call__(self, magnitude: Array) -> Array:
         """Sources by kinds by redshifts: the probability of each."""
@@ -74,38 +104,29 @@ class Prior(Stored):
     @staticmethod
     def rows(magnitude: Array) -> Array:
         """Each source's entry in the table."""
-        return np.clip(np.rint((magnitude - MAGNITUDES[0]) * 10), 0, len(MAGNITUDES) - 1).astype(
-            int
-        )
+        nearest = np.rint((magnitude - MAGNITUDES[0]) * 10)
+        return np.clip(nearest, 0, len(MAGNITUDES) - 1).astype(int)
 
     @cached_property
     def table(self) -> Array:
-        # The default starts at i = 20; brighter galaxies are nearer, as 10^(0.2 m) at a fixed luminosity.
-        nearer = 10 ** (
-            np.minimum(MAGNITUDES - 20, 0)[:, None, None] * np.array([0.2, 0.2, 0.2, 0.1])
-        )
-        density = (
-            np.stack(
-                [
-                    np.exp(
-                        _log_prior(
-                            _DEFAULT, np.clip(MAGNITUDES, 20, 28)[:, None], self.z / nearer[..., k]
-                        )[..., k]
-                    )
-                    for k in Kind
-                ],
-                -1,
-            )
-            / nearer
-        )
+        """MAGNITUDES by kinds by redshifts. The probabilities at each magnitude sum to 1."""
+        density = self._default_density()
         if self.learnt is not None:
-            share = (0.03 - 0.97 * np.expm1(-np.maximum(MAGNITUDES - self.limit, 0) / 0.7))[
-                :, None, None
-            ]
-            density = share * density + (1 - share) * np.exp(
-                _log_prior(self.learnt, MAGNITUDES[:, None], self.z)
-            )
+            beyond = np.maximum(MAGNITUDES - self.limit, 0)[:, None, None]
+            handed_over = -np.expm1(-beyond / _HANDOVER_SCALE)
+            default_share = _MIN_DEFAULT_SHARE + (1 - _MIN_DEFAULT_SHARE) * handed_over
+            learnt = np.exp(_log_prior(self.learnt, MAGNITUDES[:, None], self.z))
+            density = default_share * density + (1 - default_share) * learnt
         mass = (density + 1e-7) * np.gradient(self.z)[:, None]
-        return np.ascontiguousarray(
-            (mass / mass.sum((1, 2), keepdims=True)).transpose(0, 2, 1), np.float32
-        )
+        mass = mass / mass.sum((1, 2), keepdims=True)
+        return np.ascontiguousarray(mass.transpose(0, 2, 1), np.float32)
+
+    def _default_density(self) -> Array:
+        """MAGNITUDES by redshifts by kinds."""
+        scale = 10 ** (np.minimum(MAGNITUDES - _BRIGHTEST, 0)[:, None, None] * _BRIGHT_SLOPES)
+        magnitude = np.clip(MAGNITUDES, _BRIGHTEST, _FAINTEST)[:, None]
+        by_kind = [
+            np.exp(_log_prior(_DEFAULT, magnitude, self.z / scale[..., kind])[..., kind])
+            for kind in Kind
+        ]
+        return np.stack(by_kind, -1) / scale

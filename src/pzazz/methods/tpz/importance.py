@@ -1,4 +1,4 @@
-"""How much each attribute matters: the out-of-bag error with it permuted, over the error without."""
+"""How much each attribute matters: the out-of-bag error with it permuted, over that without."""
 
 from typing import Any
 
@@ -12,12 +12,25 @@ _MIN_IN_BIN = 10
 
 
 class Importance(Stored):
-    """With t = |z_mean - z| / (1 + z): ratios of its mean (bias) and standard deviation (scatter). 1 is no use."""
+    """The factors by which permuting each attribute raises t = |z_mean - z| / (1 + z).
+
+    A factor of 1 means that the attribute is of no use.
+
+    Attributes
+    ----------
+    attributes
+        Their names.
+    bias, scatter
+        The factors in the mean and the standard deviation of t, as (1 + redshift bins, attributes).
+        The first row is for all sources. A bin with few sources is NaN.
+    edges
+        Of the bins of out-of-bag z_mean.
+    """
 
     attributes: tuple[str, ...]
-    bias: Array  # (1 + redshift bins, attributes): all sources first; NaN in a bin with few
+    bias: Array
     scatter: Array
-    edges: Array  # of the bins of out-of-bag z_mean
+    edges: Array
 
     @classmethod
     def measure(
@@ -27,14 +40,29 @@ class Importance(Stored):
         names: tuple[str, ...],
         x: Array,
         z: Array,
-        unseen: Array,
+        is_out_of_bag: Array,
         rng: np.random.Generator,
     ) -> "Importance":
-        """`unseen`, trees by sources, marks the trees that were grown without each source."""
+        """Permute each attribute in turn.
+
+        Parameters
+        ----------
+        forest, centers
+            The trees, and the redshifts of their bins.
+        names, x
+            The attributes' names, and their values as sources by attributes.
+        z
+            The true redshifts.
+        is_out_of_bag
+            Trees by sources: whether the tree was grown without the source.
+        rng
+            Draws the permutations.
+        """
         means = forest.node_means(centers)
 
         def z_mean(attributes: Array) -> Array:
-            return (means[forest.leaves(attributes[None])] * unseen).sum(0) / unseen.sum(0)
+            by_tree = means[forest.leaves(attributes[None])]
+            return np.where(is_out_of_bag, by_tree, 0).sum(0) / is_out_of_bag.sum(0)
 
         estimates = [z_mean(x)]
         for column in range(len(names)):
@@ -46,30 +74,31 @@ class Importance(Stored):
         index = np.digitize(estimates[0], edges[1:-1])
         bias, scatter = np.full((2, _REDSHIFT_BINS + 1, len(names)), np.nan)
         for row, part in enumerate([t, *(t[:, index == k] for k in range(_REDSHIFT_BINS))]):
-            if part.shape[1] >= _MIN_IN_BIN and part[0].std() > 0:
-                bias[row], scatter[row] = (
-                    part[1:].mean(1) / part[0].mean(),
-                    part[1:].std(1) / part[0].std(),
-                )
+            intact, shuffled = part[0], part[1:]
+            if len(intact) >= _MIN_IN_BIN and intact.std() > 0:
+                bias[row] = shuffled.mean(1) / intact.mean()
+                scatter[row] = shuffled.std(1) / intact.std()
         return cls(names, bias, scatter, edges)
 
     @property
     def rms(self) -> Array:
+        """The root mean square of `bias` and `scatter`."""
         return np.sqrt((self.bias**2 + self.scatter**2) / 2)
 
     def rows(self) -> list[dict[str, Any]]:
-        """The most important attribute first."""
-        return [
-            {
-                "attribute": self.attributes[a],
-                **{name: float(getattr(self, name)[0, a]) for name in ("bias", "scatter", "rms")},
-                "by_redshift": [
-                    {"low": float(low), "high": float(high), "rms": float(rms)}
-                    for low, high, rms in zip(
-                        self.edges, self.edges[1:], self.rms[1:, a], strict=False
-                    )
-                    if np.isfinite(rms)
-                ],
-            }
-            for a in np.argsort(-self.rms[0])
-        ]
+        """One record for each attribute, with the most important first."""
+        return [self._record(column) for column in np.argsort(-self.rms[0])]
+
+    def _record(self, column: int) -> dict[str, Any]:
+        bins = zip(self.edges, self.edges[1:], self.rms[1:, column], strict=False)
+        return {
+            "attribute": self.attributes[column],
+            "bias": float(self.bias[0, column]),
+            "scatter": float(self.scatter[0, column]),
+            "rms": float(self.rms[0, column]),
+            "by_redshift": [
+                {"low": float(low), "high": float(high), "rms": float(rms)}
+                for low, high, rms in bins
+                if np.isfinite(rms)
+            ],
+        }

@@ -22,8 +22,8 @@ _BLUR = 0.05
 _WINDOW = 0.07  # the sigma and the spacing of the windows, in ln(1+z)
 _PARTS = 5
 _BLOCK = 128  # sources whose parts stay in the cache
-_HEAD_START = 0.01  # imaginary sources that the plain PDF wins, for each real one
-_FAINTEST = 1e-3  # of a blurred PDF's peak; its powers would be subnormal, and slow
+_PLAIN_PRIOR = 0.01  # the Dirichlet prior count of the unsharpened PDF, for each source
+_MIN_BLURRED = 1e-3  # of a blurred PDF's peak; its powers would be subnormal, and slow
 
 
 class Sharpening(Stored):
@@ -31,6 +31,15 @@ class Sharpening(Stored):
 
     p is cut into overlapping windows w, which sum to 1, and each p w q^a is scaled back to the
     probability of p w. So a second peak is narrowed, and loses nothing to the first.
+
+    Attributes
+    ----------
+    blur
+        The kernel that makes q.
+    window
+        The sigma and the spacing of the windows, in ln(1+z).
+    shares
+        The mixture's weight for each power a.
     """
 
     blur: Smoothing
@@ -38,7 +47,7 @@ class Sharpening(Stored):
     shares: Array
 
     @classmethod
-    def likeliest(cls, grid: Grid, mass: Array, bins: Array, weight: Array) -> "Sharpening":
+    def fit(cls, grid: Grid, mass: Array, bins: Array, weight: Array) -> "Sharpening":
         """The mixture under which held-out PDFs give the true redshifts the most probability.
 
         Parameters
@@ -50,12 +59,12 @@ class Sharpening(Stored):
         bins, weight
             Each source's true bin, and what it counts for.
         """
-        blur = Smoothing(grid, np.array([_BLUR]), np.ones(1))
+        blur = Smoothing.gaussian(grid, _BLUR)
         unscaled = cls(blur, _WINDOW, np.ones(_PARTS))
         parts = [part[np.arange(len(bins)), bins] for part in unscaled._parts(mass)]
-        # Another field is predicted less well than this one, so the plain PDF has a head start.
+        # Another field is predicted less well than this one, so the prior favours the plain PDF.
         prior = np.ones(_PARTS)
-        prior[0] += _HEAD_START * len(bins)
+        prior[0] += _PLAIN_PRIOR * len(bins)
         return cls(blur, _WINDOW, fit_mixture_weights(np.column_stack(parts), weight, prior))
 
     def __call__(self, mass: Array) -> Array:
@@ -73,7 +82,7 @@ class Sharpening(Stored):
         in_window = mass @ self._windows.T
         tilt = mass @ self.blur.matrix
         tilt /= tilt.max(1, keepdims=True)
-        np.maximum(tilt, _FAINTEST, out=tilt)
+        np.maximum(tilt, _MIN_BLURRED, out=tilt)
         for k, share in enumerate(shares):
             if k > 0:
                 tilt *= tilt
