@@ -13,6 +13,7 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            docstring_style: numpy
             show_if_no_docstring: true
 nav:
   - index.md
