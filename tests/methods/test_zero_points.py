@@ -164,8 +164,10 @@ def test_real_cuts_and_small_offsets_are_told_apart(data):
 
 def test_another_population_is_not_slid_onto_the_training_set(survey):
     train, target = survey
-    ours, theirs = (catalog.magnitude[:, 1] - catalog.magnitude[:, 3] for catalog in survey)
-    assert measure_offsets(locus_of(train[ours < 0.8]), target[theirs > 1.5]).doubt
+    train_color, target_color = (
+        catalog.magnitude[:, 1] - catalog.magnitude[:, 3] for catalog in survey
+    )
+    assert measure_offsets(locus_of(train[train_color < 0.8]), target[target_color > 1.5]).doubt
     assert measure_offsets(locus_of(train[train.z < 0.5]), target[target.z > 0.9]).doubt
 
 

@@ -11,10 +11,19 @@ from pzazz.methods.photometry.mixture import GaussianMixture
 
 FALSE_ALARMS = 0.01  # of sources drawn like the training set
 _MARGIN = 0.25  # magnitudes past the training set's range
+_MAX_TRAINING = 10_000
+_MAX_FITTED = 5000
+_HELD_OUT_SHARE = 0.3
+_SOURCES_PER_COMPONENT_AND_BAND = 25
+_MAX_COMPONENTS = 10
 
 
 class Coverage(Stored):
-    """A source is outside if its magnitudes are improbable together, or most of them lie past the training range."""
+    """The part of magnitude space that the training set covers.
+
+    A source is outside if its magnitudes are improbable together, so that their `surprise` under
+    `density` exceeds `threshold`, or if most of them lie beyond `brightest` or `faintest`.
+    """
 
     features: FeatureMap
     density: GaussianMixture
@@ -27,21 +36,22 @@ class Coverage(Stored):
     def fit(cls, train: Catalog) -> "Coverage":
         """With a seed of its own, so that the flag and the strategies that act on it agree."""
         rng = np.random.default_rng(0)
-        train = train.sample(10_000, rng)
+        train = train.sample(_MAX_TRAINING, rng)
         features = Features(extras=False).fit(train)
         x = features(train)
-        held = held_out_rows(train, 0.3, rng)
-        components = int(np.clip(len(x) // (25 * x.shape[1]), 1, 10))
-        density = GaussianMixture.fit(
-            rng.permutation(x[~held])[:5000], components, rng, iterations=20
-        )
+        held_out = held_out_rows(train, _HELD_OUT_SHARE, rng)
+        components = len(x) // (_SOURCES_PER_COMPONENT_AND_BAND * x.shape[1])
+        components = int(np.clip(components, 1, _MAX_COMPONENTS))
+        fitted = rng.permutation(x[~held_out])[:_MAX_FITTED]
+        density = GaussianMixture.fit(fitted, components, rng, iterations=20)
         excess = ExcessNoise.fit(features, train)
-        surprise = density.surprise(x[held], excess(train[held]))
+        surprise = density.surprise(x[held_out], excess(train[held_out]))
         threshold = float(np.quantile(surprise, 1 - FALSE_ALARMS))
         brightest, faintest = np.nanquantile(x, [0.001, 0.999], axis=0)
         return cls(features, density, threshold, brightest - _MARGIN, faintest + _MARGIN, excess)
 
     def outside(self, catalog: Catalog) -> Array:
+        """A mask of the sources that the training set does not cover."""
         x = self.features(catalog)
         beyond = ((x < self.brightest) | (x > self.faintest)).sum(1) > np.isfinite(x).sum(1) / 2
         excess = None if self.excess is None else self.excess(catalog)

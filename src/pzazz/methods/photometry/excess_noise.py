@@ -1,10 +1,12 @@
 """Noise that a source has beyond what the training set had at its flux.
 
-A learner's PDFs already hold the training set's own noise. What a source states on top of that is
+A learner's PDFs already hold the training set's own noise. A source's noise beyond that is
 
     excess^2 = error^2 - usual(flux)^2,
 
-and the learner must integrate over it: p(z | x) = integral of p(z | x') p(x' | x, excess) dx'.
+and the learner must integrate over it:
+
+    p(z | x) = integral of p(z | x') p(x' | x, excess) dx'.
 """
 
 from dataclasses import replace
@@ -16,11 +18,17 @@ from pzazz.core.stored import Array, Stored
 from pzazz.methods.photometry.features import FeatureMap, effective_fluxes
 
 _KNOTS = 8
-_MARGIN = 1.2  # a survey's errors at one flux scatter by about this factor
-_NEGLIGIBLE = 0.02  # mag; less is lost among the errors of calibration
-_UNSTATED = 0.03  # mag; taken for the error of bright training sources that state none
-_WEAK = 4.0  # the signal-to-noise ratio below which a magnitude is far from Gaussian
-_MIN_ADDED, _MAX_ADDED = 0.02, 1.5  # mag; the range of noise in a degraded copy
+_ERROR_SCATTER = 1.2  # a survey's errors at one flux scatter by about this factor
+_NEGLIGIBLE_ERROR = 0.02  # mag; less is lost among the errors of calibration
+_ASSUMED_ERROR = 0.03  # mag; taken for the error of bright training sources that state none
+_WEAK_SIGNAL = 4.0  # the signal-to-noise ratio below which a magnitude is far from Gaussian
+_MAX_TRAINING = 20_000
+_BRIGHT_END = 50  # how far beyond the brightest knot a last one is put, on both axes
+_MAX_EXCESS = 1e3
+# In a degraded copy:
+_MIN_ADDED, _MAX_ADDED = 0.02, 1.5  # mag; the range of a source's added noise
+_BAND_SCATTER = 0.4  # of its logarithm, from band to band
+_NOISY_BAND_CHANCES = (0, 0, 0.4, 1)  # each source takes one; one band is noisy in any case
 
 
 class ExcessNoise(Stored):
@@ -37,9 +45,10 @@ class ExcessNoise(Stored):
         knots, log_errors = [], []
         for band, depth in enumerate(features.depth):
             rows = np.flatnonzero(train.measured[:, band])
-            rows = rows[:: 1 + len(rows) // 20_000]
+            rows = rows[:: 1 + len(rows) // _MAX_TRAINING]
             flux, error = train.flux[rows, band], train.error[rows, band]
-            error = np.where(np.isnan(error), np.hypot(depth, _UNSTATED / POGSON * flux), error)
+            assumed = np.hypot(depth, _ASSUMED_ERROR / POGSON * flux)
+            error = np.where(np.isnan(error), assumed, error)
             points = np.column_stack([np.arcsinh(flux / (2 * depth)), np.log(error)])
             points = np.resize(points, (max(len(points), _KNOTS), 2))  # so that no bin is empty
             bins = np.array_split(points[np.argsort(points[:, 0])], _KNOTS)
@@ -47,17 +56,19 @@ class ExcessNoise(Stored):
                 [(np.median(part[:, 0]), np.quantile(part[:, 1], quantile)) for part in bins]
             )
             # Fainter than the knots the error is constant, and brighter it is a constant fraction.
-            x, y = np.vstack([usual, usual[-1] + 50]).T
+            x, y = np.vstack([usual, usual[-1] + _BRIGHT_END]).T
             knots.append(x)
             log_errors.append(y)
         return cls(features, np.array(knots), np.array(log_errors))
 
     def __call__(self, catalog: Catalog) -> Array:
         """Sources by the feature map's inputs: the excess as a standard deviation, or 0."""
-        catalog, depth = catalog.with_bands(self.features.bands), self.features.depth
+        catalog = catalog.with_bands(self.features.bands)
+        depth = self.features.depth
         flux, error = effective_fluxes(catalog, depth)
-        usual = (_MARGIN * self._usual_error(flux)) ** 2 + (_NEGLIGIBLE / POGSON * flux) ** 2
-        variance = error**2 - usual
+        usual_variance = (_ERROR_SCATTER * self._usual_error(flux)) ** 2
+        negligible_variance = (_NEGLIGIBLE_ERROR / POGSON * flux) ** 2
+        variance = error**2 - (usual_variance + negligible_variance)
         noisy = (variance > 0) & (catalog.state != State.UPPER_LIMIT)
         rows = np.flatnonzero(noisy.any(1))
         scale = 2 * depth  # asinh magnitudes are -POGSON asinh(flux / scale), plus a constant
@@ -65,7 +76,9 @@ class ExcessNoise(Stored):
         spread = sigma * self._slope(flux[rows] / scale, sigma)
         unit = 1.0 if self.features.scale == "log_flux" else POGSON
         excess = np.zeros((len(catalog), len(self.features.matrix)))
-        excess[rows, : len(depth)] = np.where(noisy[rows], np.minimum(unit * spread, 1e3), 0)
+        excess[rows, : len(depth)] = np.where(
+            noisy[rows], np.minimum(unit * spread, _MAX_EXCESS), 0
+        )
         return excess
 
     def _slope(self, flux: Array, sigma: Array) -> Array:
@@ -74,8 +87,9 @@ class ExcessNoise(Stored):
         For a weak signal the tangent at the measured flux is far too flat, since the true flux may
         be a hundred times less. The chord to the flux that the other bands suggest is taken then.
         """
-        x, typical = np.arcsinh(flux), np.median(self.knots[:, :-1], axis=1)
-        weak = flux < _WEAK * sigma
+        x = np.arcsinh(flux)
+        typical = np.median(self.knots[:, :-1], axis=1)
+        weak = flux < _WEAK_SIGNAL * sigma
         reliable = np.isfinite(flux) & ~weak
         brighter = np.where(reliable, x - typical, 0).sum(1) / np.maximum(reliable.sum(1), 1)
         expected = typical + brighter[:, None]
@@ -87,10 +101,10 @@ class ExcessNoise(Stored):
         """A copy with further noise, stated in its errors: in one band, in some, or in all."""
         train = train.with_bands(self.features.bands)
         sources, bands = train.flux.shape
-        noisy = rng.random((sources, bands)) < rng.choice([0, 0, 0.4, 1], (sources, 1))
+        noisy = rng.random((sources, bands)) < rng.choice(_NOISY_BAND_CHANCES, (sources, 1))
         noisy[np.arange(sources), rng.integers(bands, size=sources)] = True
         log_size = rng.uniform(np.log(_MIN_ADDED), np.log(_MAX_ADDED), (sources, 1))
-        fraction = np.exp(log_size + rng.normal(0, 0.4, (sources, bands))) / POGSON
+        fraction = np.exp(log_size + rng.normal(0, _BAND_SCATTER, (sources, bands))) / POGSON
         added = fraction * np.hypot(train.flux, 2 * self.features.depth)
         noisy &= train.measured
         error = np.where(np.isnan(train.error), self._usual_error(train.flux), train.error)

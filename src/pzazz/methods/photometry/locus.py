@@ -21,12 +21,22 @@ from pzazz.methods.photometry.brightness import Brightness
 from pzazz.methods.photometry.excess_noise import ExcessNoise
 from pzazz.methods.photometry.mixture import GaussianMixture
 
-_MAX_TRAINING, _MAX_SOURCES = 6000, 1000
-_SLICES = (0.0, 0.05, 0.2, 0.5, 0.8, 0.95, 1.0)  # quantiles of redshift
+_MAX_TRAINING = 6000
+_MAX_SAMPLED = 20_000  # of a catalogue, before the cut in magnitude
+_MAX_SOURCES = 1000  # after it
+_RANGE_QUANTILES = (0.002, 0.99)
+_BRIGHT_MARGIN = 0.3  # mag
+_SLICE_QUANTILES = (0.0, 0.05, 0.2, 0.5, 0.8, 0.95, 1.0)  # quantiles of redshift
 _MAX_COMPONENTS = 30
 _OFF_LOCUS = 0.01  # the share of the training set that lies below the floor
 _PRIOR_SOURCES = 10  # imaginary sources that hold the weights to the training set's
-_LEVELS = np.array([0, 0.1, 0.3, 0.7, 0.9, 1])  # quantiles that bin a colour
+_BIN_QUANTILES = np.array([0, 0.1, 0.3, 0.7, 0.9, 1])  # quantiles that bin a colour
+_OVER_RELAXATION = 1.5
+_MAX_PROBES = 100  # sources at whose magnitudes the chances of a bin are computed
+_MIN_PROBES = 10
+_MAX_CUT_BANDS = 12
+_MIN_BIN_CHANCE = 1e-4
+_MIN_SELECTED_CHANCE = 0.01
 
 
 class Locus(Stored):
@@ -36,9 +46,9 @@ class Locus(Stored):
     mixture: GaussianMixture
     band: int  # in which the training set was selected
     sources: int
-    # For each band, in case a catalogue lacks that one:
-    ranges: Array  # the magnitudes that the training set spans
-    floors: Array  # ln density, less its entropy; without and with the redshift
+    # For each band that may be held fixed, in case a catalogue lacks `band`:
+    ranges: Array  # (bands, 2): the brightest and faintest magnitude that training spans
+    floors: Array  # (bands, 2): ln floor plus the entropy, without and with the redshift
 
     @classmethod
     def fit(cls, train: Catalog, brightness: Brightness) -> "Locus":
@@ -47,36 +57,43 @@ class Locus(Stored):
         train = train.sample(_MAX_TRAINING, rng)
         excess = ExcessNoise.fit(brightness.features, train, quantile=0.9)
         x, noise = _coordinates(excess, train)
-        mixture, bands = _sliced_mixture(x, rng), x.shape[1] - 1
+        mixture = _sliced_mixture(x, rng)
+        bands = x.shape[1] - 1
         floors = np.empty((bands, 2))
         for column, kept in enumerate((np.arange(bands), np.arange(bands + 1))):
             part = mixture.marginal(kept)
-            joint = part.log_density(x[:, kept], noise[:, kept]) + part.entropy(
-                x[:, kept], noise[:, kept]
-            )
+            points = x[:, kept], noise[:, kept]
+            joint = part.log_density(*points) + part.entropy(*points)
             for band in range(bands):
                 at_magnitude = _magnitude_densities(part, band, x, noise) @ part.weights
                 floors[band, column] = np.nanquantile(joint - np.log(at_magnitude), _OFF_LOCUS)
-        ranges = np.nanquantile(x[:, :bands], [0.002, 0.99], axis=0).T + np.array([-0.3, 0])
+        ranges = np.nanquantile(x[:, :bands], _RANGE_QUANTILES, axis=0).T
+        ranges = ranges - np.array([_BRIGHT_MARGIN, 0])
         return cls(excess, mixture, brightness.band, len(train), ranges, floors)
 
     def overlap(self, catalog: Catalog, with_redshifts: bool = False) -> "Overlap":
-        """The sources of `catalog` at the training set's magnitudes, in the bands that they have."""
-        x, noise = _coordinates(self.excess, catalog.sample(20_000, np.random.default_rng(0)))
+        """The sources at the training set's magnitudes, in the bands that they have."""
+        x, noise = _coordinates(self.excess, catalog.sample(_MAX_SAMPLED, np.random.default_rng(0)))
         counts = np.isfinite(x[:, :-1]).sum(0)
         band = self.band if counts[self.band] >= counts.max() / 2 else int(counts.argmax())
         bright, faint = self.ranges[band]
         rows = np.flatnonzero((x[:, band] >= bright) & (x[:, band] <= faint))
-        rows = rows[:: 1 + (len(rows) - 1) // _MAX_SOURCES] if len(rows) else rows
-        seen = np.flatnonzero(np.isfinite(x[rows, :-1]).any(0))
-        kept = np.append(seen, x.shape[1] - 1) if with_redshifts else seen
+        if len(rows) > _MAX_SOURCES:
+            rows = rows[:: 1 + (len(rows) - 1) // _MAX_SOURCES]
+        present = np.flatnonzero(np.isfinite(x[rows, :-1]).any(0))
+        if with_redshifts:
+            kept = np.append(present, x.shape[1] - 1)
+            floor = self.floors[band, 1]
+        else:
+            kept = present
+            floor = self.floors[band, 0]
         return Overlap(
-            bands=tuple(self.excess.features.bands[i] for i in seen),
-            band=int(np.searchsorted(seen, band)),
+            bands=tuple(self.excess.features.bands[i] for i in present),
+            band=int(np.searchsorted(present, band)),
             x=x[np.ix_(rows, kept)],
             noise=noise[np.ix_(rows, kept)],
             mixture=self.mixture.marginal(kept),
-            floor=self.floors[band, int(with_redshifts)],
+            floor=floor,
         )
 
 
@@ -97,7 +114,7 @@ class Match:
 
     @property
     def precision(self) -> Array:
-        """Of one source's position within its component, on average."""
+        """The inverse covariance of a source's position within its component, on average."""
         return np.tensordot(self.mixture.weights, self.mixture.precisions, 1)
 
 
@@ -107,33 +124,40 @@ class Overlap:
 
     bands: tuple[str, ...]
     band: int  # whose magnitude is held fixed
-    x: Array
-    noise: Array
+    x: Array  # sources by coordinates: asinh magnitudes and, for calibrators, ln(1+z)
+    noise: Array  # likewise: the excess noise
     mixture: GaussianMixture
     floor: float
 
+    @property
+    def no_shift(self) -> Array:
+        """A new array with 0 for each coordinate."""
+        return np.zeros(self.x.shape[1])
+
     def match(self, shift: Array, free: list[int], *, reweight: bool, steps: int = 12) -> Match:
         """Maximise L over the shifts of the `free` bands and, if `reweight`, over the weights."""
-        mixture, floor = self.mixture, self.floor - self.mixture.entropy(self.x, self.noise)
-        shift, colors = shift.copy(), self.color_changes(free)
+        mixture = self.mixture
+        floor = self.floor - self.mixture.entropy(self.x, self.noise)
+        shift = shift.copy()
+        colors = self.color_changes(free)
         for step in range(steps + 1):
             x = self.x - shift
-            log_density, member, pull = mixture.slopes(x, self.noise)
+            log_density, membership, gradient = mixture.slopes(x, self.noise)
             densities = _magnitude_densities(mixture, self.band, x, self.noise)
             at_magnitude = densities @ mixture.weights
             log_density -= np.log(at_magnitude)
             on_locus = expit(log_density - floor)
             if step == steps:
                 break
-            counts = on_locus @ member
+            counts = on_locus @ membership
             if free:  # Newton's step, over-relaxed since its curvature is an upper bound
                 curvature = colors.T @ np.tensordot(counts + 1e-9, mixture.precisions, 1) @ colors
-                shift[free] += 1.5 * np.linalg.solve(curvature, colors.T @ (on_locus @ pull))
+                newton_step = np.linalg.solve(curvature, colors.T @ (on_locus @ gradient))
+                shift[free] += _OVER_RELAXATION * newton_step
             if reweight:  # each weight is its sources over those expected at a weight of 1
                 expected = (on_locus / at_magnitude) @ densities
-                weights = (counts + _PRIOR_SOURCES * self.mixture.weights) / (
-                    expected + _PRIOR_SOURCES
-                )
+                prior_counts = _PRIOR_SOURCES * self.mixture.weights
+                weights = (counts + prior_counts) / (expected + _PRIOR_SOURCES)
                 mixture = replace(mixture, weights=weights / weights.sum())
         return Match(shift, free, mixture, float(np.logaddexp(log_density, floor).mean()), on_locus)
 
@@ -151,17 +175,20 @@ class Overlap:
         return shift
 
     def reddening_gain(self, match: Match) -> float:
-        """The most that L can owe to the part of a shift that lies along the locus's main colour axis."""
-        bands, mixture = list(range(len(self.bands))), self.mixture
+        """The most that L can owe to the part of a shift d along the locus's main colour axis a.
+
+        With the match's precision P, it is (a P d)^2 / (2 a P a).
+        """
+        bands = list(range(len(self.bands)))
+        mixture = self.mixture
         covariance = np.tensordot(mixture.weights, mixture.covariances, 1)
         covariance += np.cov(mixture.means.T, aweights=mixture.weights, bias=True)
         centering = np.eye(len(bands)) - 1 / len(bands)
-        main_axis = np.linalg.eigh(centering @ covariance[np.ix_(bands, bands)] @ centering)[1][
-            :, -1
-        ]
-        axis, shift = (
-            self.color_changes(bands) @ vector for vector in (main_axis, match.shift[bands])
-        )
+        color_covariance = centering @ covariance[np.ix_(bands, bands)] @ centering
+        main_axis = np.linalg.eigh(color_covariance).eigenvectors[:, -1]
+        to_colors = self.color_changes(bands)
+        axis = to_colors @ main_axis
+        shift = to_colors @ match.shift[bands]
         return (axis @ match.precision @ shift) ** 2 / (axis @ match.precision @ axis) / 2
 
     def cut_gain(self, match: Match) -> float:
@@ -175,28 +202,32 @@ class Overlap:
         Sources off the locus do not count, since no selection could have put them there.
         """
         rows = np.flatnonzero(match.on_locus > 0.5)
-        x, noise, axes = self.x[rows] - match.shift, self.noise[rows], self._cut_axes()
-        probes = slice(None, None, 1 + len(rows) // 100)
+        x = self.x[rows] - match.shift
+        noise = self.noise[rows]
+        axes = self._cut_axes()
+        probes = slice(None, None, 1 + len(rows) // _MAX_PROBES)
         weights, means, variances = self._at_magnitudes(match.mixture, x[probes], axes)
-        best, shares = 0.0, np.diff(_LEVELS)
+        best = 0.0
+        shares = np.diff(_BIN_QUANTILES)
         for a, axis in enumerate(axes):
             used = axis != 0
             values = x[:, used] @ axis[used]
             known = np.isfinite(values)
-            if known[probes].sum() < 10:
+            if known[probes].sum() < _MIN_PROBES:
                 continue
             sigma = np.sqrt(variances[:, a] + (noise[probes] ** 2 @ axis**2)[:, None])
-            edges = np.quantile(values[known], _LEVELS)[:, None, None]
+            edges = np.quantile(values[known], _BIN_QUANTILES)[:, None, None]
             below = (ndtr((edges - means[:, :, a]) / sigma) * weights).sum(2)[:, known[probes]]
             chances = np.diff(below, axis=0)
-            ratios = shares / np.maximum(chances.mean(1), 1e-4)
-            gain = shares @ np.log(ratios) - np.log(np.maximum(ratios @ chances, 0.01)).mean()
+            ratios = shares / np.maximum(chances.mean(1), _MIN_BIN_CHANCE)
+            selected = np.maximum(ratios @ chances, _MIN_SELECTED_CHANCE)
+            gain = shares @ np.log(ratios) - np.log(selected).mean()
             best = max(best, gain * known.sum() / len(self.x))
         return best
 
     def _cut_axes(self) -> Array:
         """Magnitudes, colours and differences of adjacent colours, of at most twelve bands."""
-        chosen = np.unique(np.linspace(0, len(self.bands) - 1, 12).round().astype(int))
+        chosen = np.unique(np.linspace(0, len(self.bands) - 1, _MAX_CUT_BANDS).round().astype(int))
         unit = np.eye(self.x.shape[1])[chosen]
         colors = [blue - red for blue, red in combinations(unit, 2)]
         return np.vstack([unit[chosen != self.band], *colors, np.diff(unit, 2, axis=0)])
@@ -226,19 +257,20 @@ def _coordinates(excess: ExcessNoise, catalog: Catalog) -> tuple[Array, Array]:
 def _sliced_mixture(x: Array, rng: np.random.Generator) -> GaussianMixture:
     """One mixture for each slice of redshift, so that weights can stand for a cut in redshift."""
     per_component = max(30 + 5 * x.shape[1], len(x) // _MAX_COMPONENTS)
+    min_slice = 20 + 3 * x.shape[1]
     ends = [0]
-    for end in (np.array(_SLICES[1:-1]) * len(x)).astype(int):
-        if min(end - ends[-1], len(x) - end) >= 20 + 3 * x.shape[1]:
+    for end in (np.array(_SLICE_QUANTILES[1:-1]) * len(x)).astype(int):
+        if min(end - ends[-1], len(x) - end) >= min_slice:
             ends.append(end)
     weights, means, covariances = [], [], []
     for part in np.split(x[np.argsort(x[:, -1], kind="stable")], ends[1:]):
         components = max(1, round(len(part) / per_component))
-        found = GaussianMixture.fit(
+        mixture = GaussianMixture.fit(
             part, components, rng, iterations=25, view=np.diff(part[:, :-1])
         )
-        weights.append(found.weights * len(part) / len(x))
-        means.append(found.means)
-        covariances.append(found.covariances)
+        weights.append(mixture.weights * len(part) / len(x))
+        means.append(mixture.means)
+        covariances.append(mixture.covariances)
     return GaussianMixture(*map(np.concatenate, (weights, means, covariances)))
 
 
