@@ -110,7 +110,10 @@ def test_opening_reads_one_file_and_needs_no_lsdb(survey, monkeypatch):
     )
     open_table(survey)
     assert len(set(opened)) == 1
-    code = f"import sys, pzazz; pzazz.read_catalog({str(survey)!r}); assert not {{'lsdb', 'hats'}} & set(sys.modules)"
+    code = (
+        f"import sys, pzazz; pzazz.read_catalog({str(survey)!r}); "
+        f"assert not {{'lsdb', 'hats'}} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -193,13 +196,15 @@ def test_a_partition_keeps_its_columns_and_types(model, arrow):
     given = TARGET.drop(columns="objectId").set_index(TARGET.index[::-1] // 2)
     given = given.convert_dtypes(dtype_backend="pyarrow") if arrow else given
     before = given.copy()
-    function, own = pickle.loads(pickle.dumps((predict_partition, model)))
-    found = function(given, own, pdfs=True)
+    function, unpickled = pickle.loads(pickle.dumps((predict_partition, model)))
+    found = function(given, unpickled, pdfs=True)
     pd.testing.assert_frame_equal(given, before)
     pd.testing.assert_frame_equal(found[list(given)[:-1]], given.iloc[:, :-1])
     assert "id" not in found and found["group"].dtype == pd.ArrowDtype(pa.string())
     for rows in 0, 1:  # the first has no photometry
-        pd.testing.assert_series_equal(function(given[:rows], own, pdfs=True).dtypes, found.dtypes)
+        pd.testing.assert_series_equal(
+            function(given[:rows], unpickled, pdfs=True).dtypes, found.dtypes
+        )
 
 
 def test_bands_may_be_elements_of_a_list():

@@ -102,8 +102,8 @@ def test_chunks_of_a_file_change_nothing(model):
 def test_other_markers_and_columns_mean_the_same(model):
     def recoded(columns):
         columns = {
-            name.replace("_lsst", "").replace("redshift", "truth"): own
-            for name, own in columns.items()
+            name.replace("_lsst", "").replace("redshift", "truth"): values
+            for name, values in columns.items()
         }
         u, g = columns["mag_u"], columns["mag_g"]
         return pd.DataFrame(
@@ -120,15 +120,15 @@ def test_other_markers_and_columns_mean_the_same(model):
         "redshift_col": "truth",
     }
     expected = estimate(model).ancil["z_phot"]
-    for own in model, inform(recoded(TRAIN), **config).data:
-        assert_array_equal(estimate(own, recoded(TEST), **config).ancil["z_phot"], expected)
+    for fitted in model, inform(recoded(TRAIN), **config).data:
+        assert_array_equal(estimate(fitted, recoded(TEST), **config).ancil["z_phot"], expected)
 
 
 def test_templates_need_no_spectra_and_limits_serve_rows_that_have_none():
     filters = {
         name: f"lsst_baseline_{band}" for name, band in zip(COLUMNS["bands"], BANDS, strict=True)
     }
-    train = {name: own for name, own in TRAIN.items() if name != "redshift"}
+    train = {name: values for name, values in TRAIN.items() if name != "redshift"}
     packed = inform(
         train, method="templates", settings={"filters": filters, "agn": "none"}, redshift_col=""
     ).data
@@ -160,7 +160,7 @@ def test_the_grid_is_rails_and_what_it_cuts_is_flagged(model, direct):
 def test_a_model_from_pzazz_fit_reads_its_own_columns():
     def fluxes(n, seed):
         catalog = relation(n, seed)
-        return {f"flux_{b}": 1e3 * own for b, own in zip(BANDS, catalog.flux.T, strict=True)} | {
+        return {f"flux_{b}": 1e3 * flux for b, flux in zip(BANDS, catalog.flux.T, strict=True)} | {
             "z_spec": catalog.z
         }
 
@@ -236,8 +236,10 @@ def test_rail_finds_the_stages():
     python(
         "-c",
         "import sys, pzazz; pzazz.fit; assert 'rail' not in sys.modules\n"
-        "import rail.interactive, rail.stages; from rail.core import RailEnv\n"  # the former searches for stages
-        "rail.stages.PzazzInformer, rail.stages.TrainZEstimator, RailEnv.build_rail_namespace_tree()\n"
+        # Importing rail.interactive searches for stages.
+        "import rail.interactive, rail.stages; from rail.core import RailEnv\n"
+        "rail.stages.PzazzInformer, rail.stages.TrainZEstimator, "
+        "RailEnv.build_rail_namespace_tree()\n"
         "assert 'nondetect_val' in rail.interactive.estimation.algos.pzazz.pzazz_estimator.__doc__",
     )
 

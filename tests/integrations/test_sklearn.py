@@ -21,8 +21,12 @@ _ROUNDING = (
 )
 FAILING = {
     "check_regressor_data_not_an_array": "its y reaches 271, which is no redshift",
-    "check_fit2d_1feature": "one of its ten magnitudes is 0, which is a gap, and a fit needs ten sources",
-    "check_sample_weight_equivalence_on_dense_data": "nine sources have a weight, and a fit needs ten",
+    "check_fit2d_1feature": (
+        "one of its ten magnitudes is 0, which is a gap, and a fit needs ten sources"
+    ),
+    "check_sample_weight_equivalence_on_dense_data": (
+        "nine sources have a weight, and a fit needs ten"
+    ),
     "check_methods_subset_invariance": _ROUNDING,
     "check_methods_sample_order_invariance": _ROUNDING,
 }

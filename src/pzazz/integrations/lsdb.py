@@ -25,11 +25,44 @@ def predict(
     threads: int = 1,
     **options: Any,
 ) -> Any:
-    """An LSDB catalogue with the columns of `predict_partition`, still to be computed.
+    """Add redshifts to an LSDB catalogue, lazily.
 
-    The units are checked at once, on its first rows, so that no odd patch of sky can stop a long job.
+    Parameters
+    ----------
+    catalog : lsdb.Catalog
+        Photometry, in the columns and units that the model was trained on.
+    model : PhotoZ or path
+        A fitted model, or its file, which each process then loads once.
+    pdfs : bool, default False
+        Add the column `pdf`: the density per unit redshift in each bin of ``model.grid.edges``.
+    check_units : bool, default True
+        Refuse photometry that is plainly in other units than the training set's.
+        The first rows are checked at once, so that no odd patch of sky can stop a long job.
+    threads : int, default 1
+        CPU threads for each partition.
+    **options
+        Other keywords of `PhotoZ.predict`.
+
+    Returns
+    -------
+    lsdb.Catalog
+        The catalogue with the columns of `predict_partition`, still to be computed.
+
+    Examples
+    --------
+    >>> import lsdb, pandas as pd, pzazz
+    >>> from pzazz.integrations.lsdb import predict
+    >>> from pzazz.simulation import as_columns
+    >>> train, _ = pzazz.simulate(200, 10)
+    >>> frame = pd.DataFrame(as_columns(train))
+    >>> model = pzazz.fit(frame, method="gpz", basis=5)
+    >>> frame = frame.assign(ra=150.0, dec=2.0)
+    >>> catalog = lsdb.from_dataframe(frame, highest_order=0, margin_threshold=None)
+    >>> len(predict(catalog, model).compute()["z_phot"])
+    200
     """
-    model = existing_file(model) if isinstance(model, str | os.PathLike) else model
+    if isinstance(model, str | os.PathLike):
+        model = existing_file(model)
     if check_units:
         predict_partition(catalog.head(PREDICT_ROWS), model, **options)
     return catalog.map_partitions(
@@ -46,48 +79,77 @@ def predict_partition(
     threads: int = 1,
     **options: Any,
 ) -> pd.DataFrame:
-    """A copy of `frame` with the model's estimates as further columns, whose types do not depend on the rows.
+    """Add redshifts to one data frame, such as a partition of a Dask frame.
 
-    `pdfs` adds `pdf`, the density in each bin of `model.grid.edges`. `options` are those of `PhotoZ.predict`.
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        Photometry, in the columns and units that the model was trained on.
+    model : PhotoZ or path
+        A fitted model, or its file, which each process then loads once.
+    pdfs : bool, default False
+        Add the column `pdf`: the density per unit redshift in each bin of ``model.grid.edges``.
+    check_units : bool, default True
+        Refuse photometry that is plainly in other units than the training set's.
+    threads : int, default 1
+        CPU threads for each partition.
+    **options
+        Other keywords of `PhotoZ.predict`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A copy of `frame` with the estimates as further columns, whose types do not depend on the
+        rows. A column of the frame that has an estimate's name gains the prefix ``input_``.
+
+    Examples
+    --------
+    >>> import pandas as pd, pzazz
+    >>> from pzazz.integrations.lsdb import predict_partition
+    >>> from pzazz.simulation import as_columns
+    >>> train, _ = pzazz.simulate(200, 10)
+    >>> frame = pd.DataFrame(as_columns(train))
+    >>> model = pzazz.fit(frame, method="gpz", basis=5)
+    >>> len(predict_partition(frame, model)["z_phot"])
+    200
     """
     if isinstance(model, str | os.PathLike):
         path = existing_file(model)
-        model = _loaded(path, path.stat().st_mtime_ns)
+        model = _load_cached(path, path.stat().st_mtime_ns)
     require(
         isinstance(model, PhotoZ),
         f"a {type(model).__name__} is no model. Give one from pzazz.fit, or its path.",
     )
-    found = model.predict(
-        _readable(frame, model), check_units=check_units, threads=threads, **options
+    result = model.predict(
+        _with_list_elements(frame, model), check_units=check_units, threads=threads, **options
     )
-    copied = found.source.keys() - {
-        "n_bands"
-    }  # the frame has these, ids among them, in its own types
+    # The frame already has these columns, ids among them, in its own types.
+    copied = result.source.keys() - {"n_bands"}
     added = {
-        name: pa.array(own, from_pandas=True)
-        for name, own in found.estimates.items()
+        name: pa.array(values, from_pandas=True)
+        for name, values in result.estimates.items()
         if name not in copied
     }
     if pdfs:
-        added["pdf"] = pa.FixedSizeListArray.from_arrays(found.density.ravel(), model.grid.bins)
+        added["pdf"] = pa.FixedSizeListArray.from_arrays(result.density.ravel(), model.grid.bins)
     renamed = {name: f"input_{name}" for name in frame.columns if name in added}
     clashes = ", ".join(name for name in renamed.values() if name in frame.columns)
     require(
         not clashes,
         f"the columns {clashes} are left from an earlier prediction. Drop them or rename them.",
     )
-    columns = {name: pd.arrays.ArrowExtensionArray(own) for name, own in added.items()}
+    columns = {name: pd.arrays.ArrowExtensionArray(values) for name, values in added.items()}
     return frame.rename(columns=renamed).assign(**columns)
 
 
 @lru_cache(maxsize=2)
-def _loaded(path: Path, changed: int) -> PhotoZ:
+def _load_cached(path: Path, modified_ns: int) -> PhotoZ:
     """Once a process, and again if the file has changed."""
     return load(path)
 
 
-def _readable(frame: pd.DataFrame, model: PhotoZ) -> pd.DataFrame:
-    """Without rows, a column of lists does not show the elements, such as mag[2], that a model may read."""
+def _with_list_elements(frame: pd.DataFrame, model: PhotoZ) -> pd.DataFrame:
+    """Give an empty frame the columns, such as mag[2], that its lists would have held."""
     if len(frame):
         return frame
     wanted = (column for band in model.layout.reading.bands for column in band.columns)

@@ -25,10 +25,39 @@ _MAGNITUDES: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
 
 
 class PhotoZRegressor(RegressorMixin, BaseEstimator):
-    """X holds AB magnitudes from blue to red and then, with `errors`, their errors. y holds redshifts.
+    """Photometric redshifts as a scikit-learn regressor.
 
-    `settings` are the method's, or any other keywords of `pzazz.fit`. `bands` names the magnitudes, for settings that
-    refer to them; by default they have a frame's column names, or b0, b1, ... The fitted `PhotoZ` is `model_`.
+    X holds AB magnitudes from blue to red and then, with `errors`, their errors. y holds redshifts.
+
+    Parameters
+    ----------
+    method : str or Estimator, default "auto"
+        A name such as "gpz", or an estimator.
+    settings : mapping, optional
+        The method's settings, or any other keywords of `pzazz.fit`.
+    errors : bool, default False
+        Whether the second half of X's columns holds the errors, in magnitudes.
+    bands : sequence of str, optional
+        Names of the magnitudes, for settings that refer to them. By default they are a frame's
+        column names, or b0, b1, ...
+    threads : int, optional
+        CPU threads, as in `pzazz.fit`.
+    random_state : int, RandomState or None, default 0
+        The seed of the fit, or what it is drawn from.
+
+    Attributes
+    ----------
+    model_ : PhotoZ
+        The fitted model.
+
+    Examples
+    --------
+    >>> import pzazz
+    >>> from pzazz.integrations.sklearn import PhotoZRegressor
+    >>> train, target = pzazz.simulate(200, 10)
+    >>> regressor = PhotoZRegressor("gpz", {"basis": 5}).fit(train.magnitude, train.z)
+    >>> regressor.predict(target.magnitude).shape
+    (10,)
     """
 
     def __init__(
@@ -41,8 +70,12 @@ class PhotoZRegressor(RegressorMixin, BaseEstimator):
         threads: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.method, self.settings, self.errors, self.bands = method, settings, errors, bands
-        self.threads, self.random_state = threads, random_state
+        self.method = method
+        self.settings = settings
+        self.errors = errors
+        self.bands = bands
+        self.threads = threads
+        self.random_state = random_state
 
     def fit(
         self,
@@ -51,32 +84,53 @@ class PhotoZRegressor(RegressorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         target: ArrayLike | None = None,
     ) -> "PhotoZRegressor":
-        """`target` is the X that will be predicted, for methods that adapt to it."""
+        """Learn redshifts from magnitudes.
+
+        Parameters
+        ----------
+        X : array of shape (sources, columns)
+            AB magnitudes and, with `errors`, their errors. NaN is a band that was not observed.
+        y : array of shape (sources,)
+            Spectroscopic redshifts.
+        sample_weight : array of shape (sources,), optional
+            The weight of each source; 1 by default.
+        target : array, optional
+            The X that will be predicted, for methods that adapt to it.
+
+        Returns
+        -------
+        PhotoZRegressor
+            This regressor, fitted.
+        """
         x, z = validate_data(
             self, X, y, y_numeric=True, ensure_min_samples=MIN_TRAINING, **_MAGNITUDES
         )
         require(
             is_redshift(z).all(),
-            f"y must hold redshifts, above 0 and below {MAX_REDSHIFT:.0f}, but runs from {z.min():.4g} to "
-            f"{z.max():.4g}. Leave out stars and sources without a spectrum, and do not scale y.",
+            f"y must hold redshifts, above 0 and below {MAX_REDSHIFT:.0f}, but runs from "
+            f"{z.min():.4g} to {z.max():.4g}. Leave out stars and sources without a spectrum, "
+            "and do not scale y.",
         )
-        weight = (
-            np.ones(len(z))
-            if sample_weight is None
-            else check_array(sample_weight, ensure_2d=False, dtype=float)
-        )
+        if sample_weight is None:
+            weight = np.ones(len(z))
+        else:
+            weight = check_array(sample_weight, ensure_2d=False, dtype=float)
         require(
             weight.shape == z.shape, f"sample_weight has the shape {weight.shape}, and y {z.shape}."
         )
         require(weight.any(), "every weight is zero.")
-        state = self.random_state
+        train = self._catalog(x, z=z, weight=weight)
+        target_catalog = None
+        if target is not None:
+            target_catalog = self._catalog(validate_data(self, target, reset=False, **_MAGNITUDES))
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
         self.model_ = fit(
-            self._catalog(x, z=z, weight=weight),
-            None
-            if target is None
-            else self._catalog(validate_data(self, target, reset=False, **_MAGNITUDES)),
+            train,
+            target_catalog,
             method=self.method,
-            seed=state if isinstance(state, Integral) else check_random_state(state).randint(2**31),
+            seed=seed,
             threads=self.threads,
             **self.settings or {},
         )
@@ -97,14 +151,18 @@ class PhotoZRegressor(RegressorMixin, BaseEstimator):
         count, odd = divmod(x.shape[1], 2 if self.errors else 1)
         require(
             not odd,
-            f"with errors=True, X holds magnitudes and then as many errors, not {x.shape[1]} columns.",
+            f"with errors=True, X holds magnitudes and then as many errors, "
+            f"not {x.shape[1]} columns.",
         )
-        usual = getattr(self, "feature_names_in_", [f"b{at}" for at in range(count)])[:count]
-        names = usual if self.bands is None else self.bands
+        default_names = getattr(self, "feature_names_in_", [f"b{at}" for at in range(count)])[
+            :count
+        ]
+        names = default_names if self.bands is None else self.bands
         require(len(names) == count, f"bands has {len(names)} names, and X has {count} magnitudes.")
         require(
             is_gap_marker(x[:, :count][x[:, :count] < 0]).all(),
-            "Negative values in data: X must hold apparent magnitudes. Do not scale it, or pass colours.",
+            "Negative values in data: X must hold apparent magnitudes. "
+            "Do not scale it, or pass colours.",
         )
         bands = [
             Band(name, f"x{at}", f"x{count + at}" if self.errors else None, "ab")

@@ -50,6 +50,7 @@ class PzazzInformer(CatInformer):
     )
 
     def run(self) -> None:
+        """Fit the method to the stage's input, and store the model as its output."""
         config = self.config
         target = self._columns(tables_io.read(config.target)) if config.target else None
         options = {name: config[name] for name in ("method", "zmax", "seed", "threads")}
@@ -85,11 +86,13 @@ class PzazzEstimator(CatEstimator):
     )
 
     def open_model(self, tag: str = "model", **kwargs: Any) -> Any:
+        """Take a model as RAIL does, or as a pzazz model file or object."""
         given = kwargs.get(tag)
         path = given.path if isinstance(given, ModelHandle) and not given.has_data else given
-        # RAIL would take our own file for a pickle, and log every byte of a model in memory as its path.
-        ours = bridge.is_model_file(path) or not isinstance(given, str | ModelHandle)
-        self.model = path if ours else super().open_model(tag, **kwargs)
+        # RAIL would take our own file for a pickle, and log every byte of a model in memory as
+        # its path.
+        bypass_rail = bridge.is_model_file(path) or not isinstance(given, str | ModelHandle)
+        self.model = path if bypass_rail else super().open_model(tag, **kwargs)
         return self.model
 
     def _initialize_run(self) -> None:
@@ -97,7 +100,8 @@ class PzazzEstimator(CatEstimator):
         self._photoz = bridge.unpacked(self.model)
 
     def _process_chunk(self, start: int, end: int, data: Any, first: bool) -> None:
-        config, columns = self.config, self._convert_table_format(data)
+        config = self.config
+        columns = self._convert_table_format(data)
         options = {
             "check_units": first and config.check_units,
             "threads": config.threads,
