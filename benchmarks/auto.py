@@ -56,7 +56,8 @@ def large():
         )
         size = (Path(folder) / "model.pzazz").stat().st_size / 1e6
     print(
-        f"10^6 simulated spectra: {run.seconds:.0f} s on two cores, {run.peak_gb:.1f} GB, a model of {size:.0f} MB"
+        f"10^6 simulated spectra: {run.seconds:.0f} s on two cores, {run.peak_gb:.1f} GB, "
+        f"a model of {size:.0f} MB"
     )
     print(run.output)
 

@@ -66,12 +66,14 @@ def fits(surveys, options):
 
     summarise(f"{options.method} against network", rows, badness, options.shown)
     print(
-        f"{sum(badness(row) > 1 for row in rows)} of {len(rows)} lose over 0.03 in NLL or 0.01 in bias."
+        f"{sum(badness(row) > 1 for row in rows)} of {len(rows)} lose over 0.03 in NLL or 0.01 in "
+        "bias."
     )
     for key in ("NLL lost", "bias added", "bias"):
         values = [row[key] for row in rows]
         print(
-            f"{key}: worst {max(values):.3f}, mean {np.mean(values):.3f}, median {np.median(values):.3f}"
+            f"{key}: worst {max(values):.3f}, mean {np.mean(values):.3f}, "
+            f"median {np.median(values):.3f}"
         )
 
 
@@ -99,7 +101,8 @@ def noise(surveys, options):
         np.array([row["NLL lost"] for row in single]),
     )
     print(
-        f"Coverage is 63 to 75% in {np.sum((coverage >= 63) & (coverage <= 75))} of {len(rows)} targets."
+        f"Coverage is 63 to 75% in {np.sum((coverage >= 63) & (coverage <= 75))} of {len(rows)} "
+        "targets."
     )
     print(f"The NLL is worse than with no band in {np.sum(lost > 0)} of {len(lost)}.")
     print(f"It is worse by over 0.01 in {np.sum(lost > 0.01)}, and by {lost.max():.3f} at most.")
@@ -164,11 +167,13 @@ def offsets(surveys, options):
         costly = [row for row in rows if row["rows"] == size and row["cost"] > 0.1]
         cost, left = (np.mean([row[key] for row in costly]) for key in ("cost", "left"))
         print(
-            f"Up to {size} rows: {sum(row['found'] for row in costly)} of {len(costly)} offsets that cost over 0.1 "
+            f"Up to {size} rows: "
+            f"{sum(row['found'] for row in costly)} of {len(costly)} offsets that cost over 0.1 "
             f"are found; their mean cost falls from {cost:.3f} to {left:.3f}."
         )
     print(
-        f"A correction adds at most {max(row['left'] - row['cost'] for row in rows):.3f} to the NLL."
+        f"A correction adds at most {max(row['left'] - row['cost'] for row in rows):.3f} to the "
+        "NLL."
     )
 
 

@@ -1,4 +1,7 @@
-"""What the benchmarks share. PZAZZ_DATA is the data folder, and RAIL_PYTHON an interpreter that has RAIL."""
+"""What the benchmarks share.
+
+PZAZZ_DATA is the data folder, and RAIL_PYTHON an interpreter that has RAIL.
+"""
 
 import importlib.util
 import json
@@ -74,7 +77,7 @@ def files(name):
 
 
 def repeated(path, rows, folder):
-    """A file of this many rows, drawn from another's, with the magnitudes jittered so that no two are equal."""
+    """A file of this many rows drawn from another, with magnitudes jittered so that all differ."""
     rng = np.random.default_rng(0)
     table = (
         pd.read_parquet(path).sample(rows, replace=True, random_state=0).assign(id=np.arange(rows))

@@ -1,6 +1,7 @@
 """A GPU beside the same machine's CPU cores, on the simulated survey: times, scores and agreement.
 
-`gpu.py` does everything, and `gpu.py NAME...` only those methods. Every device and method has a process of its own.
+`gpu.py` does everything, and `gpu.py NAME...` only those methods. Every device and method has a
+process of its own.
 """
 
 import json
@@ -46,7 +47,7 @@ def timed(job):
 
 
 def fits(name, device, folder, count):
-    """The seconds of each fit in this process. JAX's import and the GPU's start fall in the first."""
+    """The seconds of each fit. JAX's import and the GPU's start fall in the first."""
     (train, target), fit = pzazz.simulate(), pzazz.fit
     options = METHODS[name] | ({"workers": CORES} if device == "cpu" and name in RESAMPLED else {})
     runs = [
@@ -110,7 +111,7 @@ def repeated(catalog, rows):
 
 
 def rate(model, target, device, size, runs):
-    """From a catalogue in memory to PDFs, estimates and flags in memory, once compiled. Each run's figure."""
+    """Each run's rate, once compiled, from a catalogue to PDFs and estimates in memory."""
 
     def stream(catalog):
         return sum(len(pdfs) for _, pdfs in model.stream(*model.open(catalog, check_units=False)))
@@ -134,7 +135,10 @@ def file_rate(model, target, device, folder):
 
 
 def long_rate():
-    """The default model over 2^24 rows, where the first and last chunks count for less: `gpu.py --job long_rate`."""
+    """The default model over 2^24 rows, where the first and last chunks count for less.
+
+    Run as `gpu.py --job long_rate`.
+    """
     train, target = pzazz.simulate()
     return rate(pzazz.fit(train, target, device="gpu"), target, "gpu", 2**24, 1)
 

@@ -1,4 +1,7 @@
-"""GPz's speed beside RAIL's, its memory, and its scores beside a published GPz++ run. One core each."""
+"""GPz's speed beside RAIL's, its memory, and its scores beside a published GPz++ run.
+
+One core each.
+"""
 
 import json
 import sys
@@ -104,7 +107,8 @@ def main():
         settings = ("--method", "gpz", "--set", "basis=500", "--set", "iterations=3")
         large = timed(*PZAZZ, "fit", f"{folder}/train.parquet", "-o", "model", *settings)
         print(
-            f"10^6 sources, 500 basis functions, 3 iterations: {large.peak_gb:.2f} GB, {large.seconds:.0f} s\n"
+            f"10^6 sources, 500 basis functions, 3 iterations: {large.peak_gb:.2f} GB, "
+            f"{large.seconds:.0f} s\n"
         )
     show(candels())
 

@@ -1,4 +1,7 @@
-"""The experiment of Hatfield et al. 2020 on three real shifts and a simulation of its size, and its methods' speed."""
+"""The experiment of Hatfield et al. 2020, and the speed of its methods.
+
+It is run on three real shifts, and on a simulation of its size.
+"""
 
 import argparse
 import tempfile
@@ -87,10 +90,12 @@ def no_shift():
 class WarmGPz(GPz):
     """Starts each fit from the last one's solution."""
 
-    def _optimised(self, start, learning, validation):
-        found = super()._optimised(last[-1] if last else start, learning, validation)
-        last.append(found[0])
-        return found
+    def _optimised(self, problems):
+        if last:
+            problems = [problem._replace(start=last[-1]) for problem in problems]
+        solutions = super()._optimised(problems)
+        last.append(solutions[-1][0])
+        return solutions
 
 
 last = []

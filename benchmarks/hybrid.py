@@ -1,4 +1,8 @@
-"""`combined` on the sources that it hands over, the hierarchical combination, and Stripe 82X beside LePhare."""
+"""The combinations of a learner with templates.
+
+`combined` on the sources that it hands over, the hierarchical combination, and Stripe 82X beside
+LePhare.
+"""
 
 import argparse
 
@@ -52,7 +56,7 @@ def hierarchical():
 
 
 def stripe():
-    """On the sources with spectra where both answers are below z = 1, since the file stops there."""
+    """On the sources with spectra where both answers are below z = 1, where the file stops."""
     (path,) = (DATA / "raw/stripe82x_lowz").glob("*.fits")
     bands = {band: (band.upper(), f"{band.upper()}ERR") for band in FILTERS["s82x"]}
     options = {

@@ -1,6 +1,8 @@
-"""Cross-matching: calibration, agreement with nway, and speed. NWAY_PYTHON is an interpreter that has nway.
+"""Cross-matching: calibration, agreement with nway, and speed.
 
 python benchmarks/matching.py [calibration] [agreement] [speed] [scale]
+
+NWAY_PYTHON is an interpreter that has nway.
 """
 
 import os
@@ -84,9 +86,9 @@ def agreement():
     def read(name, error, systematic=0.0):
         table = Table.read(RAW / f"{name}.fits", unit_parse_strict="silent")
         ra, dec = (
-            [table[c] for c in table.colnames if c.lower() == axis][0].data
+            next(table[c] for c in table.colnames if c.lower() == axis).data
             for axis in ("ra", "dec")
-        )  # noqa: RUF015
+        )
         sigma = (
             np.ma.filled(table[error].data, 0)
             if isinstance(error, str)

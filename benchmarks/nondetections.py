@@ -1,4 +1,4 @@
-"""dc2 from its raw files, with non-detections kept and with them turned into gaps, as the suite has them."""
+"""dc2 from its raw files, with non-detections kept, and turned into gaps as the suite has them."""
 
 from common import DATA, scored, show
 

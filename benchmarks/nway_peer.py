@@ -1,4 +1,7 @@
-"""Runs nway on FITS files of id, ra, dec and pos_err: nway_peer.py OUTPUT.npz RADIUS AREA FRACTION FILE FILE ..."""
+"""Runs nway on FITS files of id, ra, dec and pos_err.
+
+nway_peer.py OUTPUT.npz RADIUS AREA FRACTION FILE FILE ...
+"""
 
 import json
 import sys

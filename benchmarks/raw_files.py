@@ -1,4 +1,7 @@
-"""Prints a Markdown table of every catalogue under raw/: the options that it needs, and what `inspect` makes of it."""
+"""Prints a Markdown table of every catalogue under raw/.
+
+It gives the options that each needs, and what `inspect` makes of it.
+"""
 
 import json
 import shlex
@@ -17,7 +20,9 @@ OPTIONS = {
     "SDSS_MGS.test": "--z zs --preset sdss",
     "SDSS_QSO.tab.gz": "--z z --preset sdss",
     "rosat_classify.converted.csv": "--z Z_BEST --preset sdss --preset allwise --preset 2mass",
-    "S82X_HSC3_z_0_1_GaMPEN_1509_AGN.fits": "--photometry '*' --photometry 'MAG_*' --photometry '*_SPIES'",
+    "S82X_HSC3_z_0_1_GaMPEN_1509_AGN.fits": (
+        "--photometry '*' --photometry 'MAG_*' --photometry '*_SPIES'"
+    ),
     "vvds_deep_veryreliable.csv": "--z ds_spectra.Z --photometry 'MAG_AUTO_*'",
     "zcosmost_bright20k.csv": "--z zpec",
     "multiband_phot.fits": "--photometry '*flux'",
@@ -43,12 +48,13 @@ def outcome(path: Path, options: str) -> str:
         state: sum(band["states"][state] for band in bands)
         for state in ("undetected", "unobserved")
     }
+    names = " ".join(band["name"] for band in bands) if len(bands) < 20 else f"{len(bands)} bands"
     parts = [
         f"{found['rows']:,} rows",
         f"{found['redshifts']['usable']:,} redshifts in `{found['z']}`"
         if found["z"]
         else "no redshift",
-        f"{' '.join(band['name'] for band in bands) if len(bands) < 20 else f'{len(bands)} bands'} in {units}",
+        f"{names} in {units}",
         *(f"{count:,} {state}" for state, count in gaps.items() if count),
         *(["extinction corrected"] if any(band["extinction"] for band in bands) else []),
     ]

@@ -1,4 +1,7 @@
-"""CPU seconds to read a simulated catalogue, beside the library alone. Arguments: [ROWS] [FORMAT ...]"""
+"""CPU seconds to read a simulated catalogue, beside the library alone.
+
+Arguments: [ROWS] [FORMAT ...]
+"""
 
 import sys
 import tempfile

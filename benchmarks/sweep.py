@@ -2,7 +2,8 @@
 
 python benchmarks/sweep.py [--data DIR] [methods] [commands] [peers] [scale] [cores] [compact]
 
-A cold time is that of a new process, or of the first call in one. A warm time is that of the call after.
+A cold time is that of a new process, or of the first call in one. A warm time is that of the call
+after.
 """
 
 import argparse
@@ -24,7 +25,10 @@ FORMATS = ("parquet", "fits", "hdf5", "csv")
 
 def elsewhere(function, *arguments, cores=2):
     """Call one of this file's functions in a new process, so that this one stays small."""
-    code = f"import sys; sys.path[:0] = [{str(Path(__file__).parent)!r}]; import sweep; sweep.{function.__name__}"
+    code = (
+        f"import sys; sys.path[:0] = [{str(Path(__file__).parent)!r}]; import sweep; "
+        f"sweep.{function.__name__}"
+    )
     return timed(
         sys.executable, "-c", code + f"(*{[str(argument) for argument in arguments]})", cores=cores
     )

@@ -1,6 +1,8 @@
 """The template fit beside lephare and eazy, on the same rows, templates and filter curves.
 
-templates.py [SET ...]    PEERS_PYTHON is an interpreter that has lephare and eazy; without it, only pzazz runs.
+templates.py [SET ...]
+
+PEERS_PYTHON is an interpreter that has lephare and eazy; without it, only pzazz runs.
 """
 
 import os

@@ -2,9 +2,10 @@
 
 templates_peer.py lephare|eazy FOLDER TEMPLATES
 
-FOLDER holds what templates.py prepares: the fluxes, the filter curves and the data files that neither package ships.
-The peer's own output files are left there. Both peers get an error floor of 0.05 magnitudes and redshifts to 7.
-The rate is in CPU time, and leaves out the making of the model library.
+FOLDER holds what templates.py prepares: the fluxes, the filter curves and the data files that
+neither package ships. The peer's own output files are left there. Both peers get an error floor of
+0.05 magnitudes and redshifts to 7. The rate is in CPU time, and leaves out the making of the model
+library.
 """
 
 import json
@@ -59,7 +60,7 @@ def nearest(pivots, wavelength):
 
 
 def lephare(folder, templates, test):
-    """The COSMOS recipe with Calzetti's law alone, lines from the ultraviolet light, and its own N(z) prior."""
+    """The COSMOS recipe: Calzetti's law alone, lines from the ultraviolet, its own N(z) prior."""
     os.environ.update(LEPHAREDIR=str(folder), LEPHAREWORK=str(folder / "work"))
     shutil.copytree(
         templates.parent, folder / "sed" / "GAL" / templates.parent.name, dirs_exist_ok=True
@@ -130,7 +131,10 @@ def lephare(folder, templates, test):
 
 
 def eazy(folder, templates, test):
-    """All twelve templates at once, which hold their own dust and lines. Zero points are not adapted."""
+    """All twelve templates at once, which hold their own dust and lines.
+
+    Zero points are not adapted.
+    """
     shutil.copytree(templates.parents[1], "templates", dirs_exist_ok=True)
     with Path("filters.res").open("w") as file:
         for band, pivot in zip(test["bands"], test["pivots"], strict=True):

@@ -1,4 +1,7 @@
-"""The analysis of Mountrichas et al. 2017 on two stand-ins: Stripe 82X, beside its LePhare column, and SPIDERS."""
+"""The analysis of Mountrichas et al. 2017 on two stand-ins.
+
+They are Stripe 82X, beside its LePhare column, and SPIDERS.
+"""
 
 import tempfile
 
@@ -31,7 +34,8 @@ options = {
 names = ("by_band_set", "split_or_feature", "comparison", "agreement", "luminosity")
 tables(stripe, stripe, *names, xray_flux="FULL_FLUX", compare_with="PHOTOZ", **options)
 
-# The file stops at z = 1. A learner trained on it inherits that limit, and LePhare did not, so hold both to it.
+# The file stops at z = 1. A learner trained on it inherits that limit, and LePhare did not, so hold
+# both to it.
 training = Training.of(stripe, keep="PHOTOZ", **options)
 held = cross_validate(training.estimator, training.train, None, 0)
 spectra, ours = training.train[held.rows], held.pdfs.estimates["z_phot"]
