@@ -1,12 +1,12 @@
-"""Simulated sky fields whose true counterparts are known. Positions are made with Astropy, not with pzazz."""
+"""Simulated sky fields with known counterparts. Astropy makes the positions, and not pzazz."""
 
 import numpy as np
 from astropy import units as u
 from astropy.coordinates import SkyCoord
 
 NAMES = ("xray", "optical", "wise", "vista", "galex")
-ERRORS = (2.0, 0.15, 0.6, 0.25, 0.8)
-DEPTHS = (None, 24.0, 22.5, 23.0, 21.5)
+ERRORS = (2.0, 0.15, 0.6, 0.25, 0.8)  # arcseconds
+DEPTHS = (None, 24.0, 22.5, 23.0, 21.5)  # limiting magnitudes
 
 
 def field(
@@ -20,9 +20,10 @@ def field(
     ellipses=False,
     seed=0,
 ):
-    """A disc of objects, which each catalogue sees down to its own depth; 85% of X-ray sources are among them.
+    """A disc of objects, which each catalogue sees down to its own depth.
 
-    Those are brighter than the rest. `object` is the truth: rows that share it are one object.
+    85% of the X-ray sources are among them, and are brighter than the rest. `object` is the truth:
+    rows that share it are one object. Angles are in degrees, and `density` is per square degree.
     """
     rng = np.random.default_rng(seed)
     count = int(density * np.pi * radius**2)
@@ -35,40 +36,41 @@ def field(
     magnitude[count:] = np.where(rng.random(sources) < 0.85, rng.normal(21.5, 1.5, sources), 99)
     tables = {}
     for name, error, depth in list(zip(NAMES, ERRORS, DEPTHS, strict=True))[:catalogs]:
-        own = magnitude + rng.normal(0, 0.7, total)
-        rows = rng.permutation(
-            np.arange(count, total) if depth is None else np.flatnonzero(own < depth)
-        )
-        sigma, angle = error * rng.lognormal(0, 0.3, len(rows)), rng.uniform(0, 180, len(rows))
-        minor = sigma * (rng.uniform(0.3, 1, len(rows)) if ellipses else 1)
-        along, across = rng.normal(0, sigma), rng.normal(0, minor)
+        observed = magnitude + rng.normal(0, 0.7, total)
+        detected = np.arange(count, total) if depth is None else np.flatnonzero(observed < depth)
+        rows = rng.permutation(detected)
+        major = error * rng.lognormal(0, 0.3, len(rows))
+        angle = rng.uniform(0, 180, len(rows))
+        minor = major * rng.uniform(0.3, 1, len(rows)) if ellipses else major
+        along = rng.normal(0, major)
+        across = rng.normal(0, minor)
         bearing = (angle + np.degrees(np.arctan2(across, along))) * u.deg
-        seen = true[rows].directional_offset_by(bearing, np.hypot(along, across) * u.arcsec)
+        measured = true[rows].directional_offset_by(bearing, np.hypot(along, across) * u.arcsec)
         tables[name] = {
             "id": np.arange(len(rows)),
-            "ra": seen.ra.deg,
-            "dec": seen.dec.deg,
-            "pos_err": sigma,
+            "ra": measured.ra.deg,
+            "dec": measured.dec.deg,
+            "pos_err": major,
+            "object": rows,
+            "m": observed[rows],
         }
-        tables[name] |= {"object": rows, "m": own[rows]} | (
-            {"minor": minor, "angle": angle} if ellipses else {}
-        )
+        if ellipses:
+            tables[name] |= {"minor": minor, "angle": angle}
     return tables
 
 
 def correct(columns, tables):
     """Whether each row of a matched table has exactly the true counterparts."""
-    own = np.asarray(columns["xray_object"])
-    right = np.ones(len(own), bool)
+    objects = np.asarray(columns["xray_object"])
+    right = np.ones(len(objects), bool)
     for name in list(tables)[1:]:
-        right &= np.ma.filled(columns[f"{name}_object"], -1) == np.where(
-            np.isin(own, tables[name]["object"]), own, -1
-        )
+        expected = np.where(np.isin(objects, tables[name]["object"]), objects, -1)
+        right &= np.ma.filled(columns[f"{name}_object"], -1) == expected
     return right
 
 
 def calibration(p, right, edges=(0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1.001)):
-    """In each bin of probability, the fraction that is right less the mean probability, and the count."""
+    """In each bin of `p`: the fraction that is right less the mean probability, and the count."""
     bins = np.digitize(p, edges) - 1
     counts = np.bincount(bins)
     return np.bincount(bins, right - p) / np.maximum(counts, 1), counts

@@ -36,7 +36,7 @@ def outcomes_of(n, **options):
 
 
 class Page(HTMLParser):
-    """The tags, the text and the addresses that a browser would find, and the text inside the figures."""
+    """The tags, text and addresses that a browser would find, and the text inside the figures."""
 
     def __init__(self, html):
         super().__init__()
@@ -97,10 +97,8 @@ assert "matplotlib.figure" in sys.modules and "matplotlib.pyplot" not in sys.mod
 
 def test_the_table_holds_the_scorecards_values_and_errors():
     outcomes = outcomes_of(300)
-    card, rows = (
-        scorecard(outcomes),
-        {row["Metric"]: row for row in scores_section("", "", outcomes).items[0].rows},
-    )
+    card = scorecard(outcomes)
+    rows = {row["Metric"]: row for row in scores_section("", "", outcomes).items[0].rows}
     low, high = card["intervals"]["nmad"]
     assert rows["Sources"]["Value"] == 300
     assert rows["NMAD"]["Value"] == approx(card["nmad"], abs=(high - low) / 20)
@@ -130,11 +128,9 @@ def test_few_sources_are_points(ax):
 
 def test_many_sources_are_a_density_that_loses_none(ax):
     rng = np.random.default_rng(0)
-    z_spec, z_phot, weight = (
-        np.append(rng.uniform(1, 2, 4999), 15),
-        rng.uniform(0, 1, 5000),
-        rng.random(5000),
-    )
+    z_spec = np.append(rng.uniform(1, 2, 4999), 15)
+    z_phot = rng.uniform(0, 1, 5000)
+    weight = rng.random(5000)
     figures.phot_against_spec(ax, Outcomes(z_spec, z_phot, weight))
     counts, top = ax.images[0].get_array().filled(0), ax.get_xlim()[1]
     expected = np.histogram2d(
@@ -168,6 +164,12 @@ def test_a_trend_leaves_out_sparse_bins(ax):
     z = np.repeat([1.0, 2, 3], [20, 2, 20])
     figures.score_trend(ax, score_by(Outcomes(z, z + 0.4), "z_spec", 3), "bias", "z_spec")
     assert ax.lines[0].get_xydata() == approx(np.array([[1, 0.2], [3, 0.1]]))
+
+
+@pytest.mark.parametrize(("metric", "perfect"), [("fr15", 100), ("fr05", 100), ("outliers", 0)])
+def test_a_trends_reference_line_is_the_perfect_score(ax, metric, perfect):
+    figures.score_trend(ax, score_by(outcomes_of(100), "z_spec", 3), metric, "z_spec")
+    assert list(ax.lines[1].get_ydata()) == [perfect, perfect]
 
 
 def test_flags_are_counted_and_explained():

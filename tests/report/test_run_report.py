@@ -17,10 +17,12 @@ from pzazz.report.export import latex, write_csv
 
 NASTY = "<script>document.title='x'</script>$_"
 PROBE = """<iframe src="report.html" style="width:WIDTHpx;height:900px;border:0" onload="
-const d = this.contentDocument, first = [...d.querySelectorAll('#section-1 table')][0].getBoundingClientRect();
+const d = this.contentDocument;
+const first = [...d.querySelectorAll('#section-1 table')][0].getBoundingClientRect();
 document.body.textContent = JSON.stringify({
-  overflow: d.documentElement.scrollWidth - d.documentElement.clientWidth, title: d.title, scripts: d.scripts.length,
-  drawn: [...d.images].filter(i => i.naturalWidth > 0).length, images: d.images.length, scores: first.bottom,
+  overflow: d.documentElement.scrollWidth - d.documentElement.clientWidth,
+  title: d.title, scripts: d.scripts.length, scores: first.bottom,
+  drawn: [...d.images].filter(i => i.naturalWidth > 0).length, images: d.images.length,
   fetched: this.contentWindow.performance.getEntriesByType('resource').length});
 "></iframe>"""
 
@@ -128,14 +130,13 @@ def test_in_a_browser(ran, tmp_path, width):
         "--no-first-run",
         "--disable-background-networking",
         "--disable-quic",
-    ]
-    flags += [
         "--disable-component-update",
         "--disable-sync",
         "--allow-file-access-from-files",
         f"--user-data-dir={tmp_path}",
     ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
     page = subprocess.check_output(
         ["chromium", *flags, "--dump-dom", (ran[0] / "probe.html").as_uri()],
         timeout=120,

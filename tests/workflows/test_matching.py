@@ -1,4 +1,4 @@
-"""Cross-matching: its fast paths against slow twins, its probabilities against the truth, and its command."""
+"""Cross-matching: fast paths against slow twins, probabilities against truth, and the command."""
 
 import json
 import tomllib
@@ -38,7 +38,7 @@ def _small(catalogs, ra):
 
 def with_rival(table, row):
     """With another source that is as good a candidate as this row: 0.01 arcseconds north of it."""
-    table = {name: np.append(own, own[row]) for name, own in table.items()}
+    table = {name: np.append(column, column[row]) for name, column in table.items()}
     table["dec"][-1] += 0.01 / 3600
     return table
 
@@ -52,9 +52,8 @@ def positions(table):
 
 
 def separations(one, other):
-    return SkyCoord(one["ra"][:, None], one["dec"][:, None], unit="deg").separation(
-        SkyCoord(other["ra"], other["dec"], unit="deg")
-    ).arcsec  # fmt: skip
+    rows = SkyCoord(one["ra"][:, None], one["dec"][:, None], unit="deg")
+    return rows.separation(SkyCoord(other["ra"], other["dec"], unit="deg")).arcsec
 
 
 def saved(tables, folder, ending="fits"):
@@ -133,7 +132,7 @@ def test_two_catalogues_agree_with_all_pairs():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_three_catalogues_agree_with_every_grouping(seed):
-    """Salvato's Bayes factor, over every grouping of one X-ray source and six others, all within arcseconds."""
+    """Salvato's Bayes factor, over every grouping of one X-ray source and six close others."""
     rng = np.random.default_rng(seed)
     xy, sigma = rng.normal(0, 0.6, (7, 2)), np.array([1.5, 0.5, 0.5, 0.4, 1, 0.8, 0.9])
     every = Positions(30 + xy[:, 0] / 3600, xy[:, 1] / 3600, sigma, sigma, 0 * sigma)
@@ -155,7 +154,7 @@ def test_three_catalogues_agree_with_every_grouping(seed):
             / w.sum()
             * np.exp(-(w @ squares @ w) / (4 * w.sum()))
         )
-        pattern = bool(members & {1, 2, 3}) + 2 * bool(members & {4, 5, 6})
+        pattern = sum(bit for bit, rows in ((1, {1, 2, 3}), (2, {4, 5, 6})) if members & rows)
         return evidence * (found.shares if 0 in members else objects.density)[pattern]
 
     possible = [set(row) - {-1} for row in product([-1, 0], [-1, 1, 2, 3], [-1, 4, 5, 6])][1:]
@@ -202,12 +201,8 @@ def test_magnitudes_add_right_matches_and_stay_calibrated():
     )
     wrong = [30_000 - correct(one, tables)[one["p_match"] > 0.68].sum() for one in (plain, helped)]
     assert wrong[1] < 0.6 * wrong[0]
-    assert (
-        np.abs(
-            calibration(helped["p_match"], correct(helped, tables), (0, 0.1, 0.5, 0.9, 1.001))[0]
-        ).max()
-        < 0.03
-    )
+    gaps, _ = calibration(helped["p_match"], correct(helped, tables), (0, 0.1, 0.5, 0.9, 1.001))
+    assert np.abs(gaps).max() < 0.03
 
 
 @pytest.mark.parametrize("cut", ["patch", "cones"])
@@ -313,7 +308,7 @@ def test_rows_repeated_by_overlapping_tiles_lose_no_match(repeats, jitter):
     tables = small()
     plain = match(tables, magnitude={"optical": "m"}).columns
     rows = plain["optical_id"].compressed()[:repeats]
-    copies = {name: own[rows] for name, own in tables["optical"].items()}
+    copies = {name: column[rows] for name, column in tables["optical"].items()}
     copies["dec"] = copies["dec"] + np.random.default_rng(0).normal(0, jitter / 3600, repeats)
     copies["pos_err"] = 1.1 * copies["pos_err"]
     copies["id"] = copies["id"] + 10**6
@@ -327,7 +322,7 @@ def test_each_repeat_in_the_first_catalogue_gets_the_match():
     tables = small()
     plain = match(tables).columns
     rows = np.r_[50:100, :400]
-    tables["xray"] = {name: own[rows] for name, own in tables["xray"].items() if name != "id"}
+    tables["xray"] = {name: column[rows] for name, column in tables["xray"].items() if name != "id"}
     found = match(tables).columns
     assert found["xray_id"].tolist() == list(range(450))
     assert found["optical_id"].tolist() == plain["optical_id"][rows].tolist()
@@ -361,7 +356,7 @@ def test_a_field_near_the_origin_is_not_taken_for_radians():
 
 
 def test_a_declared_unit_settles_a_doubt():
-    """Positions that were copied from the other catalogue are as close as those in radians would be."""
+    """Positions copied from the other catalogue are as close as those in radians would be."""
     optical = field(2, 400, ra=3, dec=0, radius=0.3)["optical"]
     xray = {
         "ra": optical["ra"][:50],
@@ -463,11 +458,9 @@ def test_gaps_are_null_and_ids_whole_in_every_format(ending, tmp_path):
         "star": tables["optical"]["m"] < 21,
     }
     tables["wise"]["id"] = np.char.add("00", tables["wise"]["id"].astype(str))
-    expected, inputs, path = (
-        match(tables).columns,
-        saved(tables, tmp_path),
-        tmp_path / f"matched.{ending}",
-    )
+    expected = match(tables).columns
+    inputs = saved(tables, tmp_path)
+    path = tmp_path / f"matched.{ending}"
     pzazz_cli("match", *inputs, "-o", path)
     table = open_table(path)
     found = read_columns(path) | next(table.chunks(["wise_id"], 1000, id="wise_id"))
@@ -475,9 +468,8 @@ def test_gaps_are_null_and_ids_whole_in_every_format(ending, tmp_path):
     assert 20 < gaps.sum() < 200 and table.names == list(expected)
     assert found["optical_id"].tolist() == expected["optical_id"].tolist()
     assert found["wise_id"].tolist() == expected["wise_id"].filled("").tolist()
-    assert (np.isnan(found["optical_ra"]) == gaps).all() and (
-        found["optical_star"].mask == gaps
-    ).all()
+    assert (np.isnan(found["optical_ra"]) == gaps).all()
+    assert (found["optical_star"].mask == gaps).all()
     assert ending == "csv" or table.units["sep_wise"] == "arcsec"
     if ending == "parquet":
         assert (pd.read_parquet(path).wise_id.isna() == expected["wise_id"].mask).all()

@@ -1,4 +1,8 @@
-"""The HTML report. `figures`, `photometry` and `confidence` draw; `run` and `sections` choose; `page` lays out."""
+"""The HTML report.
+
+`figures`, `photometry` and `confidence` draw. `run`, `comparison` and `sections` choose what to
+show. `page` lays it out, and `export` writes the files.
+"""
 
 from pzazz.report.page import Figure, Section, Table, render
 from pzazz.report.provenance import provenance_section

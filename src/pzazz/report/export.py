@@ -1,7 +1,7 @@
 """A report as files: the page and, if asked, each figure and table alone."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from html import escape
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pzazz.core.errors import require, unknown
+from pzazz.core.stored import Array
 from pzazz.io.atomic import (
     PathLike,
     check_own,
@@ -25,7 +26,8 @@ from pzazz.report.page import Figure, Section, Table, cell, render
 
 EXPORTS = ("pdf", "png")
 _SECTION_LINK = '<a href="#section-1">'  # every report has it
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
+_MAX_NAME_LENGTH = 120
+_LATEX_ESCAPES = {c: "\\" + c for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -41,44 +43,37 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
 
 
 def check_export(ending: str | None) -> None:
+    """Refuse a format in which figures cannot be written."""
     if ending not in (None, *EXPORTS):
         raise unknown("format for figures", str(ending), EXPORTS)
 
 
 def latex(table: Table) -> str:
-    """A tabular environment, in which every cell is text."""
-    lines = [
-        list(table.columns),
-        *([cell(row.get(name)) for name in table.columns] for row in table.rows),
-    ]
-    head, *body = (
-        " & ".join(text.translate(str.maketrans(_LATEX)) for text in line) + r" \\"
-        for line in lines
-    )
-    columns = "".join("r" if numeric else "l" for numeric in table.columns.values())
-    return "\n".join(
-        [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\hline",
-            head,
-            r"\hline",
-            *body,
-            r"\hline",
-            r"\end{tabular}",
-            "",
-        ]
-    )
+    """Write a table as a tabular environment, in which every cell is escaped text."""
+    columns = table.columns
+    alignments = "".join("r" if numeric else "l" for numeric in columns.values())
+    lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\hline", _latex_row(columns), r"\hline"]
+    for row in table.rows:
+        lines.append(_latex_row(cell(row.get(name)) for name in columns))
+    lines += [r"\hline", r"\end{tabular}", ""]
+    return "\n".join(lines)
+
+
+def _latex_row(cells: Iterable[str]) -> str:
+    escapes = str.maketrans(_LATEX_ESCAPES)
+    return " & ".join(text.translate(escapes) for text in cells) + r" \\"
 
 
 def write_csv(table: Table, path: PathLike) -> None:
-    columns = {name: [row.get(name) for row in table.rows] for name in table.columns}
-    arrays = {
-        name: np.array(values, float)
-        if table.columns[name]
-        else np.array([str(v or "") for v in values])
-        for name, values in columns.items()
-    }
-    write_table(path, arrays)
+    """Write a table as CSV, with its numbers in full."""
+    columns: dict[str, Array] = {}
+    for name, numeric in table.columns.items():
+        values = [row.get(name) for row in table.rows]
+        if numeric:
+            columns[name] = np.array(values, float)
+        else:
+            columns[name] = np.array([str(value or "") for value in values])
+    write_table(path, columns)
 
 
 def check_report(page: PathLike, title: str, ending: str | None) -> None:
@@ -108,7 +103,7 @@ def check_report(page: PathLike, title: str, ending: str | None) -> None:
 def write_report(
     page: PathLike, title: str, sections: Sequence[Section], ending: str | None, outputs: ExitStack
 ) -> None:
-    """The page and, beside it, each figure in this format and each table as CSV and LaTeX.
+    """Write the page and, given an `ending`, its figures, and its tables as CSV and LaTeX.
 
     They appear when `outputs` closes, and the files that went with the earlier page are removed.
     """
@@ -117,15 +112,20 @@ def write_report(
     earlier = read_record(record)
     writers = _writers(sections, ending) if ending else {}
     records = list(record.parent.glob(".*.sha256"))
+    # A name that another page's file has already gets this page's as a prefix.
     taken = {name for other in records if other != record for name in read_record(other)}
-    writers = {f"{Path(page).stem}-{n}" if n in taken else n: write for n, write in writers.items()}
+    writers = {
+        f"{Path(page).stem}-{name}" if name in taken else name: write
+        for name, write in writers.items()
+    }
     paths = [record.with_name(name) for name in writers]
     # Version 0.1.0 kept no record, so what lies beside a page of its own is taken as that page's.
     if records or _SECTION_LINK not in read_text(Path(page)):
         check_own(paths, earlier)
 
     outputs.enter_context(_then_removing(record, earlier, writers.keys()))
-    outputs.enter_context(replacing(page)).write_text(render(title, sections), encoding="utf-8")
+    temporary = outputs.enter_context(replacing(page))
+    temporary.write_text(render(title, sections), encoding="utf-8")
     checksums = {}
     for path, write in zip(paths, writers.values(), strict=True):
         temporary = outputs.enter_context(replacing(path))
@@ -136,7 +136,7 @@ def write_report(
 
 
 def _record(page: PathLike) -> Path:
-    """The checksums of a page's figures, among those figures."""
+    """The file that holds the checksums of a page's figures. It lies in their folder."""
     return Path(page).expanduser().with_name("figures") / f".{Path(page).name}.sha256"
 
 
@@ -145,7 +145,8 @@ def _writers(sections: Sequence[Section], ending: str) -> dict[str, Callable[[Pa
     writers: dict[str, Callable[[Path], object]] = {}
     for section in sections:
         for item in section.items:
-            name = "-".join(re.findall(r"[a-z0-9]+", f"{section.title} {item.title}".lower()))[:120]
+            words = re.findall(r"[a-z0-9]+", f"{section.title} {item.title}".lower())
+            name = "-".join(words)[:_MAX_NAME_LENGTH]
             if isinstance(item, Figure):
                 writers[f"{name}.{ending}"] = item.save
             else:
@@ -162,7 +163,8 @@ def _write_latex(table: Table, path: Path) -> None:
 def _then_removing(record: Path, earlier: Mapping[str, str], kept: Set[str]) -> Iterator[None]:
     """If the block succeeds, remove the earlier figures that it did not write and nobody edited."""
     yield
-    with suppress(OSError):  # the new outputs are whole by now, and others' files keep the folder
+    # The new outputs are whole by now, so a failure is no error. rmdir fails if other files remain.
+    with suppress(OSError):
         for name in earlier.keys() - kept:
             path = record.with_name(name)
             if has_content(path) and checksum(path) == earlier[name]:

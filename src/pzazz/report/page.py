@@ -30,7 +30,17 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Figure:
-    """`draw` takes one Matplotlib axes for each of the panels, which are stacked and share their x axis."""
+    """A figure, which is drawn only when it is saved or shown.
+
+    Attributes
+    ----------
+    title, caption : str
+        The text above and below it.
+    draw : callable
+        Takes one Matplotlib axes for each panel, and draws on them.
+    panels : int, default 1
+        The number of panels. They are stacked, and share their x axis.
+    """
 
     title: str
     caption: str
@@ -38,6 +48,7 @@ class Figure:
     panels: int = 1
 
     def drawn(self) -> "matplotlib.figure.Figure":
+        """Draw it on a new Matplotlib figure."""
         import matplotlib.figure
 
         figure = matplotlib.figure.Figure(figsize=(4.8, 4))
@@ -53,27 +64,44 @@ class Figure:
         return figure
 
     def save(self, file: Any, format: str | None = None) -> None:
-        """As PDF, PNG or SVG, by the ending; alike whatever the user's Matplotlib settings."""
+        """Save it, in a style that does not depend on the user's Matplotlib settings.
+
+        Parameters
+        ----------
+        file : path or binary file
+            Where to write.
+        format : {"pdf", "png", "svg"}, optional
+            By default, the ending of the file's name.
+        """
         import matplotlib.style
 
+        options: dict[str, Any] = {"dpi": 250}
+        if format == "svg":  # for the page: small, and without a date, so that it repeats
+            options = {"dpi": 130, "metadata": {"Date": None}}
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing"
-            )  # in SVG, Matplotlib only measures the text
-            undated = {"metadata": {"Date": None}} if format == "svg" else {}
-            self.drawn().savefig(
-                file, format=format, dpi=130 if format == "svg" else 250, **undated
-            )  # type: ignore[arg-type]
+            # In SVG, Matplotlib only measures the text. The browser finds the glyphs.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            self.drawn().savefig(file, format=format, **options)
 
 
 @dataclass(frozen=True)
 class Table:
-    """The keys of the rows are the headings."""
+    """A table of text and numbers.
+
+    Attributes
+    ----------
+    title, caption : str
+        The text above and below it.
+    rows : list of dict
+        The cells of each row, by heading.
+    wide : bool, default True
+        Whether it spans the page. If not, it is no wider than a figure.
+    """
 
     title: str
     caption: str
     rows: Sequence[Mapping[str, Any]]
-    wide: bool = True  # or no wider than a figure
+    wide: bool = True
 
     @property
     def columns(self) -> dict[str, bool]:
@@ -87,13 +115,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
+    """A heading and a paragraph, followed by figures and tables."""
+
     title: str
     text: str
     items: Sequence[Figure | Table] = ()
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
-    """The whole page. Every string is shown as text."""
+    """Render the whole page as HTML. Every string is escaped."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -107,28 +137,28 @@ def render(title: str, sections: Sequence[Section]) -> str:
 
 
 def cell(value: Any) -> str:
-    """A value as a table shows it: counts in full, other numbers to four figures, and a dash for none."""
+    """Format a value for a table: a count in full, a number to four figures, a gap as a dash."""
     if value is None or (isinstance(value, Real) and not math.isfinite(value)):
         return "\N{EN DASH}"
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
-    return (
-        f"{int(value):,}"
-        if isinstance(value, Integral)
-        else f"{float(f'{float(value):.4g}'):,.10g}"
-    )
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    rounded = float(f"{float(value):.4g}")
+    return f"{rounded:,.10g}"  # without an exponent, where that is short enough
 
 
 def with_error(value: float | None, error: float | None) -> str:
-    """With no more decimals than the error has."""
+    """Format a value and its error, with no more decimals than the error warrants."""
     if value is None or error is None or not (error > 0 and math.isfinite(value + error)):
         return cell(value)
-    digits = max(0, -math.floor(math.log10(error / 2)))
-    return f"{value:.{digits}f}\N{NO-BREAK SPACE}\N{PLUS-MINUS SIGN}\N{NO-BREAK SPACE}{error:.{digits}f}"
+    decimals = max(0, -math.floor(math.log10(error / 2)))
+    plus_minus = "\N{NO-BREAK SPACE}\N{PLUS-MINUS SIGN}\N{NO-BREAK SPACE}"
+    return f"{value:.{decimals}f}{plus_minus}{error:.{decimals}f}"
 
 
 def _image(figure: Figure) -> str:
-    """A data address that holds the figure."""
+    """The figure as a data URL."""
     svg = io.BytesIO()
     figure.save(svg, "svg")
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

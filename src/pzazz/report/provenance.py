@@ -10,72 +10,88 @@ from pzazz.core.stored import Stored, walk
 from pzazz.report.page import Section, Table
 
 _LIBRARIES = ("numpy", "scipy", "jax", "numba", "scikit-learn", "astropy")
-_HATFIELD, _MOUNTRICHAS = "Hatfield et al. 2020", "Mountrichas et al. 2017"
-# By the class of a fitted model, or of a setting that leaves no model of its own.
-_PAPERS = {
-    "GPzModel": ("GPz", "Almosallam, Jarvis & Roberts 2016"),
-    "TPZModel": ("TPZ", "Carrasco Kind & Brunner 2013"),
-    "NetworkModel": ("Mixture-density networks", "Bishop 1994"),
-    "TemplateModel": (
-        "Templates, prior, dust and absorption",
-        "Benitez 2000; Coe et al. 2006; Calzetti et al. 2000; Madau 1995",
-    ),
-    "ShiftedModel": ("Weights toward the target", _HATFIELD),
-    "AdaptedModel": ("Weights toward the target", _HATFIELD),
-    "ResampledModel": ("Resampling", _HATFIELD),
-    "MixturePartition": ("GMM-Divide", _HATFIELD),
-    "LogZ": ("Learning log z", _HATFIELD),
-    "CombinedModel": ("Handing over to templates", _HATFIELD),
-    "BandPartition": ("A model for each set of bands", _MOUNTRICHAS),
-    "ContourModel": ("Coverage by colour contours", _MOUNTRICHAS),
-    "DebiasedModel": ("The bias correction", "Gomes et al. 2018"),
-    "HierarchicalModel": ("Hierarchical combination", "Dahlen et al. 2013; Duncan et al. 2018"),
-}
 
 
 def provenance_section(facts: Mapping[str, str], made_with: Iterable[Stored] = ()) -> Section:
-    """`made_with` are the models and estimators whose papers to list."""
-    versions = ", ".join(
-        [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _LIBRARIES)]
-    )
-    items = [
-        Table(
-            "Settings",
-            "",
-            [{"Item": k, "Value": v} for k, v in {**facts, "Libraries": versions}.items()],
-        )
-    ]
-    used = {type(part).__name__ for value in made_with for part in walk(value, Stored)}
-    if papers := dict(paper for name, paper in _PAPERS.items() if name in used):
-        items.append(
-            Table(
-                "Papers to cite",
-                "",
-                [{"For": what, "Cite": paper} for what, paper in papers.items()],
-            )
-        )
-    return Section(
-        "How this was made",
-        "The same inputs, options, seed and versions give the same result.",
-        items,
-    )
+    """Build the section of settings, library versions and papers to cite.
+
+    Parameters
+    ----------
+    facts : dict of str to str
+        The rows of the table of settings.
+    made_with : iterable of Model or Estimator
+        Their papers are listed, and those of the models and estimators within them.
+    """
+    versions = [f"Python {platform.python_version()}"]
+    versions += [f"{name} {version(name)}" for name in _LIBRARIES]
+    facts = {**facts, "Libraries": ", ".join(versions)}
+    settings = [{"Item": name, "Value": value} for name, value in facts.items()]
+    tables = [Table("Settings", "", settings)]
+
+    classes = {type(part) for value in made_with for part in walk(value, Stored)}
+    if classes:
+        papers = dict(paper for cls, paper in _papers_by_class().items() if cls in classes)
+        rows = [{"For": method, "Cite": paper} for method, paper in papers.items()]
+        if rows:
+            tables.append(Table("Papers to cite", "", rows))
+    text = "The same inputs, options, seed and versions give the same result."
+    return Section("How this was made", text, tables)
+
+
+def _papers_by_class() -> dict[type[Stored], tuple[str, str]]:
+    """The method and its papers, for each fitted model and each estimator that leaves no model."""
+    # Imported here, since a report of scores alone needs none of the methods.
+    from pzazz.methods.gpz.model import GPzModel
+    from pzazz.methods.network.model import NetworkModel
+    from pzazz.methods.strategies.contours import ContourModel
+    from pzazz.methods.strategies.debias import DebiasedModel
+    from pzazz.methods.strategies.hybrid import CombinedModel, HierarchicalModel
+    from pzazz.methods.strategies.logz import LogZ
+    from pzazz.methods.strategies.resample import ResampledModel
+    from pzazz.methods.strategies.rules import BandPartition, MixturePartition
+    from pzazz.methods.strategies.shift import AdaptedModel, ShiftedModel
+    from pzazz.methods.templates.model import TemplateModel
+    from pzazz.methods.tpz.estimator import TPZModel
+
+    hatfield = "Hatfield et al. 2020"
+    mountrichas = "Mountrichas et al. 2017"
+    return {
+        GPzModel: ("GPz", "Almosallam, Jarvis & Roberts 2016"),
+        TPZModel: ("TPZ", "Carrasco Kind & Brunner 2013"),
+        NetworkModel: ("Mixture-density networks", "Bishop 1994"),
+        TemplateModel: (
+            "Templates, prior, dust and absorption",
+            "Benitez 2000; Coe et al. 2006; Calzetti et al. 2000; Madau 1995",
+        ),
+        ShiftedModel: ("Weights toward the target", hatfield),
+        AdaptedModel: ("Weights toward the target", hatfield),
+        ResampledModel: ("Resampling", hatfield),
+        MixturePartition: ("GMM-Divide", hatfield),
+        LogZ: ("Learning log z", hatfield),
+        CombinedModel: ("Handing over to templates", hatfield),
+        BandPartition: ("A model for each set of bands", mountrichas),
+        ContourModel: ("Coverage by colour contours", mountrichas),
+        DebiasedModel: ("The bias correction", "Gomes et al. 2018"),
+        HierarchicalModel: ("Hierarchical combination", "Dahlen et al. 2013; Duncan et al. 2018"),
+    }
 
 
 def options_text(options: Mapping[str, Any]) -> str:
-    """The options that were given, as Python keywords."""
+    """Write the options that were given as Python keywords, or "none"."""
+    keywords = [f"{name}={_as_text(value)}" for name, value in options.items() if _is_given(value)]
+    return ", ".join(keywords) or "none"
 
-    def text(value: Any) -> str:
-        if isinstance(value, Settings):
-            return str(value)
-        return (
-            repr(value)
-            if isinstance(value, str | int | float | tuple | list | dict)
-            else f"<{type(value).__name__}>"
-        )
 
-    given = {
-        k: v
-        for k, v in options.items()
-        if v is not None and not (isinstance(v, tuple | list | dict) and not v)
-    }
-    return ", ".join(f"{name}={text(value)}" for name, value in given.items()) or "none"
+def _is_given(value: Any) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return len(value) > 0
+    return value is not None
+
+
+def _as_text(value: Any) -> str:
+    """A value as it would be typed; for one too large for that, such as a table, its type."""
+    if isinstance(value, Settings):
+        return str(value)
+    if isinstance(value, str | int | float | tuple | list | dict):
+        return repr(value)
+    return f"<{type(value).__name__}>"

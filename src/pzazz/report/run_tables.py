@@ -1,6 +1,7 @@
-"""The report's section for the tables of `pzazz.analysis`."""
+"""The report's section for the tables that validation.json holds under "analysis"."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 from pzazz.metrics import METRICS
@@ -54,32 +55,28 @@ _HEADINGS = {name: metric.heading for name, metric in METRICS.items()} | {
     "rms": "RMS factor",
 }
 _MAX_ATTRIBUTES = 5  # of each forest
+_OUT_OF_BAG_COLUMNS = ("group", "n", "nmad", "outliers", "nll")
 
 
 def analysis_section(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> Section:
+    """Build the section of diagnostic tables. An empty or absent table is left out."""
     items = []
     for key, (title, caption) in _TABLES.items():
         rows = list(tables.get(key, ()))
         if key == "importance":
-            rows = [
-                row
-                for i, row in enumerate(rows)
-                if i < _MAX_ATTRIBUTES or rows[i - _MAX_ATTRIBUTES]["group"] != row["group"]
-            ]
-        if key == "out_of_bag":
-            rows = [
-                {name: row[name] for name in ("group", "n", "nmad", "outliers", "nll")}
-                for row in rows
-            ]
+            forests = groupby(rows, key=lambda row: row["group"])
+            rows = [row for _, forest in forests for row in islice(forest, _MAX_ATTRIBUTES)]
+        elif key == "out_of_bag":
+            rows = [{name: row[name] for name in _OUT_OF_BAG_COLUMNS} for row in rows]
         if rows:
             items.append(Table(title, caption, [headed(row) for row in rows]))
     return Section("Diagnostics", "validation.json holds these tables in full.", items)
 
 
 def headed(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A row's plain values, under headings for people."""
-    plain = {name: value for name, value in row.items() if not isinstance(value, list)}
+    """A row under readable headings, without the values that are lists."""
     return {
         _HEADINGS.get(name, name.replace("_", " ").capitalize()): value
-        for name, value in plain.items()
+        for name, value in row.items()
+        if not isinstance(value, list)
     }

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TRENDS = ("nmad", "rmse", "fr15", "bias")
-_TREND_ROWS = 500_000  # more would not change a figure
+_MAX_DRAWN_SOURCES = 500_000  # more would not change a figure
+_SOURCES_PER_BIN = 40  # of a trend, which has from 3 to 10 bins
 _BREAKDOWNS: dict[Quantity, tuple[str, str]] = {
     "z_spec": (
         "By redshift",
@@ -42,14 +43,14 @@ _TOMOGRAPHY = {
 
 
 def scores_section(title: str, text: str, outcomes: Outcomes) -> Section:
-    """The metrics with their errors, as in `scorecard(outcomes)`, and the figures behind them."""
+    """Build a section of the scores of `scorecard(outcomes)`, and the figures behind them."""
     outcomes = outcomes.counted()
     if not len(outcomes):
-        return Section(
-            title, f"{text} No source has a spectroscopic redshift to score against.".strip()
-        )
+        text = f"{text} No source has a spectroscopic redshift to score against."
+        return Section(title, text.strip())
     items: list[Figure | Table] = [_scores_table(outcomes), *_score_figures(outcomes)]
-    if bins := tomography(outcomes):
+    bins = tomography(outcomes)
+    if bins:
         rows = [
             {heading: round(row[name], 4) for name, heading in _TOMOGRAPHY.items()} for row in bins
         ]
@@ -59,33 +60,33 @@ def scores_section(title: str, text: str, outcomes: Outcomes) -> Section:
 
 
 def _scores_table(outcomes: Outcomes) -> Table:
-    bounds, rows = intervals(outcomes), []
+    bounds = intervals(outcomes)
+    rows = []
     for name, value in score(outcomes).items():
         metric = METRICS[name]
         low, high = bounds.get(name, (np.nan, np.nan))
         error = float(f"{max(value - low, high - value):.2g}")
+        error_text = ""
         if error > 0:  # show no more decimals than the error has
             value = round(value, 1 - int(np.floor(np.log10(error))))
-        shown = f"±\N{NO-BREAK SPACE}{cell(error)}" if error > 0 else ""
+            error_text = f"±\N{NO-BREAK SPACE}{cell(error)}"
         rows.append(
             {
                 "Metric": metric.heading,
                 "Value": value,
-                "Error": shown,
+                "Error": error_text,
                 "Definition": metric.definition,
             }
         )
     caption = "d = (z_phot - z_spec) / (1 + z_spec). Errors are 68% intervals, by bootstrap."
-    return Table(
-        "Scores", caption + ("" if outcomes.weight is None else " Sources are weighted."), rows
-    )
+    if outcomes.weight is not None:
+        caption += " Sources are weighted."
+    return Table("Scores", caption, rows)
 
 
 def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
-    if len(outcomes) > _TREND_ROWS:
-        outcomes = outcomes[
-            np.sort(np.random.default_rng(0).choice(len(outcomes), _TREND_ROWS, replace=False))
-        ]
+    if len(outcomes) > _MAX_DRAWN_SOURCES:
+        outcomes = outcomes[np.sort(figures.thinned(len(outcomes), _MAX_DRAWN_SOURCES))]
     yield Figure(
         "z_phot against z_spec",
         "Outliers lie outside the dashed lines. A source beyond the axes is drawn at their edge.",
@@ -100,15 +101,17 @@ def _score_figures(outcomes: Outcomes) -> Iterator[Figure]:
     if outcomes.pit is not None:
         yield Figure(
             "Calibration",
-            "Calibrated PDFs keep to the grey band. A U means too narrow, a hump too wide, and a slope biased.",
+            "Calibrated PDFs keep to the grey band. "
+            "A U means too narrow, a hump too wide, and a slope biased.",
             partial(figures.pit_histogram, outcomes=outcomes),
         )
+    bins = int(np.clip(len(outcomes) // _SOURCES_PER_BIN, 3, 10))
     for by, (title, caption) in _BREAKDOWNS.items():
-        table = score_by(outcomes, by, bins=int(np.clip(len(outcomes) // 40, 3, 10)))
-        if sum(row["n"] >= figures.SPARSE_BIN for row in table) > 1:
-            yield Figure(
-                title, caption, partial(_draw_trends, table, by, outcomes.band), panels=len(_TRENDS)
-            )
+        table = score_by(outcomes, by, bins=bins)
+        drawn_bins = [row for row in table if row["n"] >= figures.SPARSE_BIN]
+        if len(drawn_bins) > 1:
+            draw = partial(_draw_trends, table, by, outcomes.band)
+            yield Figure(title, caption, draw, panels=len(_TRENDS))
 
 
 def _draw_trends(
@@ -119,27 +122,21 @@ def _draw_trends(
 
 
 def flags_table(counts: Mapping[Flag, int], flagged: int, rows: int) -> Table:
-    """How many of `rows` sources carry each flag, and how many (`flagged`) carry any."""
-    named = {"none: flags == 0": rows - flagged}
-    named |= {
-        f"{int(flag)}: {FLAG_MEANINGS[flag]}": count
-        for flag, count in sorted(counts.items())
-        if count
-    }
+    """Tabulate how many of `rows` sources carry each flag. `flagged` of them carry at least one."""
+    sources = {"none: flags == 0": rows - flagged}
+    for flag, count in sorted(counts.items()):
+        if count:
+            sources[f"{int(flag)}: {FLAG_MEANINGS[flag]}"] = count
     table = [
-        {"Flag": name, "Sources": int(n), "Share (%)": round(100 * n / max(rows, 1), 1)}
-        for name, n in named.items()
+        {"Flag": name, "Sources": int(count), "Share (%)": round(100 * count / max(rows, 1), 1)}
+        for name, count in sources.items()
     ]
-    return Table(
-        "Flags on the target",
-        "A source can carry several flags; their bits add up.",
-        table,
-        wide=False,
-    )
+    caption = "A source can carry several flags; their bits add up."
+    return Table("Flags on the target", caption, table, wide=False)
 
 
 def distribution_section(edges: Array, stacked: Array, spectra: Mapping[str, Array]) -> Section:
-    """n(z) from `stacked`, the target's probability summed in each bin, beside named sets of redshifts."""
+    """Build the section of n(z). The arguments are those of `figures.redshift_distribution`."""
     text = "Stacked PDFs lean towards the training set's redshifts: they are not an unbiased n(z)."
     caption = "The target's summed PDFs are shaded; lines are spectroscopic redshifts."
     draw = partial(figures.redshift_distribution, edges=edges, stacked=stacked, spectra=spectra)

@@ -28,7 +28,25 @@ _DESCRIPTIONS = {
 
 @dataclass(frozen=True)
 class Matches:
-    """`columns` are masked where there is no counterpart. `reading` says which of them are photometry."""
+    """The table that `match` gives.
+
+    Attributes
+    ----------
+    columns : dict of str to ndarray
+        Every input column after its catalogue's name, as in "optical_ra", masked where there is
+        no counterpart. Also "p_match", the probability that exactly this tuple is right; "p_any",
+        that the source has any counterpart; "n_counterparts"; and separations from the first
+        catalogue in arcseconds, as in "sep_optical".
+    units : dict of str to str
+        The units of the columns that have one.
+    reading : Reading
+        Which columns are the id, the redshift and the photometry.
+    summary : dict
+        The counts "sources" and "matched"; "expected_false", the sum of 1 - p_match over the
+        matches; "expected_spurious", that of 1 - p_any; and the check of it by displaced
+        positions, "displaced_rate" and "displaced_spurious". "catalogs" describes each later
+        catalogue, with its "density" per square degree.
+    """
 
     columns: Columns
     units: dict[str, str]
@@ -37,74 +55,107 @@ class Matches:
 
     @classmethod
     def of(cls, inputs: Sequence[Input], tuples: Tuples, summary: dict[str, Any]) -> "Matches":
-        # Each row of the first catalogue, repeats included, gets the tuples of its source.
-        first_rows, chosen = join(inputs[0].row_sources, tuples.rows[:, 0])
+        """Build the table by reading the rows of each tuple. `match` calls this.
+
+        Parameters
+        ----------
+        inputs : list of Input
+            The catalogues, with their repeats merged.
+        tuples : Tuples
+            The tuples to list.
+        summary : dict
+            The summary of the match.
+
+        Returns
+        -------
+        Matches
+            Each row of the first catalogue, repeats included, has the tuples of its source.
+        """
+        first = inputs[0]
+        first_rows, chosen = join(first.row_sources, tuples.rows[:, 0])
         tuples = tuples[chosen]
-        first = inputs[0].positions[tuples.rows[:, 0]]
-        ids, others, separations = [], [], []
+        first_positions = first.positions[tuples.rows[:, 0]]
+
+        ids = []
+        separations = []
+        copied = []
         units: dict[str, str] = {}
-        for one, sources in zip(inputs, tuples.rows.T, strict=True):
-            rows = first_rows if one is inputs[0] else np.append(one.source_rows, -1)[sources]
-            own = one.take(rows)
-            ids.append(
-                (
-                    _id(one),
-                    own.pop(one.reading.id) if one.reading.id else np.ma.masked_less(rows, 0),
-                )
-            )
-            others += [(f"{one.name}_{name}", column) for name, column in own.items()]
-            units |= {f"{one.name}_{name}": unit for name, unit in one.table.units.items()}
-            if one is not inputs[0]:
-                apart = separation(first, one.positions[sources])
-                separations.append((f"sep_{one.name}", np.ma.array(apart, mask=rows < 0)))
-        found = zip(
-            _DESCRIPTIONS,
-            (tuples.p_match, tuples.p_any, tuples.counterparts.astype(np.int16)),
-            strict=True,
-        )
-        columns = [*ids, *found, *separations, *others]
+        for catalog, sources in zip(inputs, tuples.rows.T, strict=True):
+            if catalog is first:
+                rows = first_rows
+            else:
+                rows = np.append(catalog.source_rows, -1)[sources]
+                arcseconds = separation(first_positions, catalog.positions[sources])
+                separations.append((f"sep_{catalog.name}", np.ma.array(arcseconds, mask=rows < 0)))
+            values = catalog.take(rows)
+            if catalog.reading.id:
+                ids.append((_id_column(catalog), values.pop(catalog.reading.id)))
+            else:
+                ids.append((_id_column(catalog), np.ma.masked_less(rows, 0)))
+            copied += [(f"{catalog.name}_{name}", column) for name, column in values.items()]
+            units |= {f"{catalog.name}_{name}": unit for name, unit in catalog.table.units.items()}
+        units |= {name: "arcsec" for name, _ in separations}
+
+        columns = [
+            *ids,
+            ("p_match", tuples.p_match),
+            ("p_any", tuples.p_any),
+            ("n_counterparts", tuples.counterparts.astype(np.int16)),
+            *separations,
+            *copied,
+        ]
         name, count = Counter(name for name, _ in columns).most_common(1)[0]
         require(
             count == 1,
             f"two columns of the output would be named {name}. Give other prefixes with --names.",
         )
-        return cls(
-            dict(columns),
-            units | {name: "arcsec" for name, _ in separations},
-            _reading(inputs),
-            summary,
-        )
+        return cls(dict(columns), units, _combine_readings(inputs), summary)
 
     def write(self, path: PathLike, config: PathLike | None = None) -> None:
-        """The table and, if asked, the reading config. A config that has been edited is never replaced."""
+        """Write the table and, if asked, a config that says how to read it.
+
+        Parameters
+        ----------
+        path : path-like
+            The table's file. Its ending gives the format.
+        config : path-like, optional
+            A TOML file for `reading`. One that has been edited is never replaced.
+        """
         if config is None:
             write_table(path, self.columns, _DESCRIPTIONS, self.units)
             return
-        with replacing_own(
-            [Path(config)], Path(config).with_name(f".{Path(config).name}.sha256")
-        ) as (temporary,):
+        config = Path(config)
+        record = config.with_name(f".{config.name}.sha256")
+        with replacing_own([config], record) as (temporary,):
             write_reading(temporary, self.reading)
             self.write(path)
 
 
-def _id(one: Input) -> str:
-    return f"{one.name}_{one.reading.id or 'id'}"
+def _id_column(catalog: Input) -> str:
+    return f"{catalog.name}_{catalog.reading.id or 'id'}"
 
 
-def _reading(inputs: Sequence[Input]) -> Reading:
-    """A band that an earlier catalogue has too takes its own catalogue's prefix."""
+def _combine_readings(inputs: Sequence[Input]) -> Reading:
+    """How to read the matched table. Its redshift is that of the earliest catalogue with one."""
     bands: dict[str, Band] = {}
-    for one in inputs:
-        for band in one.reading.bands:
-            name = f"{one.name}_{band.name}" if band.name in bands else band.name
-            bands[name] = replace(_prefixed(band, one.name), name=name)
+    redshifts = []
+    for catalog in inputs:
+        if catalog.reading.z:
+            redshifts.append(f"{catalog.name}_{catalog.reading.z}")
+        for band in catalog.reading.bands:
+            name = band.name
+            if name in bands:  # an earlier catalogue has it too
+                name = f"{catalog.name}_{name}"
+            bands[name] = replace(_prefix_columns(band, catalog.name), name=name)
+    first = inputs[0]
+    position = [f"{first.name}_{name}" for name in first.position_columns]
     return Reading(
-        z=next((f"{one.name}_{one.reading.z}" for one in inputs if one.reading.z), None),
-        id=_id(inputs[0]),
+        z=redshifts[0] if redshifts else None,
+        id=_id_column(first),
         bands=tuple(bands.values()),
-        keep=(*(f"{inputs[0].name}_{name}" for name in inputs[0].position), "p_match", "p_any"),
+        keep=(*position, "p_match", "p_any"),
     )
 
 
-def _prefixed(band: Band, prefix: str) -> Band:
+def _prefix_columns(band: Band, prefix: str) -> Band:
     return band.renamed(lambda name: f"{prefix}_{name}")

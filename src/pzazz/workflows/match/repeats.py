@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pzazz.core.stored import Array
-from pzazz.workflows.match.positions import GATE, Positions, scaled_offsets
+from pzazz.workflows.match.positions import GATE, Positions, gate_radius, scaled_offsets
 
 _SAME = 1e-3  # arcseconds; the same position, but for rounding
 _UNRESOLVED = 1.0  # arcseconds; rows further apart may be two sources, whatever their errors
@@ -22,9 +22,9 @@ def representatives(catalog: Positions, probes: Positions) -> Array:
 
     Parameters
     ----------
-    catalog
+    catalog : Positions
         The rows.
-    probes
+    probes : Positions
         Where to look for signs of repeats. Without any there, the rest is not searched.
     """
     rows = np.arange(len(catalog))
@@ -51,7 +51,7 @@ def _repeat_radius(catalog: Positions, probes: Positions) -> float | None:
     sample = np.unique(catalog.tree.query(probes.xyz)[1])
     last = min(_NEIGHBOURS, len(catalog) - 1)
     nearest, furthest = catalog.tree.query(catalog.xyz[sample], [2, last + 1])[0].T
-    radius = min(GATE * np.sqrt(2) * catalog.typical_error, _UNRESOLVED)
+    radius = min(float(gate_radius(catalog.typical_error, catalog.typical_error)), _UNRESOLVED)
     close = np.count_nonzero((nearest > _SAME) & (nearest < radius))
     # With k neighbours within d, chance puts (k - 1) (r / d)^2 of them within r.
     by_chance = (last - 1) * np.sum((radius / np.maximum(furthest, radius)) ** 2)
