@@ -34,7 +34,7 @@ from pzazz.io.tables.dispatch import write_table
 from pzazz.methods.crossfit import Folds
 from pzazz.methods.photometry.noise import NoiseModel
 from pzazz.methods.pooling import fit_mixture_weights
-from pzazz.methods.strategies.calibrate import _warped
+from pzazz.methods.strategies.calibrate import _warp_mass
 from pzazz.methods.strategies.stack import StackModel
 from pzazz.methods.training_set import with_spectra
 from pzazz.simulation import as_columns
@@ -146,7 +146,9 @@ def test_warping_equals_interpolating_the_cdf(seed):
         np.diff(np.interp(row, np.linspace(0, 1, 65), table), prepend=0)
         for row, table in zip(cdf, tables, strict=True)
     ]
-    assert_allclose(_warped(mass, floor, tables, np.arange(4)), np.add(expected, 0.001), atol=1e-5)
+    assert_allclose(
+        _warp_mass(mass, floor, tables, np.arange(4)), np.add(expected, 0.001), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,9 @@ T = TypeVar("T")
 
 FOLDS = 5
 TUNING_FOLD = 0  # the fold on which settings are chosen; it takes no part in validation
-_MAX_JUDGED = 20_000
+_MAX_EVALUATION_ROWS = 20_000
 _MIN_IN_FOLD = 2
+_NO_FOLD = -1  # leaves no row out, and takes the last random stream
 
 
 class _PerFold(Generic[T]):
@@ -49,89 +50,121 @@ class _PerFold(Generic[T]):
 
 @dataclass(frozen=True)
 class Folds:
-    fold: Array  # of each training row
-    weight: Array  # what each row counts for in a choice
-    evaluation_rows: Array  # the rows on which choices are made, in order
+    """A division of the training set, which all the strategies of one fit share.
+
+    Attributes
+    ----------
+    fold : array of int
+        Of each training row, from 0.
+    weight : array
+        What each row counts for when settings, shares and calibrations are fitted.
+    evaluation_rows : array of int
+        The rows on which those are fitted, in order: all, or a random 20,000.
+    """
+
+    fold: Array
+    weight: Array
+    evaluation_rows: Array
 
     @classmethod
     def of(cls, train: TrainingSet, rng: np.random.Generator) -> "Folds":
-        """If `train` marks rows as held out, the fold for choices is drawn from those."""
-        fold = _drawn_folds(train, rng)
+        """Draw folds. If `train` marks rows as held out, the tuning fold is drawn from those."""
+        fold = _draw_folds(train, rng)
         require(
             fold.max() > 0,
             "all training sources are copies, or of one group, so none can be held out.",
         )
-        return cls(fold, train.weight, _judged_rows(len(train), rng))
+        return cls(fold, train.weight, _draw_evaluation_rows(len(train), rng))
 
     def within(
-        self,
-        group: TrainingSet,
-        rows: Array,
-        share: Array,
-        rng: np.random.Generator,
+        self, group: TrainingSet, rows: Array, share: Array, rng: np.random.Generator
     ) -> "Folds":
         """The folds of part of the training set.
 
         Parameters
         ----------
-        group
+        group : TrainingSet
             The part's sources.
-        rows
+        rows : array of int
             Their places in the training set.
-        share
+        share : array
             What each one's weight is multiplied by.
-        rng
-            Draws the judged rows, and new folds if the part nearly lacks one of these.
+        rng : numpy.random.Generator
+            Draws the evaluation rows, and new folds if the part nearly lacks a fold.
         """
         weight = self.weight[rows] * share
         weight = weight / weight.mean()
         fold = self.fold[rows]
         if np.bincount(fold, minlength=self.count).min() < _MIN_IN_FOLD:
             return replace(Folds.of(group, rng), weight=weight)
-        return Folds(fold, weight, _judged_rows(len(rows), rng))
+        return Folds(fold, weight, _draw_evaluation_rows(len(rows), rng))
 
     @property
     def count(self) -> int:
+        """The number of folds."""
         return int(self.fold.max()) + 1
 
     @property
     def tuning_rows(self) -> Array:
+        """The evaluation rows in the fold on which settings are chosen."""
         return self.evaluation_rows[self.fold[self.evaluation_rows] == TUNING_FOLD]
 
     def each(self, rows: Array, predict: Callable[[int, Array], PDFs]) -> PDFs:
-        """`predict(fold, its rows)` for the folds of `rows`, put back in their order."""
+        """Call `predict(fold, its rows)` for each fold, and give the PDFs in `rows`' order."""
         fold = self.fold[rows]
         parts = [predict(k, rows[fold == k]) for k in np.unique(fold).tolist()]
-        return PDFs.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]
+        order_by_fold = np.argsort(fold, kind="stable")
+        return PDFs.concatenate(parts)[np.argsort(order_by_fold)]
 
     def leave_one_out(self, learn: Callable[[Array], T]) -> Callable[[int | None], T]:
-        """What `learn` makes of a mask of the judged rows: all but one fold's, or with None, all."""
+        """Fit something without each fold in turn, when it is first asked for.
+
+        Parameters
+        ----------
+        learn : callable
+            Fits the evaluation rows that a mask over them selects.
+
+        Returns
+        -------
+        callable
+            Takes a fold, and gives the fit without it. None gives the fit to all the rows.
+        """
         return _PerFold(lambda k: learn(self.fold[self.evaluation_rows] != k))
 
 
-def _drawn_folds(train: TrainingSet, rng: np.random.Generator) -> Array:
+def _draw_folds(train: TrainingSet, rng: np.random.Generator) -> Array:
     if not train.is_marked:
         return assign_folds(train, FOLDS, rng)
+    group = duplicate_groups(train)
+    is_marked = np.bincount(group, train.held_out) > np.bincount(group) / 2
     # Only a fold's worth of marked rows is taken, so that the folds stay alike in size.
-    family = duplicate_groups(train)
-    marked = np.bincount(family, train.held_out) > np.bincount(family) / 2
-    chance = len(train) / FOLDS / train.held_out.sum()
-    chosen = marked & (rng.random(len(marked)) < chance)
-    fold = np.where(chosen[family], TUNING_FOLD, 1 + assign_folds(train, FOLDS - 1, rng))
-    return np.unique(fold, return_inverse=True)[1]  # with few duplicate_groups, a fold may be empty
+    probability = len(train) / FOLDS / train.held_out.sum()
+    is_tuning = is_marked & (rng.random(len(is_marked)) < probability)
+    fold = np.where(is_tuning[group], TUNING_FOLD, 1 + assign_folds(train, FOLDS - 1, rng))
+    # With few groups a fold may be empty, so number them again.
+    return np.unique(fold, return_inverse=True)[1]
 
 
-def _judged_rows(sources: int, rng: np.random.Generator) -> Array:
-    return np.sort(rng.permutation(sources)[:_MAX_JUDGED])
+def _draw_evaluation_rows(sources: int, rng: np.random.Generator) -> Array:
+    return np.sort(rng.permutation(sources)[:_MAX_EVALUATION_ROWS])
 
 
 @dataclass(frozen=True)
 class CrossFit:
-    """Both parts may be lazy, so that a caller pays only for what it asks."""
+    """A fit and its out-of-fold PDFs. Both may be lazy, so a caller pays only for what it uses.
+
+    Attributes
+    ----------
+    model : callable
+        Gives the model to ship.
+    out_of_fold_pdfs : callable
+        Takes one or more training rows, and gives their PDFs from parts that never saw them.
+    shift : Shift, optional
+        How the target differs from the training set, if the fit measured that.
+    """
 
     model: Callable[[], Model]
-    out_of_fold_pdfs: Callable[[Array], PDFs]  # of one or more training rows
-    # How the target differs, if the fit measured that.
+    out_of_fold_pdfs: Callable[[Array], PDFs]
     shift: Shift | None = field(default=None, kw_only=True)
 
 
@@ -145,6 +178,7 @@ class CrossFitted(Estimator):
     def cross_fit(
         self, train: TrainingSet, target: Catalog | None, folds: Folds, rng: np.random.Generator
     ) -> CrossFit:
+        """Fit `train`, on folds that enclosing strategies share. `target` has no redshifts."""
         raise NotImplementedError
 
     def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
@@ -168,12 +202,13 @@ def cross_fit(
     folds: Folds,
     rng: np.random.Generator,
 ) -> CrossFit:
-    """For any estimator. One that has no way of its own is fitted without each fold, and then on all."""
+    """Cross-fit any estimator. One with no way of its own is refitted without each fold."""
     if isinstance(estimator, CrossFitted) and estimator.cross_fits:
         return estimator.cross_fit(train, target, folds, rng)
     streams = rng.spawn(folds.count + 1)
-    without = _PerFold(lambda k: estimator.fit(train[folds.fold != k], target, streams[k]))
-    return CrossFit(
-        lambda: without(-1),
-        lambda rows: folds.each(rows, lambda k, own: without(k).predict(train[own])),
-    )
+    model_without = _PerFold(lambda k: estimator.fit(train[folds.fold != k], target, streams[k]))
+
+    def predict_fold(fold: int, rows: Array) -> PDFs:
+        return model_without(fold).predict(train[rows])
+
+    return CrossFit(lambda: model_without(_NO_FOLD), lambda rows: folds.each(rows, predict_fold))

@@ -8,20 +8,24 @@ from pzazz.core.stored import Array
 
 
 def assign_folds(catalog: Catalog, count: int, rng: np.random.Generator) -> Array:
-    """A fold from 0 for each row, as equal in size as whole families allow; fewer folds if there are few families."""
-    family = duplicate_groups(catalog)
-    sizes = np.bincount(family)
-    order = rng.permutation(len(sizes))
-    order = order[np.argsort(-sizes[order], kind="stable")]
+    """Give each row a fold from 0, keeping duplicates together.
+
+    The folds are as equal in size as whole groups allow. With few groups, there are under `count`.
+    """
+    group = duplicate_groups(catalog)
+    sizes = np.bincount(group)
+    shuffled = rng.permutation(len(sizes))
+    largest_first = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
     fold = np.empty(len(sizes), int)
-    fold[order] = np.arange(len(sizes)) % count
-    return fold[family]
+    fold[largest_first] = np.arange(len(sizes)) % count
+    return fold[group]
 
 
 def held_out_rows(catalog: Catalog, fraction: float, rng: np.random.Generator) -> Array:
-    """A mask of about `fraction` of the rows, drawn at random."""
-    family = duplicate_groups(catalog)
-    if family.max() == 0:
-        family = np.arange(len(catalog))
-    count = family.max() + 1
-    return rng.permutation(count)[family] < np.clip(round(fraction * count), 1, count - 1)
+    """Draw a mask of about `fraction` of the rows. Duplicates stay together, unless all are."""
+    group = duplicate_groups(catalog)
+    if group.max() == 0:
+        group = np.arange(len(catalog))
+    groups = group.max() + 1
+    held_out_groups = np.clip(round(fraction * groups), 1, groups - 1)
+    return rng.permutation(groups)[group] < held_out_groups

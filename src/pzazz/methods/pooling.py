@@ -277,11 +277,13 @@ class Hierarchy(Stored):
             log_density[missing[j]] = 0
             return log_density
 
-        log_products = [
-            sum(log_factor(j, f) for j in range(len(masses))) / self.beta
-            for f in (self.useless * _F_NODES).tolist()
-        ]
-        peak = np.max(log_products, (0, 2))
+        log_products = np.array(
+            [
+                sum(log_factor(j, f) for j in range(len(masses))) / self.beta
+                for f in (self.useless * _F_NODES).tolist()
+            ]
+        )
+        peak = log_products.max((0, 2))
         combined = np.exp(log_products - peak[:, None]).sum(0) * widths
         return (combined / combined.sum(1, keepdims=True)).astype(np.float32)
 

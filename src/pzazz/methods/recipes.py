@@ -36,7 +36,7 @@ def _auto() -> Estimator:
     return Adapt(Extrapolate(Calibrate(stack)), choosing=0, learning=0)
 
 
-def _divided(estimator: Estimator) -> Split:
+def _split_by_region(estimator: Estimator) -> Split:
     return Split(estimator, (MixtureRegions(),), shared=("basis",))
 
 
@@ -50,9 +50,9 @@ RECIPES: dict[str, Callable[[], Estimator]] = {
     "gpz-gcsl": lambda: Reweight(GPz()),
     "gpz-weighted-validation": lambda: WeightedValidation(GPz()),
     "gpz-resample": lambda: Resample(GPz(), point="mean"),
-    "gpz-divide": lambda: _divided(GPz(basis=500)),
+    "gpz-divide": lambda: _split_by_region(GPz(basis=500)),
     "gpz-logz": lambda: LogZ(GPz()),
-    "gpz-all": lambda: WeightedValidation(_divided(Resample(GPz(basis=500), point="mean"))),
+    "gpz-all": lambda: WeightedValidation(_split_by_region(Resample(GPz(basis=500), point="mean"))),
     "gpz-gomes": lambda: Debias(GPz()),
     "combined": lambda: Combine(RECIPES["gpz-all"](), Templates()),
     "hierarchical": lambda: Hierarchical((Templates(), GPz())),  # Duncan et al. 2018
@@ -77,42 +77,63 @@ def estimator_for(
     contours: bool = False,
     effort: str | None = None,
 ) -> Estimator:
-    """From a recipe's name, a config table or an estimator."""
+    """Build the estimator that a user's options describe.
+
+    Parameters
+    ----------
+    method : str, mapping, Estimator or its class
+        A recipe's name, a config table or an estimator.
+    settings : mapping
+        Changes by `name` or `Class.name`. They are applied last.
+    split : str, Rule or a sequence of them, optional
+        What to split by, outermost first.
+    contours : bool, default False
+        Wrap the method in `ColorContours`, unless it has that already.
+    effort : {"quick", "normal", "thorough"}, optional
+        For a method with a network.
+    """
+    estimator = _as_estimator(method)
+    if effort is not None:
+        estimator = _with_effort(estimator, effort)
+    if contours and not any(walk(estimator, ColorContours)):
+        estimator = ColorContours(estimator)
+    for rule in reversed(split_rules(split)):
+        estimator = split_by(estimator, rule)
+    return estimator.changed(settings)
+
+
+def _as_estimator(method: Method) -> Estimator:
+    if isinstance(method, Estimator):
+        return method
     if isinstance(method, str):
         if method.lower() not in RECIPES:
             raise unknown("method", method, RECIPES)
-        method = RECIPES[method.lower()]()
-    elif isinstance(method, type) and issubclass(method, Estimator):
-        method = method.from_table({})
-    elif not isinstance(method, Estimator):
-        kind = type(method).__name__
-        require(
-            isinstance(method, Mapping),
-            f"a {kind} is no method. Give a name such as 'gpz', or an estimator.",
-        )
-        method = Estimator.from_table(method)
-    if effort is not None:
-        if effort not in EFFORTS:
-            raise unknown("effort", effort, EFFORTS)
-        require(
-            any(walk(method, Network)),
-            "--effort is for the methods auto and network. Use --set for this one.",
-        )
-        method = method.changed(
-            {key: value for key, value in EFFORTS[effort].items() if method.has(key)}
-        )
-    if contours and not any(walk(method, ColorContours)):
-        method = ColorContours(method)
-    for rule in reversed(split_rules(split)):
-        method = split_by(method, rule)
-    return method.changed(settings)
+        return RECIPES[method.lower()]()
+    if isinstance(method, type) and issubclass(method, Estimator):
+        return method.from_table({})
+    require(
+        isinstance(method, Mapping),
+        f"a {type(method).__name__} is no method. Give a name such as 'gpz', or an estimator.",
+    )
+    return Estimator.from_table(method)
+
+
+def _with_effort(estimator: Estimator, effort: str) -> Estimator:
+    if effort not in EFFORTS:
+        raise unknown("effort", effort, EFFORTS)
+    require(
+        any(walk(estimator, Network)),
+        "--effort is for the methods auto and network. Use --set for this one.",
+    )
+    changes = {key: value for key, value in EFFORTS[effort].items() if estimator.has(key)}
+    return estimator.changed(changes)
 
 
 def split_rules(split: Splits) -> list[Rule]:
-    """From rules, and texts of the form COLUMN[:THRESHOLD]."""
-    listed: list[Any] = (
-        [] if split is None else list(split) if isinstance(split, list | tuple) else [split]
-    )
+    """Make a list of rules, from rules and texts of the form COLUMN[:THRESHOLD]."""
+    if split is None:
+        return []
+    listed: list[Any] = list(split) if isinstance(split, list | tuple) else [split]
     for rule in listed:
         require(
             isinstance(rule, str | Rule),

@@ -1,5 +1,7 @@
 """The probability of being a star, learnt from the stars in a training file."""
 
+import math
+
 import numpy as np
 
 from pzazz.core.catalog import Catalog
@@ -11,12 +13,17 @@ from pzazz.methods.photometry.missing import FilledFeatures
 from pzazz.methods.tpz.forest import Forest
 
 MIN_STARS = 20
-_TREES, _ROWS = 32, 20_000
-_DISTINCT = 0.85  # the least chance of ranking a held-out star above a held-out galaxy
+_TREES = 32
+_MIN_LEAF = 3
+_MAX_ROWS = 20_000  # of each class
+_MIN_AUC = 0.85  # the chance of ranking an out-of-bag star above an out-of-bag galaxy
 
 
 class StarClassifier(Stored):
-    """A forest on colours and extra columns. Magnitudes are left out: they say more of who was given a spectrum."""
+    """A random forest on colours and extra columns. Called on a catalogue, it gives P(star).
+
+    Magnitudes are left out, since they mostly tell which sources were given a spectrum.
+    """
 
     features: FilledFeatures
     forest: Forest
@@ -25,29 +32,42 @@ class StarClassifier(Stored):
     def fit(
         cls, stars: Catalog, galaxies: Catalog, rng: np.random.Generator
     ) -> "StarClassifier | None":
-        """None if the two look alike, as they do when z = 0 only marks a missing redshift."""
-        parts = [catalog.sample(_ROWS, rng) for catalog in (stars, galaxies)]
-        both, is_star = Catalog.concatenate(parts), np.repeat([1, 0], [len(part) for part in parts])
-        weight = np.where(is_star, len(stars) / len(parts[0]), len(galaxies) / len(parts[1]))
-        features = FilledFeatures.fit(Colors(colors="near"), both, rng)
-        x = features(both).astype(np.float32)
-        drawn, seeds = rng.poisson(1, (_TREES, len(x))), rng.integers(2**31, size=_TREES)
+        """Learn to tell the two apart.
+
+        Gives None if they look alike, as they do when z = 0 only marks a missing redshift.
+        """
+        star_sample = stars.sample(_MAX_ROWS, rng)
+        galaxy_sample = galaxies.sample(_MAX_ROWS, rng)
+        sample = Catalog.concatenate([star_sample, galaxy_sample])
+        is_star = np.repeat([1, 0], [len(star_sample), len(galaxy_sample)])
+        # The weights restore the classes' proportions.
+        weight = np.where(
+            is_star, len(stars) / len(star_sample), len(galaxies) / len(galaxy_sample)
+        )
+        features = FilledFeatures.fit(Colors(colors="near"), sample, rng)
+        x = features(sample).astype(np.float32)
+        bootstrap_counts = rng.poisson(1, (_TREES, len(x)))
+        seeds = rng.integers(2**31, size=_TREES)
 
         def grow(tree: int) -> Forest:
-            rows = np.flatnonzero(drawn[tree])
-            data = x[rows], is_star[rows], is_star[rows], (weight * drawn[tree])[rows]
+            rows = np.flatnonzero(bootstrap_counts[tree])
             return Forest.grow(
-                *data, attributes=-(-x.shape[1] // 3), min_leaf=3, seed=int(seeds[tree])
+                x[rows],
+                is_star[rows],
+                is_star[rows],
+                (weight * bootstrap_counts[tree])[rows],
+                attributes=math.ceil(x.shape[1] / 3),
+                min_leaf=_MIN_LEAF,
+                seed=int(seeds[tree]),
             )
 
         forest = Forest.joined(list(parallel_map(grow, range(_TREES))))
-        unseen = forest.histograms(forest.leaves(x[None]), 2, drawn == 0)[:, 1] + 1e-6 * rng.random(
-            len(x)
-        )
-        above = np.searchsorted(np.sort(unseen[is_star == 0]), unseen[is_star == 1]).mean() / len(
-            parts[1]
-        )
-        return cls(features, forest) if above >= _DISTINCT else None
+        out_of_bag = bootstrap_counts == 0
+        p_star = forest.histograms(forest.leaves(x[None]), 2, out_of_bag)[:, 1]
+        p_star = p_star + 1e-6 * rng.random(len(x))  # breaks ties
+        galaxies_below = np.searchsorted(np.sort(p_star[is_star == 0]), p_star[is_star == 1])
+        auc = galaxies_below.mean() / len(galaxy_sample)
+        return cls(features, forest) if auc >= _MIN_AUC else None
 
     def __call__(self, catalog: Catalog) -> Array:
         p_star = np.empty(len(catalog))

@@ -18,6 +18,12 @@ from pzazz.methods.photometry.features import Features
 MIN_TRAINING = 10
 _MIN_MARKED = 5  # rows on each side of `held_out`, for its marks to count
 _BRIGHTNESS_SCALE = 0.2  # between neighbours, brightness says less than a colour
+_HEADROOM = 1.5  # 1 + zmax, over the largest 1 + z in training
+_MIN_STEP = 0.001  # in ln(1+z)
+_NEIGHBOURS = 5
+_MAX_NEIGHBOUR_POOL = 10_000
+_MAX_PROBES = 400
+_MAD_TO_SIGMA = 1.4826
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -81,12 +87,13 @@ def with_spectra(
     needed = MIN_TRAINING // 2 if isinstance(train, TrainingSet) else MIN_TRAINING
     require(
         usable.sum() >= needed,
-        f"{usable.sum()} sources have a redshift, photometry and a weight; a fit needs {MIN_TRAINING}.",
+        f"{usable.sum()} sources have a redshift, photometry and a weight; "
+        f"a fit needs {MIN_TRAINING}.",
     )
     if not usable.all():
         train = train[usable]
     if not isinstance(train, TrainingSet):
-        zmax = zmax or max(1.5 * (1 + train.z.max()) - 1, reach)
+        zmax = zmax or max(_HEADROOM * (1 + train.z.max()) - 1, reach)
         train = TrainingSet.of(train, _choose_grid(train, rng, zmax))
     mean_weight = train.weight.mean()
     return train if mean_weight == 1 else replace(train, weight=train.weight / mean_weight)
@@ -102,23 +109,28 @@ def without_spectra(catalog: Catalog, zmax: float) -> TrainingSet:
 
 
 def _choose_grid(train: Catalog, rng: np.random.Generator, zmax: float) -> Grid:
-    """In steps of at most a quarter of the scatter of the nearest neighbours' median redshift.
+    """A grid whose step is at most a quarter of a nearest-neighbour estimate's scatter.
 
     Good methods reach about three quarters of that scatter.
     """
-    pool = train.sample(10_000, rng)
+    finest = max(_MIN_STEP, np.log1p(zmax) / (MAX_BINS - 1))
+    step = np.clip(_neighbour_scatter(train, rng) / 4, finest, MAX_STEP)
+    return Grid.reaching(zmax, float(step))
+
+
+def _neighbour_scatter(train: Catalog, rng: np.random.Generator) -> float:
+    """The NMAD in ln(1+z) of the median redshift of a source's neighbours in colour."""
+    pool = train.sample(_MAX_NEIGHBOUR_POOL, rng)
     features = Features(magnitudes="mean", colors="adjacent", extras=False).fit(pool)
     x = np.ma.masked_invalid(features(pool))
     x[:, 0] *= _BRIGHTNESS_SCALE
     x = (x - x.mean(0)).filled(0).astype(np.float32)
 
-    probes = rng.permutation(len(x))[:400]
-    distance = (x**2).sum(1) - 2 * x[probes] @ x.T
+    probes = rng.permutation(len(x))[:_MAX_PROBES]
+    distance = (x**2).sum(1) - 2 * x[probes] @ x.T  # squared, less a constant for each probe
     distance[np.arange(len(probes)), probes] = np.inf
-    neighbours = np.argpartition(distance, 5)[:, :5]
+    neighbours = np.argpartition(distance, _NEIGHBOURS)[:, :_NEIGHBOURS]
 
     log_z = np.log1p(pool.z)
     residual = np.median(log_z[neighbours], 1) - log_z[probes]
-    scatter = 1.4826 * np.median(np.abs(residual))
-    finest = max(0.001, np.log1p(zmax) / (MAX_BINS - 1))
-    return Grid.reaching(zmax, float(np.clip(scatter / 4, finest, MAX_STEP)))
+    return _MAD_TO_SIGMA * np.median(np.abs(residual))

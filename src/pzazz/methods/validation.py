@@ -23,12 +23,30 @@ _BLOCK_ROWS = 8192
 
 @dataclass(frozen=True)
 class HeldOut:
-    rows: Array  # of the training set
+    """Training sources' PDFs from fits that never saw them.
+
+    Attributes
+    ----------
+    rows : array of int
+        Of the training set.
+    pdfs : PDFs
+        Of those rows.
+    how : str
+        How they were made, in words for the user.
+    seed : int
+        Gives the same folds again.
+    folds : list of (array, Model)
+        The rows of each fold, and the model that never saw them.
+    crossed : CrossFit, optional
+        In place of `folds`, if the PDFs came with the fit.
+    """
+
+    rows: Array
     pdfs: PDFs
     how: str
-    seed: int  # gives the same folds again
-    folds: list[tuple[Array, Model]]  # the rows of each, and the model that never saw them
-    crossed: CrossFit | None = None  # in place of those, if the PDFs came with the fit
+    seed: int
+    folds: list[tuple[Array, Model]]
+    crossed: CrossFit | None = None
 
 
 def cross_fitted(
@@ -46,7 +64,8 @@ def cross_fitted(
 def out_of_fold_redshifts(crossed: CrossFit, folds: Folds, rows: Array) -> Array:
     """z_phot of these training rows, each from parts of the fit that never saw it."""
     # Fits that were put off are made now, on every core, while no other thread waits for them.
-    crossed.out_of_fold_pdfs(np.unique(folds.fold, return_index=True)[1])
+    _, one_row_a_fold = np.unique(folds.fold, return_index=True)
+    crossed.out_of_fold_pdfs(one_row_a_fold)
 
     def z_phot(block: slice) -> Array:
         return crossed.out_of_fold_pdfs(rows[block]).estimates["z_phot"]
@@ -55,7 +74,7 @@ def out_of_fold_redshifts(crossed: CrossFit, folds: Folds, rows: Array) -> Array
 
 
 def out_of_fold(crossed: CrossFit, folds: Folds, seed: int) -> HeldOut:
-    """From the fit itself, less the fold on which it chose its settings."""
+    """Take the PDFs that came with a fit, less the fold on which it chose its settings."""
     rows = folds.evaluation_rows[folds.fold[folds.evaluation_rows] != TUNING_FOLD]
     how = (
         f"{len(rows):,} training sources, each predicted by parts of the fit that never saw it. "
@@ -96,32 +115,28 @@ def cross_validate(
     estimator = _without_importance(estimator)
     fold = assign_folds(train, FOLDS, rng)
     sizes = np.bincount(fold)
-    usable = np.flatnonzero(len(train) - sizes >= MIN_TRAINING)
+    usable_folds = np.flatnonzero(len(train) - sizes >= MIN_TRAINING)
     require(
-        len(usable),
-        f"{len(train)} training sources in {len(sizes)} groups are too few to validate. Use `pzazz fit`, or add more.",
+        len(usable_folds),
+        f"{len(train)} training sources in {len(sizes)} groups are too few to validate. "
+        "Use `pzazz fit`, or add more.",
     )
-    used = usable[: np.searchsorted(np.cumsum(sizes[usable]), enough) + 1]
+    folds_needed = np.searchsorted(np.cumsum(sizes[usable_folds]), enough) + 1
+    used_folds = usable_folds[:folds_needed]
 
-    def without(job: tuple[int, np.random.Generator]) -> tuple[Array, Model, PDFs]:
-        rows = np.flatnonzero(fold == job[0])
-        rows = np.sort(job[1].permutation(rows)[:_MAX_ROWS])
-        model = estimator.fit(train[fold != job[0]], target, job[1])
+    def predict_fold(job: tuple[int, np.random.Generator]) -> tuple[Array, Model, PDFs]:
+        k, stream = job
+        rows = np.sort(stream.permutation(np.flatnonzero(fold == k))[:_MAX_ROWS])
+        model = estimator.fit(train[fold != k], target, stream)
         return rows, model, model.predict(train[rows].without_redshifts())
 
-    jobs = list(zip(used, rng.spawn(len(used)), strict=True))
-    rows, models, pdfs = zip(
-        *track(map_fits(without, jobs, nested=estimator.nests), "Validating", len(jobs)),
-        strict=True,
-    )
+    jobs = list(zip(used_folds, rng.spawn(len(used_folds)), strict=True))
+    results = map_fits(predict_fold, jobs, nested=estimator.nests)
+    rows, models, pdfs = zip(*track(results, "Validating", len(jobs)), strict=True)
     how = (
-        f"{sum(map(len, rows)):,} training sources, in {len(used)} of {len(sizes)} folds, each predicted by the same "
-        "method fitted without its fold. The saved model is fitted to all folds."
+        f"{sum(map(len, rows)):,} training sources, in {len(used_folds)} of {len(sizes)} folds, "
+        "each predicted by the same method fitted without its fold. "
+        "The saved model is fitted to all folds."
     )
-    return HeldOut(
-        np.concatenate(rows),
-        PDFs.concatenate(pdfs),
-        how,
-        seed,
-        list(zip(rows, models, strict=True)),
-    )
+    folds = list(zip(rows, models, strict=True))
+    return HeldOut(np.concatenate(rows), PDFs.concatenate(pdfs), how, seed, folds)

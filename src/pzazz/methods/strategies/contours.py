@@ -1,4 +1,4 @@
-"""Whether a source lies where the training set is dense, plane by plane (Mountrichas et al. 2017, section 4)."""
+"""Whether a source's colours are common in training (Mountrichas et al. 2017, section 4)."""
 
 from itertools import combinations
 from typing import Literal
@@ -16,31 +16,44 @@ from pzazz.methods.photometry.features import Colors, FeatureMap
 from pzazz.methods.training_set import TrainingSet
 
 MAX_PLANES = 2000
-_CELLS, _REACH = (
-    128,
-    5.0,
-)  # the map of a plane: its side, and how many standard deviations it reaches each way
+_CELLS = 128  # along each side of a plane's map
+_HALF_WIDTH = 5.0  # of the map, in standard deviations
+_MAX_POINTS = 50_000
+_MIN_POINTS = 10  # for a plane to get a contour
 
 
 class Contour(Stored):
-    """The densest region of one colour-colour plane, as a map."""
+    """The densest region of one colour-colour plane, as a map.
+
+    Attributes
+    ----------
+    colors : (int, int)
+        The plane's two axes, among the model's colours.
+    center : array
+        The mean colours, in mag, which lie at the middle of the map.
+    to_cells : array, 2 by 2
+        Whitens the colours, and scales them to the map's cells.
+    inside : array
+        Packed bits: one for each cell, and a last for all that is off the map.
+    """
 
     colors: tuple[int, int]
     center: Array
-    to_cells: Array  # whitens the colours, then scales them to the map
-    inside: Array  # packed bits, cells by cells
+    to_cells: Array
+    inside: Array
 
     @classmethod
     def fit(cls, colors: tuple[int, int], points: Array, fraction: float) -> "Contour":
-        """A Gaussian kernel density with Scott's bandwidth, cut where it holds `fraction` of the points."""
+        """Cut a Gaussian kernel density where it holds `fraction` of `points`, sources by 2."""
+        center = points.mean(0)
         covariance = np.cov(points.T) + 1e-8 * np.eye(2)
-        scale = _CELLS / (2 * _REACH)
-        center, to_cells = points.mean(0), scale * np.linalg.inv(np.linalg.cholesky(covariance)).T
-        cells = _cells(points, center, to_cells)
+        cells_per_sigma = _CELLS / (2 * _HALF_WIDTH)
+        to_cells = cells_per_sigma * np.linalg.inv(np.linalg.cholesky(covariance)).T
+        cells = _find_cells(points, center, to_cells)
         counts = np.bincount(cells, minlength=_CELLS**2 + 1)[:-1].reshape(_CELLS, _CELLS)
-        density = np.append(
-            gaussian_filter(1.0 * counts, scale * len(points) ** (-1 / 6), mode="constant"), 0
-        )
+        bandwidth = cells_per_sigma * len(points) ** (-1 / 6)  # Scott's rule
+        smoothed = gaussian_filter(counts.astype(float), bandwidth, mode="constant")
+        density = np.append(smoothed, 0)
         level = np.quantile(density[cells], 1 - fraction)
         return cls(colors, center, to_cells, np.packbits((density >= level) & (density > 0)))
 
@@ -51,18 +64,20 @@ class Contour(Stored):
         return x, y, np.unpackbits(self.inside)[: _CELLS**2].reshape(_CELLS, _CELLS)
 
     def holds(self, points: Array) -> Array:
-        return np.unpackbits(self.inside)[_cells(points, self.center, self.to_cells)] > 0
+        """Whether each of `points`, sources by 2, lies inside. One that lacks a colour does not."""
+        return np.unpackbits(self.inside)[_find_cells(points, self.center, self.to_cells)] > 0
 
 
-def _cells(points: Array, center: Array, to_cells: Array) -> Array:
+def _find_cells(points: Array, center: Array, to_cells: Array) -> Array:
     """Each point's cell; one past the last if it is off the map."""
     x, y = np.floor((points - center) @ to_cells + _CELLS / 2).T
-    return np.where(
-        (np.minimum(x, y) >= 0) & (np.maximum(x, y) < _CELLS), x * _CELLS + y, _CELLS**2
-    ).astype(int)
+    on_map = (np.minimum(x, y) >= 0) & (np.maximum(x, y) < _CELLS)
+    return np.where(on_map, x * _CELLS + y, _CELLS**2).astype(int)
 
 
 class ContourModel(Model):
+    """A model, and the contours against which its sources' colours are checked."""
+
     model: Model
     colors: FeatureMap
     contours: tuple[Contour, ...]
@@ -72,30 +87,42 @@ class ContourModel(Model):
 
     def marked(self, pdfs: PDFs, catalog: Catalog) -> PDFs:
         """The PDFs of `catalog`, with `in_all_planes` and `in_any_plane`."""
-        x = self.colors(catalog)
-        planes, inside = np.zeros((2, len(catalog)), int)
+        colors = self.colors(catalog)
+        planes_measured = np.zeros(len(catalog), int)
+        planes_inside = np.zeros(len(catalog), int)
         for contour in self.contours:
-            points = x[:, contour.colors]
-            planes += np.isfinite(points.sum(1))
-            inside += contour.holds(points)
-        in_all = (inside == planes) & (planes > 0)
-        return pdfs.with_diagnostics(in_all_planes=in_all, in_any_plane=inside > 0)
+            points = colors[:, contour.colors]
+            planes_measured += np.isfinite(points.sum(1))
+            planes_inside += contour.holds(points)
+        in_all = (planes_inside == planes_measured) & (planes_measured > 0)
+        return pdfs.with_diagnostics(in_all_planes=in_all, in_any_plane=planes_inside > 0)
 
 
 class ColorContours(Wrapper):
-    """Adds `in_all_planes` and `in_any_plane`, over the colour-colour planes that a source has."""
+    """Mark the sources inside the training set's contours (Mountrichas et al. 2017, section 4).
+
+    It adds the columns `in_all_planes` and `in_any_plane`, over the colour-colour planes that a
+    source has. The PDFs are unchanged.
+
+    Parameters
+    ----------
+    estimator : Estimator
+        The method that gives the PDFs.
+    planes : "adjacent", "all" or sequence of str, default "adjacent"
+        The colours whose pairs are the planes: those of adjacent bands, all, or names like "g-r".
+    contour : float, default 0.9
+        The fraction of the training set inside each contour.
+    """
 
     estimator: Estimator
-    planes: Literal["adjacent", "all"] | tuple[str, ...] = (
-        "adjacent"  # the colours whose pairs are the planes
-    )
-    contour: float = 0.9  # the fraction of the training set inside
+    planes: Literal["adjacent", "all"] | tuple[str, ...] = "adjacent"
+    contour: float = 0.9
 
     def check(self) -> None:
         require(0 < self.contour < 1, f"contour must be between 0 and 1, not {self.contour}.")
 
     def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
-        colors, contours = self._drawn(train, rng)
+        colors, contours = self._fit_contours(train, rng)
         return ContourModel(self.estimator.fit(train, target, rng), colors, contours)
 
     def cross_fit(
@@ -105,14 +132,14 @@ class ColorContours(Wrapper):
         folds: Folds,
         rng: np.random.Generator,
     ) -> CrossFit:
-        colors, contours = self._drawn(train, rng)
+        colors, contours = self._fit_contours(train, rng)
         inner = cross_fit(self.estimator, train, target, folds, rng)
         model = ContourModel(inner.model(), colors, contours)
         return CrossFit(
             lambda: model, lambda rows: model.marked(inner.out_of_fold_pdfs(rows), train[rows])
         )
 
-    def _drawn(
+    def _fit_contours(
         self,
         train: TrainingSet,
         rng: np.random.Generator,
@@ -123,11 +150,11 @@ class ColorContours(Wrapper):
             len(pairs) <= MAX_PLANES,
             f"the colours make {len(pairs):,} planes; list fewer in `planes`.",
         )
-        x = colors(train.sample(50_000, rng))
-        planes = {pair: x[np.isfinite(x[:, pair].sum(1))][:, pair] for pair in pairs}
-        contours = tuple(
-            Contour.fit(pair, points, self.contour)
-            for pair, points in planes.items()
-            if len(points) > 9
-        )
-        return colors, contours
+        sample_colors = colors(train.sample(_MAX_POINTS, rng))
+        contours = []
+        for pair in pairs:
+            measured = np.isfinite(sample_colors[:, pair].sum(1))
+            points = sample_colors[measured][:, pair]
+            if len(points) >= _MIN_POINTS:
+                contours.append(Contour.fit(pair, points, self.contour))
+        return colors, tuple(contours)

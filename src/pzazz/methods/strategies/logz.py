@@ -12,12 +12,20 @@ from pzazz.methods.training_set import TrainingSet
 
 
 class LogZ(Wrapper):
-    """The PDFs stay on the grid in z, so none reaches below 0 or into the hundreds."""
+    """Fit ln z in place of z (Hatfield et al. 2020, section 3.5).
+
+    The PDFs stay on the grid in z, so none reaches below 0 or into the hundreds.
+
+    Parameters
+    ----------
+    estimator : Estimator
+        A method that learns a function of z: GPz, Network or TPZ, or a strategy around one.
+    """
 
     estimator: Estimator
 
     def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
-        return self.estimator.fit(self._labelled(train), target, rng)
+        return self.estimator.fit(self._with_log_label(train), target, rng)
 
     def cross_fit(
         self,
@@ -26,9 +34,9 @@ class LogZ(Wrapper):
         folds: Folds,
         rng: np.random.Generator,
     ) -> CrossFit:
-        return cross_fit(self.estimator, self._labelled(train), target, folds, rng)
+        return cross_fit(self.estimator, self._with_log_label(train), target, folds, rng)
 
-    def _labelled(self, train: TrainingSet) -> TrainingSet:
+    def _with_log_label(self, train: TrainingSet) -> TrainingSet:
         require(
             self.estimator.heeds("label"),
             f"LogZ would change nothing, since {self.estimator} learns no function of z. "

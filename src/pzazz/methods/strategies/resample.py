@@ -19,39 +19,62 @@ MAX_DRAWS = 10_000
 
 
 class ResampledModel(Model):
+    """One model for each draw of the training photometry.
+
+    Attributes
+    ----------
+    models : tuple of Model
+    bands : tuple of str
+    deviates : array, draws by bands
+        How each draw moves the target's fluxes, in units of their errors. They are the same for
+        every source, so that no result depends on its row.
+    point : {"smoothed", "mean", "mode"}
+        Which redshift is z_phot.
+    had_errors : bool
+        Whether the training set had any errors to draw from.
+    """
+
     models: tuple[Model, ...]
     bands: tuple[str, ...]
-    deviates: Array  # draws by bands, the same for every source, so that none depends on its row
+    deviates: Array
     point: Literal["smoothed", "mean", "mode"]
     had_errors: bool = True
 
     def notes(self) -> list[str]:
-        return (
-            []
-            if self.had_errors
-            else ["The training set has no errors, so resampling had nothing to redraw."]
-        )
+        if self.had_errors:
+            return []
+        return ["The training set has no errors, so resampling had nothing to redraw."]
 
     def predict(self, catalog: Catalog) -> PDFs:
-        catalog, draws = (
-            catalog.with_bands(self.bands),
-            zip(self.models, self.deviates, strict=True),
-        )
+        catalog = catalog.with_bands(self.bands)
+        share = 1 / len(self.models)
         parts = (
-            (slice(None), model.predict(catalog.perturbed(row)), 1 / len(self.models))
-            for model, row in draws
+            (slice(None), model.predict(catalog.perturbed(deviates)), share)
+            for model, deviates in zip(self.models, self.deviates, strict=True)
         )
         pdfs = pooled(parts, len(catalog))
         return replace(pdfs, summary=replace(pdfs.summary, point=self.point))
 
 
 class Resample(Estimator):
-    """Redraws the training and the target fluxes within their errors, fits and predicts each time, and averages."""
+    """Average over photometry redrawn within its errors (Hatfield et al. 2020, section 3.3).
+
+    Each draw perturbs both the training and the target fluxes, and has a fit of its own.
+
+    Parameters
+    ----------
+    estimator : Estimator
+        The method to repeat.
+    draws : int, default 100
+        From 2 to 10,000.
+    point : {"smoothed", "mean", "mode"}, default "smoothed"
+        Which redshift of the averaged PDF is z_phot.
+    """
 
     spreads = True
     estimator: Estimator
     draws: int = 100
-    point: Literal["smoothed", "mean", "mode"] = "smoothed"  # which redshift is z_phot
+    point: Literal["smoothed", "mean", "mode"] = "smoothed"
 
     def check(self) -> None:
         require(
@@ -63,11 +86,12 @@ class Resample(Estimator):
         def draw(stream: np.random.Generator) -> Catalog:
             return train.perturbed(stream.standard_normal(train.flux.shape))
 
-        models = tuple(
-            track(self.estimator.fit_each(draw, target, rng.spawn(self.draws)), "Draws", self.draws)
-        )
-        deviates = np.zeros((self.draws, len(train.bands)))  # an odd draw out is not perturbed
-        deviates[self.draws % 2 :] = normal_deviates(self.draws // 2 * 2, len(train.bands), rng)
-        return ResampledModel(
-            models, train.bands, deviates, self.point, bool(np.isfinite(train.error).any())
-        )
+        fits = self.estimator.fit_each(draw, target, rng.spawn(self.draws))
+        models = tuple(track(fits, "Draws", self.draws))
+
+        # The deviates come in pairs. If a draw is left over, it is not perturbed.
+        unpaired = self.draws % 2
+        deviates = np.zeros((self.draws, len(train.bands)))
+        deviates[unpaired:] = normal_deviates(self.draws - unpaired, len(train.bands), rng)
+        had_errors = bool(np.isfinite(train.error).any())
+        return ResampledModel(models, train.bands, deviates, self.point, had_errors)

@@ -1,7 +1,8 @@
-"""The rules by which `Split` divides sources: a column, the bands that they have, or regions of colour."""
+"""The rules by which `Split` divides sources: a column, their bands, or regions of colour."""
 
 from collections import Counter
-from itertools import product
+from collections.abc import Sequence
+from itertools import compress, product
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -19,6 +20,13 @@ MAX_GROUPS = 30
 _MAX_BAND_SETS = 12
 _MAX_CODES = 12  # a numeric column with more values than this needs a threshold
 _MIN_MEMBERSHIP = 0.01
+
+_MAX_GROUPS_FOR_ALL_SETS = 3  # with more groups of bands, only the sets that occur get a model
+_MIN_SOURCES_IN_SET = 5
+_MIN_SHARED_GAPS = 0.4  # the Jaccard index of two bands' gaps, above which they are linked
+_RARE_GAPS = 0.02  # a band missing less often than this is basic
+_RARE_GAPS_ALONE = 0.1  # likewise, for a band linked to no other
+_MAX_NAME_LENGTH = 10
 
 
 class Partition(Stored):
@@ -50,10 +58,13 @@ class Rule(Settings):
     def fit(
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> Partition:
+        """Learn the groups from the catalogues."""
         raise InputError("name the rule to split by: Column, AvailableBands or MixtureRegions.")
 
 
 class ColumnPartition(Partition):
+    """The two sides of a column's `threshold` or, without one, its `values`."""
+
     column: str
     threshold: float | None
     values: tuple[str, ...]
@@ -61,17 +72,25 @@ class ColumnPartition(Partition):
     def memberships(self, catalog: Catalog) -> Array:
         column = catalog.column(self.column)
         if self.threshold is None:
-            return 1.0 * indicators(column, self.values)
+            return indicators(column, self.values).astype(float)
         require(
             column.dtype.kind in "biuf",
             f"the column {self.column!r} holds text, so it takes no threshold.",
         )
         numbers = np.ma.filled(column.astype(float), np.nan)
-        return 1.0 * np.column_stack([numbers < self.threshold, numbers >= self.threshold])
+        return np.column_stack([numbers < self.threshold, numbers >= self.threshold]).astype(float)
 
 
 class Column(Rule):
-    """One group for each value of a column, or one on each side of a threshold."""
+    """One group for each value of a column, or one on each side of a threshold.
+
+    Parameters
+    ----------
+    column : str
+        Its name. Without a threshold it may have up to 30 values of text, or 12 numbers.
+    threshold : float, optional
+        In the column's units. Values below it are one group, and the rest another.
+    """
 
     column: str
     threshold: float | None = None
@@ -88,36 +107,45 @@ class Column(Rule):
     def fit(
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> Partition:
-        name, column = self.column, train.column(self.column)
+        name = self.column
+        column = train.column(name)
         if self.threshold is not None:
-            return ColumnPartition(
-                (f"{name}<{self.threshold:g}", f"{name}>={self.threshold:g}"),
-                name,
-                self.threshold,
-                (),
-            )
+            sides = (f"{name}<{self.threshold:g}", f"{name}>={self.threshold:g}")
+            return ColumnPartition(sides, name, self.threshold, ())
+
         values = labels_of(column)
-        numeric = column.dtype.kind in "biuf"
+        if column.dtype.kind in "biuf":
+            limit = _MAX_CODES
+            advice = f"Give a threshold, as in --split-by {name}:0.5."
+            names = tuple(f"{name}={value}" for value in values)
+        else:
+            limit = MAX_GROUPS
+            advice = f"The limit is {MAX_GROUPS}."
+            names = values
         require(
-            0 < len(values) <= (_MAX_CODES if numeric else MAX_GROUPS),
-            f"cannot split by {name!r}, which has {len(values):,} different values. "
-            + (
-                f"Give a threshold, as in --split-by {name}:0.5."
-                if numeric
-                else f"The limit is {MAX_GROUPS}."
-            ),
+            0 < len(values) <= limit,
+            f"cannot split by {name!r}, which has {len(values):,} different values. {advice}",
         )
-        return ColumnPartition(
-            tuple(f"{name}={value}" for value in values) if numeric else values, name, None, values
-        )
+        return ColumnPartition(names, name, None, values)
 
 
 class BandPartition(Partition):
+    """Sources, by the set of bands that they have.
+
+    Attributes
+    ----------
+    groups : tuple of tuples of str
+        The bands that are observed, or missing, together.
+    sets : array of bool, band sets by `groups`
+        Which of those each set is made of. Each set has a name, and can get a model.
+    """
+
     groups: tuple[tuple[str, ...], ...]
-    sets: Array  # band sets by groups: which groups each is made of
+    sets: Array
 
     def memberships(self, catalog: Catalog) -> Array:
-        return 1.0 * (_available(catalog, self.groups)[:, None] == self.sets).all(2)
+        available = _available_groups(catalog, self.groups)
+        return (available[:, None] == self.sets).all(2).astype(float)
 
     def training_shares(self, train: TrainingSet) -> Array:
         """Every source that has at least the set's bands."""
@@ -125,102 +153,123 @@ class BandPartition(Partition):
         return np.array(having, float).reshape(len(self.sets), len(train)).T
 
     def having(self, catalog: Catalog, k: int) -> Array:
-        return (_available(catalog, self.groups) >= self.sets[k]).all(1)
+        """Which sources have at least the bands of set `k`."""
+        return (_available_groups(catalog, self.groups) >= self.sets[k]).all(1)
 
     def bands(self, catalog: Catalog, k: int) -> list[str]:
-        used = {
-            band
-            for group, chosen in zip(self.groups, self.sets[k], strict=True)
-            if chosen
-            for band in group
-        }
+        used = {band for group in compress(self.groups, self.sets[k]) for band in group}
         return [band for band in catalog.bands if band in used]
 
 
 class AvailableBands(Rule):
-    """One group for each set of bands that sources have (Mountrichas et al. 2017, section 3.2)."""
+    """One group for each set of bands that sources have (Mountrichas et al. 2017, section 3.2).
 
-    # Bands that come together, by name. The first group is the basic one, and takes the bands that none names.
+    Each set's model learns from every training source that has at least its bands.
+
+    Parameters
+    ----------
+    band_groups : dict of str to sequence of str, optional
+        The bands that come together, such as ``{"SDSS": ["g", "r"], "WISE": ["W1", "W2"]}``. The
+        first group is the basic one, and also takes the bands that none names. By default, bands
+        are grouped by how often they are missing together.
+    """
+
     band_groups: dict[str, tuple[str, ...]] | None = None
 
     def fit(
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> Partition:
         catalogs = [train] if target is None else [train, target.with_bands(train.bands)]
-        named = self._named(train) or _going_missing_together(
-            train.bands, np.vstack([c.observed for c in catalogs])
-        )
-        groups = tuple(named.values())
-        counts = Counter(
-            tuple(row) for catalog in catalogs for row in _available(catalog, groups).tolist()
-        )
-        sets = (
-            [(True, *rest) for rest in product([False, True], repeat=len(groups) - 1)]
-            if len(groups) <= 3
-            else []
-        )
-        sets += [found for found, count in counts.most_common() if found not in sets and count >= 5]
-        # A colour needs two bands.
-        sets = [found for found in sets if np.dot(found, list(map(len, groups))) > 1][
-            :_MAX_BAND_SETS
-        ]
-        names = tuple(
-            "+".join(name for name, chosen in zip(named, found, strict=True) if chosen)
-            for found in sets
-        )
+        if self.band_groups:
+            by_name = _complete_groups(self.band_groups, train.bands)
+        else:
+            observed = np.vstack([catalog.observed for catalog in catalogs])
+            by_name = _group_by_gaps(train.bands, observed)
+        groups = tuple(by_name.values())
+        sets = _choose_band_sets(groups, catalogs)
+        names = tuple("+".join(compress(by_name, band_set)) for band_set in sets)
         return BandPartition(names, groups, np.array(sets, bool).reshape(-1, len(groups)))
 
-    def _named(self, train: TrainingSet) -> dict[str, tuple[str, ...]]:
-        groups = dict(self.band_groups or {})
-        listed = [band for bands in groups.values() for band in bands]
-        for band in listed:
-            if band not in train.bands:
-                raise unknown("band in band_groups", band, train.bands)
-        require(
-            len(set(listed)) == len(listed) and all(groups.values()),
-            "band_groups must not repeat a band or be empty.",
-        )
-        for first in list(groups)[:1]:
-            groups[first] += tuple(band for band in train.bands if band not in listed)
-        return groups
+
+def _complete_groups(
+    band_groups: dict[str, tuple[str, ...]], bands: tuple[str, ...]
+) -> dict[str, tuple[str, ...]]:
+    """Check a user's groups, and add to the first the bands that none names."""
+    listed = [band for group in band_groups.values() for band in group]
+    for band in listed:
+        if band not in bands:
+            raise unknown("band in band_groups", band, bands)
+    require(
+        len(set(listed)) == len(listed) and all(band_groups.values()),
+        "band_groups must not repeat a band or be empty.",
+    )
+    basic = next(iter(band_groups))
+    unlisted = tuple(band for band in bands if band not in listed)
+    return band_groups | {basic: band_groups[basic] + unlisted}
 
 
-def _available(catalog: Catalog, groups: tuple[tuple[str, ...], ...]) -> Array:
+def _choose_band_sets(
+    groups: tuple[tuple[str, ...], ...], catalogs: Sequence[Catalog]
+) -> list[tuple[bool, ...]]:
+    """Each set with the basic group, if the groups are few, and then the commonest others."""
+    sets = []
+    if len(groups) <= _MAX_GROUPS_FOR_ALL_SETS:
+        sets = [(True, *others) for others in product([False, True], repeat=len(groups) - 1)]
+    counts = Counter(
+        tuple(row) for catalog in catalogs for row in _available_groups(catalog, groups).tolist()
+    )
+    for band_set, count in counts.most_common():
+        if count >= _MIN_SOURCES_IN_SET and band_set not in sets:
+            sets.append(band_set)
+    # A colour needs two bands.
+    with_a_color = [band_set for band_set in sets if sum(map(len, compress(groups, band_set))) > 1]
+    return with_a_color[:_MAX_BAND_SETS]
+
+
+def _available_groups(catalog: Catalog, groups: tuple[tuple[str, ...], ...]) -> Array:
     """Sources by groups: whether at least half of the group's bands were observed."""
     return np.column_stack([catalog.with_bands(bands).observed.mean(1) >= 0.5 for bands in groups])
 
 
-def _going_missing_together(bands: tuple[str, ...], observed: Array) -> dict[str, tuple[str, ...]]:
-    """Bands are linked if they share 40% of their gaps. The basic group has those with few gaps, or few and no link."""
-    gaps = 1.0 * ~observed
-    both, each = gaps.T @ gaps, gaps.sum(0)
-    label = connected_components(both > 0.4 * (each + each[:, None] - both), directed=False)[1]
-    rate = each / len(gaps)
-    basic = (
-        (rate < 0.02)
-        | ((np.bincount(label)[label] == 1) & (rate < 0.1))
-        | (label == label[rate.argmin()])
+def _group_by_gaps(bands: tuple[str, ...], observed: Array) -> dict[str, tuple[str, ...]]:
+    """Group the bands that are missing together, by name. The basic group comes first."""
+    gaps = (~observed).astype(float)
+    gap_count = gaps.sum(0)
+    missing_both = gaps.T @ gaps
+    missing_either = gap_count + gap_count[:, None] - missing_both
+    linked = missing_both > _MIN_SHARED_GAPS * missing_either
+    _, label = connected_components(linked, directed=False)
+
+    gap_rate = gap_count / len(gaps)
+    is_alone = np.bincount(label)[label] == 1
+    is_basic = (
+        (gap_rate < _RARE_GAPS)
+        | (is_alone & (gap_rate < _RARE_GAPS_ALONE))
+        | (label == label[gap_rate.argmin()])
     )
-    label = np.where(basic, -1, label)
-    groups = [
-        tuple(band for band, own in zip(bands, label, strict=True) if own == k)
-        for k in np.unique(label)
-    ]
-    return {
-        "".join(group) if len("".join(group)) <= 10 else f"{group[0]}..{group[-1]}": group
-        for group in groups
-    }
+    label = np.where(is_basic, -1, label)
+    groups = [tuple(compress(bands, label == k)) for k in np.unique(label)]
+    return {_name_group(group): group for group in groups}
+
+
+def _name_group(bands: tuple[str, ...]) -> str:
+    name = "".join(bands)
+    return name if len(name) <= _MAX_NAME_LENGTH else f"{bands[0]}..{bands[-1]}"
 
 
 class MixturePartition(Partition):
+    """The components of a Gaussian mixture in colour and magnitude."""
+
     space: Space
     mixture: GaussianMixture
     soft: bool
 
     def memberships(self, catalog: Catalog) -> Array:
         shares = self.mixture.memberships(self.space(catalog))
-        likeliest = np.arange(shares.shape[1]) == shares.argmax(1)[:, None]
-        shares = np.where(likeliest | (self.soft & (shares > _MIN_MEMBERSHIP)), shares, 0)
+        is_member = np.arange(shares.shape[1]) == shares.argmax(1)[:, None]
+        if self.soft:
+            is_member |= shares > _MIN_MEMBERSHIP
+        shares = np.where(is_member, shares, 0)
         return shares / shares.sum(1, keepdims=True)
 
     @property
@@ -229,10 +278,23 @@ class MixturePartition(Partition):
 
 
 class MixtureRegions(Rule):
-    """One group for each component of a Gaussian mixture of the target or, without one, of the training set."""
+    """One group for each component of a Gaussian mixture in colour and magnitude.
+
+    The mixture is fitted to the target or, if that is absent or very small, to the training set.
+
+    Parameters
+    ----------
+    components : int, default 20
+        The number of Gaussians.
+    soft : bool, default False
+        Share a source among the components by its probabilities. Otherwise the likeliest has it.
+    space : sequence of str, optional
+        The mixture's axes: bands, and colours such as "g-r". By default, the adjacent colours and
+        the mean magnitude.
+    """
 
     components: int = 20
-    soft: bool = False  # a source belongs to every population by its probability, and not just to the likeliest
+    soft: bool = False
     space: tuple[str, ...] | None = None
 
     def check(self) -> None:
@@ -245,11 +307,9 @@ class MixtureRegions(Rule):
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> Partition:
         space = Space.fit(self.space, train)
-        modelled = (
-            train
-            if target is None or np.count_nonzero(target.measured.any(1)) < MIN_TARGET
-            else target
-        )
-        mixture = space.mixture(modelled, self.components, rng)
+        population: Catalog = train
+        if target is not None and np.count_nonzero(target.measured.any(1)) >= MIN_TARGET:
+            population = target
+        mixture = space.mixture(population, self.components, rng)
         names = tuple(f"region {k + 1}" for k in range(len(mixture.weights)))
         return MixturePartition(names, space, mixture, self.soft)

@@ -11,7 +11,7 @@ from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.crossfit import CrossFit, CrossFitted, Folds, Wrapper, cross_fit
-from pzazz.methods.photometry.density_ratio import MIN_TARGET, DensityRatio
+from pzazz.methods.photometry.density_ratio import MIN_TARGET, DensityRatio, Shift
 from pzazz.methods.photometry.noise import NoiseModel
 from pzazz.methods.training_set import TrainingSet, with_spectra
 
@@ -19,21 +19,29 @@ _PERCENTILES = (0, 5, 16, 50, 84, 95, 100)
 
 
 class ShiftedModel(Model):
-    """A model fitted with weights toward a target, and what those were."""
+    """A model fitted with weights toward a target, and a summary of those weights.
+
+    Attributes
+    ----------
+    model : Model
+    sources : int
+        The size of the training set.
+    effective_size : float
+        (sum w)^2 / sum w^2.
+    percentiles : array
+        Of the weights: 0, 5, 16, 50, 84, 95 and 100.
+    """
 
     model: Model
     sources: int
     effective_size: float
-    percentiles: Array  # of the weights: 0, 5, 16, 50, 84, 95 and 100
+    percentiles: Array
 
     @classmethod
     def of(cls, model: Model, weights: Array) -> "ShiftedModel":
-        return cls(
-            model,
-            len(weights),
-            weights.sum() ** 2 / (weights @ weights),
-            np.percentile(weights, _PERCENTILES),
-        )
+        """Summarise the weights with which `model` was fitted."""
+        effective_size = weights.sum() ** 2 / (weights @ weights)
+        return cls(model, len(weights), effective_size, np.percentile(weights, _PERCENTILES))
 
     def predict(self, catalog: Catalog) -> PDFs:
         return self.model.predict(catalog)
@@ -41,26 +49,38 @@ class ShiftedModel(Model):
     def notes(self) -> list[str]:
         if np.ptp(self.percentiles) == 0:
             return [
-                f"All weights are equal: the target is like the training set, or has under {MIN_TARGET} sources."
+                "All weights are equal: the target is like the training set, "
+                f"or has under {MIN_TARGET} sources."
             ]
-        low, high = self.percentiles[[1, -2]]
+        low = self.percentiles[_PERCENTILES.index(5)]
+        high = self.percentiles[_PERCENTILES.index(95)]
         return [
-            f"Weights toward the target run from {low:.2g} to {high:.2g} (5 to 95%). The effective sample size is "
-            f"{self.effective_size:,.0f} of {self.sources:,}."
+            f"Weights toward the target run from {low:.2g} to {high:.2g} (5 to 95%). "
+            f"The effective sample size is {self.effective_size:,.0f} of {self.sources:,}."
         ]
 
 
 class Reweight(Wrapper):
-    """Generalised cost-sensitive learning: each training source counts by p_target / p_train."""
+    """Weight each training source by p_target / p_train (Hatfield et al. 2020, section 3.1).
+
+    This is generalised cost-sensitive learning. It needs a target.
+
+    Parameters
+    ----------
+    estimator : Estimator
+        The method to fit.
+    ratio : DensityRatio, default DensityRatio()
+        How p_target / p_train is measured.
+    normalized : bool, default False
+        Also weight each residual by 1 / (1+z), and so its likelihood by the square of that.
+    """
 
     estimator: Estimator
     ratio: DensityRatio = DensityRatio()
-    normalized: bool = (
-        False  # also weight each residual by 1 / (1+z), and so its likelihood by the square
-    )
+    normalized: bool = False
 
     def _fit(self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator) -> Model:
-        weights = self._factors(train, target, rng)
+        weights = self._measure_weights(train, target, rng)
         return ShiftedModel.of(self.estimator.fit(train.weighted(weights), target, rng), weights)
 
     def cross_fit(
@@ -70,20 +90,33 @@ class Reweight(Wrapper):
         folds: Folds,
         rng: np.random.Generator,
     ) -> CrossFit:
-        weights = self._factors(train, target, rng)
+        weights = self._measure_weights(train, target, rng)
         weighted = with_spectra(train.weighted(weights), rng)
         folds = replace(folds, weight=folds.weight * weights)
         inner = cross_fit(self.estimator, weighted, target, folds, rng)
         return CrossFit(lambda: ShiftedModel.of(inner.model(), weights), inner.out_of_fold_pdfs)
 
-    def _factors(
+    def _measure_weights(
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> Array:
-        return _weights(self.ratio, train, target, rng) / (1 + train.z) ** (2 * self.normalized)
+        weights = _measure_ratio(self.ratio, train, target, rng)
+        if self.normalized:
+            return weights / (1 + train.z) ** 2
+        return weights
 
 
 class WeightedValidation(Estimator):
-    """Each training source is held out, to make the fit's choices, with probability w / (1 + w)."""
+    """Make a fit's choices on training sources like the target (Hatfield et al. 2020).
+
+    Each is held out with probability w / (1 + w), where w = p_target / p_train. It needs a target.
+
+    Parameters
+    ----------
+    estimator : Estimator
+        A method that makes choices on held-out sources, such as when GPz stops.
+    ratio : DensityRatio, default DensityRatio()
+        How w is measured.
+    """
 
     estimator: Estimator
     ratio: DensityRatio = DensityRatio()
@@ -94,13 +127,16 @@ class WeightedValidation(Estimator):
             f"WeightedValidation would change nothing, since {self.estimator} makes no choice on "
             "held-out sources. Leave it out, or use Reweight.",
         )
-        weights, family = _weights(self.ratio, train, target, rng), duplicate_groups(train)
-        chance = np.bincount(family, weights / (1 + weights)) / np.bincount(family)
-        marked = replace(train, held_out=(rng.random(len(chance)) < chance)[family])
+        weights = _measure_ratio(self.ratio, train, target, rng)
+        # Duplicates are held out together, with the mean of their probabilities.
+        group = duplicate_groups(train)
+        probability = np.bincount(group, weights / (1 + weights)) / np.bincount(group)
+        is_held_out = rng.random(len(probability)) < probability
+        marked = replace(train, held_out=is_held_out[group])
         return ShiftedModel.of(self.estimator.fit(marked, target, rng), weights)
 
 
-def _weights(
+def _measure_ratio(
     ratio: DensityRatio, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
 ) -> Array:
     if target is None:
@@ -111,6 +147,8 @@ def _weights(
 
 
 class AdaptedModel(Model):
+    """A model, and `findings`: notes on how its target differs from the training set."""
+
     model: Model
     findings: tuple[str, ...]
 
@@ -122,12 +160,27 @@ class AdaptedModel(Model):
 
 
 class Adapt(CrossFitted):
-    """Weights the training rows toward the target by a power of the density ratio; all of it would cost sharpness."""
+    """Describe how the target differs from the training set, and weight the spectra toward it.
+
+    The weights are a power of p_target / p_train, since the whole ratio would cost sharpness.
+    They are used only if photometry tells the two catalogues apart.
+
+    Parameters
+    ----------
+    estimator : Estimator
+        The method to fit.
+    ratio : DensityRatio, default DensityRatio(components=8)
+        How p_target / p_train is measured.
+    choosing : float, default 0.5
+        The power when settings are chosen, and in stacking and calibration. 0 is no weighting.
+    learning : float, default 0.25
+        The power in the fits themselves.
+    """
 
     estimator: Estimator
     ratio: DensityRatio = DensityRatio(components=8)
-    choosing: float = 0.5  # the power for choices, stacking and calibration
-    learning: float = 0.25  # the power for the fits themselves
+    choosing: float = 0.5
+    learning: float = 0.25
 
     def check(self) -> None:
         self.at_least(choosing=0, learning=0)
@@ -135,52 +188,60 @@ class Adapt(CrossFitted):
     def cross_fit(
         self, train: TrainingSet, target: Catalog | None, folds: Folds, rng: np.random.Generator
     ) -> CrossFit:
-        findings, shift = [], None
+        notes = []
+        shift = None
         if target is not None and len(target) >= MIN_TARGET:
             shift = self.ratio.measure(train, target, rng.spawn(1)[0])
+            notes = self._describe(train, target, shift)
             if shift.distinct:
-                like_target = train.weighted(shift.ratio)
-                findings.append(_difference(train, target, shift.separation, like_target))
-                if self.choosing or self.learning:
-                    findings.append("The spectra were weighted toward the target.")
-                if not train.filters:
-                    findings.append(
-                        "Filter curves (--filter or --preset) would let a template fit help."
-                    )
                 folds = replace(folds, weight=folds.weight * shift.ratio**self.choosing)
                 if self.learning:
                     weight = train.weight * shift.ratio**self.learning
                     train = replace(train, weight=weight / weight.mean())
-            else:
-                findings.append("The target's photometry is like the training set's.")
             if not NoiseModel.fit(train).describes(target):
-                findings.append(
-                    "The target's errors differ from the training set's, so errors are not used as features."
+                notes.append(
+                    "The target's errors differ from the training set's, "
+                    "so errors are not used as features."
                 )
         inner = cross_fit(self.estimator, train, target, folds, rng)
         return CrossFit(
-            lambda: AdaptedModel(inner.model(), tuple(findings)),
-            inner.out_of_fold_pdfs,
-            shift=shift,
+            lambda: AdaptedModel(inner.model(), tuple(notes)), inner.out_of_fold_pdfs, shift=shift
         )
 
+    def _describe(self, train: TrainingSet, target: Catalog, shift: Shift) -> list[str]:
+        if not shift.distinct:
+            return ["The target's photometry is like the training set's."]
+        notes = [_describe_difference(train, target, shift)]
+        if self.choosing or self.learning:
+            notes.append("The spectra were weighted toward the target.")
+        if not train.filters:
+            notes.append("Filter curves (--filter or --preset) would let a template fit help.")
+        return notes
 
-def _difference(train: TrainingSet, target: Catalog, separation: float, weighted: Catalog) -> str:
+
+def _describe_difference(train: TrainingSet, target: Catalog, shift: Shift) -> str:
+    sentences = [
+        "The target differs from the training set: "
+        f"photometry tells them apart {shift.separation:.0%} of the time."
+    ]
     band = train.reference_band
-    ours, theirs = (
-        np.ma.masked_invalid(c.with_bands([band]).magnitude).compressed() for c in (train, target)
-    )
-    text = f"The target differs from the training set: photometry tells them apart {separation:.0%} of the time."
-    if len(theirs):
-        fainter, beyond = (
-            np.median(theirs) - np.median(ours),
-            np.mean(theirs > np.quantile(ours, 0.98)),
+    train_magnitude = _finite_magnitudes(train, band)
+    target_magnitude = _finite_magnitudes(target, band)
+    if len(target_magnitude):
+        offset = np.median(target_magnitude) - np.median(train_magnitude)
+        direction = "fainter" if offset > 0 else "brighter"
+        fraction_beyond = np.mean(target_magnitude > np.quantile(train_magnitude, 0.98))
+        sentences.append(
+            f"It is {abs(offset):.1f} mag {direction} in {band}, "
+            f"and {fraction_beyond:.0%} of it is fainter than nearly all the spectra."
         )
-        text += (
-            f" It is {abs(fainter):.1f} mag {'fainter' if fainter > 0 else 'brighter'} in {band}, and {beyond:.0%} "
-            "of it is fainter than nearly all the spectra."
-        )
-    return (
-        f"{text} For this target, the {len(train):,} spectra are worth {weighted.effective_size:,.0f}. "
+    effective_size = train.weighted(shift.ratio).effective_size
+    sentences.append(
+        f"For this target, the {len(train):,} spectra are worth {effective_size:,.0f}. "
         "Expect it to score worse than the validation."
     )
+    return " ".join(sentences)
+
+
+def _finite_magnitudes(catalog: Catalog, band: str) -> Array:
+    return np.ma.masked_invalid(catalog.with_bands([band]).magnitude).compressed()
