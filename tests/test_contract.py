@@ -148,11 +148,10 @@ def test_save_then_load_is_exact(method, tmp_path):
 def test_a_seed_repeats_whatever_the_threads_and_the_targets_redshifts(method):
     train, target = copy.deepcopy(TRAIN), replace(copy.deepcopy(TARGET), z=TARGET.z[::-1])
     assert_same(fit(method, train, target, threads=1).predict(target, threads=1), fitted(method)[1])
-    for given_, original in (
-        (train, TRAIN),
-        (target, TARGET),
-    ):  # and the caller's arrays are untouched
-        for name in ("flux", "error", "state", "weight", "held_out"):
+    # The caller's arrays are untouched.
+    assert_array_equal(train.z, TRAIN.z)
+    for given_, original in ((train, TRAIN), (target, TARGET)):
+        for name in ("flux", "error", "state", "weight", "id"):
             assert_array_equal(getattr(given_, name), getattr(original, name))
 
 
