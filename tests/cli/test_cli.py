@@ -143,7 +143,10 @@ def test_a_model_remembers_its_reading_and_a_config_file_gives_it(tmp_path):
     )
     table.rename(columns={"z_spec": "zs"}).to_csv(tmp_path / "own.csv", index=False)
     bands = "\n".join(f'{band} = ["M_{band}", "Merr_{band}"]' for band in "ugri")
-    config = f'z = "zs"\nextra = "size"\nseed = 3\n[band]\n{bands}\n[set]\nbasis = 4\npatience = 9\n[method]\nname = "GPz"'
+    config = (
+        f'z = "zs"\nextra = "size"\nseed = 3\n[band]\n{bands}\n'
+        '[set]\nbasis = 4\npatience = 9\n[method]\nname = "GPz"'
+    )
     (tmp_path / "c.toml").write_text(config)
     pzazz_cli(
         "fit",

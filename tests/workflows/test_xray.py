@@ -154,8 +154,10 @@ def test_the_whole_analysis_is_one_command(tmp_path):
         as_columns(catalog) | others | {"z_spec": np.where(np.arange(700) < 500, catalog.z, -99)},
     )
     (tmp_path / "c.toml").write_text(
-        'method = "xray-tpz"\nsplit-by = "kind"\n[set]\nrealizations = 1\ntrees = 6\ncolors = "near"\n'
-        '[set.band_groups]\noptical = ["u", "g", "r", "i", "z"]\nnir = ["J", "H", "K"]\nmir = ["W1", "W2"]\n'
+        'method = "xray-tpz"\nsplit-by = "kind"\n'
+        '[set]\nrealizations = 1\ntrees = 6\ncolors = "near"\n'
+        '[set.band_groups]\noptical = ["u", "g", "r", "i", "z"]\n'
+        'nir = ["J", "H", "K"]\nmir = ["W1", "W2"]\n'
         '[set.per_group."optical+mir"]\ntrees = 8\ncolors = "all"\n'
     )
     x = tmp_path / "x.fits"

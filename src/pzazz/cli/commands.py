@@ -156,9 +156,7 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
     options.check_outputs([output], _fit_inputs([train, target], chosen))
     model = training.fit(train, target, **chosen)
     model.save(output)
-    click.echo(
-        f"Wrote {output}: {model.facts['Method'].partition(' = ')[0]} on {model.facts['Training set']}."
-    )
+    click.echo(f"Wrote {output}: {model.method_name} on {model.facts['Training set']}.")
 
 
 @cli.command()
@@ -358,12 +356,11 @@ cli.add_command(filters)
 
 
 def _fit_inputs(catalogs: list[Any], chosen: dict[str, Any]) -> list[Any]:
-    from pzazz.methods.recipes import estimator_for
-    from pzazz.workflows.inputs import input_files
+    from pzazz.workflows.inputs import fit_input_files
+    from pzazz.workflows.options import FIT_KEYWORDS, FitOptions, given_keywords
 
-    contours = chosen.get("contours", False)
-    method = estimator_for(chosen["method"], chosen["settings"], chosen["split_by"], contours)
-    return input_files(catalogs, chosen, [method])
+    fit_options = FitOptions.from_keywords(given_keywords(chosen, FIT_KEYWORDS))
+    return fit_input_files(catalogs, fit_options)
 
 
 def _write_simulation(folder: str, catalogs: Any, pattern: str, fluxes: bool = False) -> list[Path]:

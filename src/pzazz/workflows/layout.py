@@ -7,7 +7,7 @@ import numpy as np
 
 from pzazz.core.catalog import Catalog, State
 from pzazz.core.duplicates import KnownSources
-from pzazz.core.errors import InputError, require
+from pzazz.core.errors import InputError, option, require
 from pzazz.core.stored import Stored
 from pzazz.io.catalogs.reading import BY_NAME, Reading
 from pzazz.io.catalogs.source import CatalogSource, open_catalog
@@ -17,22 +17,35 @@ from pzazz.methods.photometry.zero_points import Offsets, corrected, format_offs
 
 _SAMPLE_ROWS = 20_000
 _FIRST_CHUNKS = 16  # about a million rows
-_TOLERATED = 0.03  # mag; a survey's zero points vary by nearly this much over the sky
+_MAX_TOLERATED_OFFSET = 0.03  # mag; a survey's zero points vary nearly this much over the sky
 
 
 class Layout(Stored):
-    """What a model expects of a catalogue."""
+    """What a model expects of a catalogue.
 
-    reading: Reading  # of the training file
+    Attributes
+    ----------
+    reading : Reading
+        How the training file was read.
+    typical : TypicalPhotometry
+        The training set's bands, and the scale of each.
+    offsets : dict or None
+        Zero points by band, in mag, to add to the magnitudes of all but training sources.
+    known : KnownSources or None
+        Recognises the training sources.
+    locus : Locus or None
+        The training set's colours, to measure zero points against. None if they are not checked.
+    """
+
+    reading: Reading
     typical: TypicalPhotometry
-    offsets: dict[str, float] | None = (
-        None  # zero points, to add to the magnitudes of all but training sources
-    )
+    offsets: dict[str, float] | None = None
     known: KnownSources | None = None
-    locus: Locus | None = None  # None if zero points are not to be checked
+    locus: Locus | None = None
 
     @property
     def bands(self) -> tuple[str, ...]:
+        """The model's bands, in its order."""
         return self.typical.bands
 
     def open(
@@ -43,43 +56,49 @@ class Layout(Stored):
         allow_missing_bands: bool = False,
         read_z: bool = True,
     ) -> CatalogSource:
-        """A catalogue, read as the training file was, unless it lacks a band."""
+        """Open a catalogue as the training file was, except where `reading` says otherwise."""
         require(not reading.where, "`where` selects training rows. A target keeps every row.")
         opened = open_catalog(
             source, reading, like=replace(self.reading, weight=None), read_z=read_z
         )
         absent = [band for band in self.bands if band not in opened.bands]
+        noun = "bands" if len(absent) > 1 else "band"
         require(
             not absent or (allow_missing_bands and len(absent) < len(self.bands)),
-            f"{opened.name}: the model needs the band{'s' * (len(absent) > 1)} {', '.join(absent)}, but found only "
-            f"{', '.join(opened.bands)}. Name the columns with --band, or accept wider PDFs: --allow-missing-bands.",
+            f"{opened.name}: the model needs the {noun} {', '.join(absent)}, but found only "
+            f"{', '.join(opened.bands)}. Name the columns with {option('band')}, "
+            "or accept wider PDFs: --allow-missing-bands.",
         )
         return opened
 
     def check(self, source: CatalogSource, *, units: bool = True, zero_points: bool = True) -> None:
-        """Refuse a catalogue whose photometry, once corrected, is not on the training set's scale."""
-        # The start of a long file settles it unless it looks wrong, as it may if the file is sorted.
-        fault = self._fault(self.sample(source, _FIRST_CHUNKS), units, zero_points)
-        if fault and (fault := self._fault(self.sample(source), units, zero_points)):
+        """Refuse a catalogue whose corrected photometry is not on the training set's scale."""
+        # The start of a long file settles it, unless it looks wrong, as a sorted file's may.
+        if not self._find_fault(self.sample(source, _FIRST_CHUNKS), units, zero_points):
+            return
+        fault = self._find_fault(self.sample(source), units, zero_points)
+        if fault:
             raise InputError(f"{source.name}: {fault}")
 
-    def _fault(self, catalog: Catalog, units: bool, zero_points: bool) -> str | None:
+    def _find_fault(self, catalog: Catalog, units: bool, zero_points: bool) -> str | None:
         if zero_points and self.is_offset(catalog):
             needed = self.find_offsets(catalog)
             if needed:
                 return (
-                    "its colours are offset from the training set's, as no selection could make them. "
-                    f"Correct them with --zero-points {format_offsets(needed)}, or with --unit if a band "
-                    "is in other units. To accept them as they are, pass --no-unit-check."
+                    "its colours are offset from the training set's, as no selection could make "
+                    f"them. Correct them with --zero-points {format_offsets(needed)}, or with "
+                    f"{option('unit')} if a band is in other units. To accept them as they are, "
+                    "pass --no-unit-check."
                 )
             return (
                 f"the model adds zero points ({format_offsets(self.offsets or {})}) that this "
                 "catalogue does not need. Pass --zero-points off."
             )
-        if units and (mismatch := self.typical.mismatch(self.corrected(catalog))):
+        mismatch = self.typical.mismatch(self.corrected(catalog)) if units else None
+        if mismatch:
             return (
-                f"{mismatch}, so its units or zero points differ. "
-                "State them with --unit or, if the difference is real, pass --no-unit-check."
+                f"{mismatch}, so its units or zero points differ. State them with "
+                f"{option('unit')} or, if the difference is real, pass --no-unit-check."
             )
         if self.locus is not None:
             return unstated_limits(self.corrected(catalog), self.locus.excess.features)
@@ -99,23 +118,23 @@ class Layout(Stored):
 
     def find_offsets(self, catalog: Catalog) -> dict[str, float]:
         """The magnitudes to add to a conformed catalogue; none unless the evidence is clear."""
-        found = self.measure_offsets(catalog)
-        return {} if found is None or found.doubt else found.magnitudes
+        measured = self.measure_offsets(catalog)
+        if measured is None or measured.doubt:
+            return {}
+        return measured.magnitudes
 
     def is_offset(self, catalog: Catalog) -> bool:
         """Whether a conformed catalogue is still offset after the model's own zero points."""
         remaining = self.find_offsets(self.corrected(catalog))
-        return any(abs(offset) >= _TOLERATED for offset in remaining.values())
+        return any(abs(offset) >= _MAX_TOLERATED_OFFSET for offset in remaining.values())
 
     def corrected(self, catalog: Catalog) -> Catalog:
         """A conformed catalogue on the training set's zero points."""
         if not self.offsets:
             return catalog
-        return corrected(
-            catalog,
-            self.offsets,
-            ~self.known.holds(catalog) if self.known else np.ones(len(catalog)),
-        )
+        if not self.known:
+            return corrected(catalog, self.offsets, np.ones(len(catalog)))
+        return corrected(catalog, self.offsets, ~self.known.holds(catalog))
 
     def spectra(self, source: CatalogSource) -> Catalog:
         """Every row of `source` that has a redshift, conformed."""
@@ -125,7 +144,8 @@ class Layout(Stored):
 
     def conformed(self, catalog: Catalog) -> Catalog:
         """With the model's bands, in its order; those that the catalogue lacks are unobserved."""
-        if absent := tuple(band for band in self.bands if band not in catalog.bands):
+        absent = tuple(band for band in self.bands if band not in catalog.bands)
+        if absent:
             pad = ((0, 0), (0, len(absent)))
             catalog = replace(
                 catalog,

@@ -1,6 +1,7 @@
 """The main job: fit, validate, predict and report."""
 
 import json
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,34 +10,48 @@ from typing import Any
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.compute.cluster import running
 from pzazz.core.errors import require
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stellar import class_columns, class_condition, classed_as_star
-from pzazz.core.stored import Array
+from pzazz.core.stored import Array, walk
 from pzazz.io.atomic import PathLike, check_folder, check_outputs, replacing
 from pzazz.io.catalogs.recognition import find
 from pzazz.io.catalogs.source import column_names
 from pzazz.io.predictions import Outputs
 from pzazz.io.tables.dispatch import open_table
-from pzazz.methods.photometry.density_ratio import DensityRatio
+from pzazz.methods.photometry.density_ratio import DensityRatio, Shift
+from pzazz.methods.photometry.zero_points import ZeroPoints
+from pzazz.methods.recipes import Method, Splits
+from pzazz.methods.strategies.shift import AdaptedModel
 from pzazz.methods.validation import HeldOut
 from pzazz.metrics import Outcomes, scorecard, without_nan
 from pzazz.report import Section, provenance_section
 from pzazz.report.export import check_export, check_report, write_report
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
-from pzazz.workflows import run_tables as analysis
-from pzazz.workflows.fit import Training
-from pzazz.workflows.inputs import input_files
+from pzazz.workflows import run_tables
+from pzazz.workflows.inputs import fit_input_files
 from pzazz.workflows.luminosity import XrayLuminosity
 from pzazz.workflows.model import PhotoZ
+from pzazz.workflows.options import (
+    FIT_KEYWORDS,
+    Bands,
+    Filters,
+    FitOptions,
+    Resources,
+    TableLike,
+    Texts,
+    Units,
+    given_keywords,
+)
 from pzazz.workflows.predict.partitions import predictions
 from pzazz.workflows.predict.streaming import Tally, write_predictions
+from pzazz.workflows.training import Fitted, Training
 
 OUTPUTS = ("model.pzazz", "redshifts.fits", "pdfs.hdf5", "validation.json", "report.html")
 _TITLE = "Photometric redshifts"
-_MAX_KEPT = 1_000_000
+_MAX_KEPT_ROWS = 1_000_000  # of the target, for the report's tables and scores
+_SHIFT_COMPONENTS = 8  # Gaussians in each mixture of the report's density ratio
 _TABULATED = (
     *("z_phot", "z_conf", "z_lo68", "z_hi68", "z_err_mode", "group"),
     *("z_learnt", "z_templates", "in_all_planes", "in_any_plane", "log_lx", "p_lx_above_42"),
@@ -45,15 +60,29 @@ _TABULATED = (
 
 @dataclass(frozen=True)
 class Run:
+    """What `pzazz.run` made.
+
+    Attributes
+    ----------
+    model : PhotoZ
+        The fitted model.
+    validation : dict
+        What validation.json holds.
+    tally : Tally
+        The counts of the target's rows and flags, and the sum of its PDFs.
+    report : list of Section
+        The report's sections. Each figure can be drawn again or saved.
+    """
+
     model: PhotoZ
-    validation: dict[str, Any]  # as in validation.json
+    validation: dict[str, Any]
     tally: Tally
-    report: list[Section]  # each figure can be drawn again or saved
+    report: list[Section]
 
 
 def run(
-    train: Any,
-    target: Any,
+    train: TableLike | None,
+    target: TableLike,
     output: PathLike,
     *,
     xray_flux: str | None = None,
@@ -63,190 +92,322 @@ def run(
     figures: str | None = None,
     pdf_form: str = "hist",
     pdf_column: bool = False,
+    method: Method = "auto",
+    settings: Mapping[str, Any] | None = None,
+    split_by: Splits = (),
+    effort: str | None = None,
+    contours: bool = False,
+    zmax: float | None = None,
+    seed: int = 0,
+    z: str | None = None,
+    id: str | None = None,
+    bands: Bands = None,
+    unit: Units = None,
+    preset: Texts = None,
+    photometry: Texts = None,
+    fill: Bands = None,
+    extinction: Texts = None,
+    extras: Texts = None,
+    weight: str | None = None,
+    keep: Texts = None,
+    group_by: str | None = None,
+    where: Texts = None,
+    stars: str | None = None,
+    filters: Filters = None,
+    target_z: str | None = None,
+    target_id: str | None = None,
+    target_bands: Bands = None,
+    target_unit: Units = None,
+    target_preset: Texts = None,
+    target_photometry: Texts = None,
+    target_fill: Bands = None,
+    target_extinction: Texts = None,
+    zero_points: ZeroPoints = None,
+    calibrators: TableLike | None = None,
+    allow_missing_bands: bool = False,
+    check_units: bool = True,
     threads: int | None = None,
     device: str | None = "auto",
     workers: int | None = None,
     scheduler: Any = None,
-    **options: Any,
+    **method_settings: Any,
 ) -> Run:
-    """Write the model, the target's redshifts and PDFs, the validation scores and a report into the folder `output`.
+    """Fit a model, validate it, predict the target and write a report.
 
-    `xray_flux` names the target's column for luminosities, and `compare_with` that of another code's redshifts.
-    `figures`, "pdf" or "png", also writes each figure and table alone. `pdf_form` and `pdf_column` are as in
-    `pzazz.predict`, and the other options are those of `pzazz.fit`.
-    Files already there are replaced only when all the new ones are complete.
+    Parameters
+    ----------
+    train : path, table, Catalog or None
+        Photometry and spectroscopic redshifts, as in `pzazz.fit`.
+    target : path, table or Catalog
+        The catalogue to be predicted. It may be `train`. Any redshifts that it has are used for
+        scores and luminosities, and never by the fit.
+    output : path
+        The folder for model.pzazz, redshifts.fits, pdfs.hdf5, validation.json and report.html.
+        Files already there are replaced only when all the new ones are complete.
+    xray_flux : str, optional
+        The target's column of X-ray fluxes, from which to add luminosities in log10 erg/s.
+    xray_unit : str, optional
+        The unit of those fluxes. By default the file's, or else "erg/(s cm2)".
+    photon_index : float, default 1.8
+        For their K-correction.
+    compare_with : str, optional
+        A column of another code's redshifts, to compare with.
+    figures : {"pdf", "png"}, optional
+        Also write each figure alone in this format, and each table as CSV and LaTeX.
+    pdf_form, pdf_column
+        How the PDFs are stored, as in `pzazz.predict`.
+    method, settings, split_by, effort, contours
+        The method, as in `pzazz.fit`.
+    z, id, bands, unit, preset, photometry, fill, extinction, extras, weight, keep, group_by, where
+        How the catalogues are read, as in `pzazz.fit`.
+    target_z, target_id, target_bands, target_unit : optional
+        What differs for the target, as in `pzazz.fit`.
+    target_preset, target_photometry, target_fill, target_extinction : optional
+        Likewise.
+    zmax, seed, stars, filters, zero_points, calibrators, allow_missing_bands, check_units
+        As in `pzazz.fit`.
+    threads, device, workers, scheduler
+        Where the work runs, as in `pzazz.fit`.
+    **method_settings
+        Settings of the method, such as ``basis=100``.
+
+    Returns
+    -------
+    Run
+        The model, the validation scores, the counts of flags and the report.
+
+    Examples
+    --------
+    >>> import pzazz
+    >>> train, target = pzazz.simulate(90, 20)
+    >>> pzazz.run(train, target, "photoz", method="gpz", basis=5).tally.rows
+    20
     """
+    given = given_keywords(locals(), FIT_KEYWORDS) | method_settings
+    options = FitOptions.from_keywords(given)
+    given |= {
+        "xray_flux": xray_flux,
+        "xray_unit": xray_unit,
+        "photon_index": photon_index,
+        "compare_with": compare_with,
+    }
     check_export(figures)
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
-    check_outputs(paths.values(), input_files([train, target], options))
+    check_outputs(paths.values(), fit_input_files([train, target], options))
     check_report(paths["report.html"], _TITLE, figures)
     check_folder(paths.values(), paths["validation.json"], "analysis")
-    written = Outputs(paths["redshifts.fits"], paths["pdfs.hdf5"], pdf_form, pdf_column)
-    needed = tuple(filter(None, [xray_flux, compare_with, *class_columns(column_names(target))]))
-    with running(threads, device, workers, scheduler), ExitStack() as outputs:
-        wanted = (
-            (compare_with,)
-            if compare_with and train is not None and _has_column(train, compare_with)
-            else ()
-        )
-        training = Training.of(
-            train, target, target_columns=needed, training_columns=wanted, **options
-        )
-        check_outputs(paths.values(), input_files([], {}, [training.estimator]))
+    outputs = Outputs(paths["redshifts.fits"], paths["pdfs.hdf5"], pdf_form, pdf_column)
+
+    with Resources(threads, device, workers, scheduler).running(), ExitStack() as on_success:
+        training = _read_catalogs(train, target, options, xray_flux, compare_with)
         source = training.target_source
         assert source is not None
-        xray = XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
+        luminosity = XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
         fitted = training.fit()
-        model, held = fitted.model, fitted.held_out()
+        model = fitted.model
+        held_out = fitted.held_out()
 
-        paths = {
-            name: outputs.enter_context(replacing(path))
+        temporary = {
+            name: on_success.enter_context(replacing(path))
             for name, path in paths.items()
             if name != "report.html"
         }
-        model.save(paths["model.pzazz"])
-        kept = _TargetRows(training, compare_with)
-        written = replace(written, estimates=paths["redshifts.fits"], pdfs=paths["pdfs.hdf5"])
-        tally = write_predictions(predictions(model, source, xray), model.grid, written, [kept])
+        model.save(temporary["model.pzazz"])
+        target_rows = _TargetRows(training, compare_with)
+        outputs = replace(
+            outputs, estimates=temporary["redshifts.fits"], pdfs=temporary["pdfs.hdf5"]
+        )
+        chunks = predictions(model, source, luminosity)
+        tally = write_predictions(chunks, model.grid, outputs, [target_rows])
 
-        report = _report(training, model, held, kept, tally)
-        validation = scorecard(report.validated) | {
-            "rows": held.how,
-            "method": model.facts["Method"],
-            "notes": model.notes(),
-        }
-        for key, outcomes in (("reweighted", report.reweighted), ("target", report.scored)):
-            validation |= {key: scorecard(outcomes)} if outcomes else {}
-        nz = {"edges": list(model.grid.edges), "sources": list(tally.stacked)}
-        validation["analysis"] = without_nan({**report.tables, "nz": nz})
-        given = {
-            "xray_flux": xray_flux,
-            "xray_unit": xray_unit,
-            "photon_index": photon_index,
-            "compare_with": compare_with,
-        }
-        facts = model.facts | {
-            "Target": f"{Path(source.name).name}, {tally.rows:,} sources",
-            "Options": options_text(options | given),
-            "Bands": "; ".join(
-                f"{b.name} = {', '.join(b.columns)} ({b.unit})" for b in model.layout.reading.bands
-            ),
-        }
+        report = _build_report(training, fitted, held_out, target_rows, tally)
+        validation = _summarise_validation(report, model, held_out, tally)
+        facts = _list_facts(model, source.name, tally, given)
         sections = [*report.sections(), provenance_section(facts, [model, training.estimator])]
-        paths["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
-        write_report(Path(output) / "report.html", _TITLE, sections, figures, outputs)
+        temporary["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
+        write_report(paths["report.html"], _TITLE, sections, figures, on_success)
     return Run(model, validation, tally, sections)
 
 
-def _report(
-    training: Training, model: PhotoZ, held: HeldOut, kept: "_TargetRows", tally: Tally
-) -> RunReport:
-    train, target = training.train, training.target
-    assert target is not None
-    spectra, estimates = train[held.rows], kept.columns()
-    validated = Outcomes.of(held.pdfs, spectra, band=kept.band)
-    shift = (
-        DensityRatio(components=8).measure(train, target, training.rng("report"))
-        if validated
-        else None
-    )
-    shift = shift if shift and shift.distinct else None
-    weight = spectra.weight if shift is None else shift.weights[held.rows]
-    uneven = len(weight) > 0 and np.ptp(weight) > 0
-    return RunReport(
-        train=train,
-        target=target,
-        held_out=spectra,
-        held_out_pdfs=held.pdfs,
-        validated=validated,
-        how=held.how,
-        shift=shift,
-        reweighted=replace(validated, weight=weight) if uneven else None,
-        scored=Outcomes.concatenate(kept.outcomes) if kept.outcomes else None,
-        estimates=estimates,
-        other_code=kept.compare_with,
-        rows=tally.rows,
-        flagged=tally.flagged,
-        flags=tally.flags,
-        stacked=tally.stacked,
-        tables=_tables(training, model, held, spectra, validated, estimates, kept.compare_with),
-        notes=model.notes(),
+def _read_catalogs(
+    train: TableLike | None,
+    target: TableLike,
+    options: FitOptions,
+    xray_flux: str | None,
+    compare_with: str | None,
+) -> Training:
+    """Read what the fit needs, and the further columns that the report does."""
+    target_columns = [xray_flux, compare_with, *class_columns(column_names(target))]
+    training_columns: tuple[str, ...] = ()
+    if compare_with and train is not None and _has_column(train, compare_with):
+        training_columns = (compare_with,)
+    return Training.of(
+        train,
+        target,
+        options,
+        target_columns=tuple(filter(None, target_columns)),
+        training_columns=training_columns,
     )
 
 
-def _has_column(source: Any, name: str) -> bool:
-    return (
-        name in source.columns
-        if isinstance(source, Catalog)
-        else find(name, open_table(source).names) is not None
-    )
+def _has_column(table: TableLike, name: str) -> bool:
+    if isinstance(table, Catalog):
+        return name in table.columns
+    return find(name, open_table(table).names) is not None
 
 
 class _TargetRows:
-    """Keeps what the tables need of the target's first million rows, and the outcomes of a million with redshifts."""
+    """Watches the target go by, and keeps what the report needs.
+
+    That is the estimates of its first million rows, and the outcomes of a million with redshifts.
+    """
 
     def __init__(self, training: Training, compare_with: str | None) -> None:
-        self.unseen, self.band, self.compare_with = (
-            training.is_new_source,
-            training.train.reference_band,
-            compare_with,
-        )
+        self.compare_with = compare_with
         self.outcomes: list[Outcomes] = []
+        self._is_new_source = training.is_new_source
+        self._band = training.train.reference_band
         self._parts: list[dict[str, Array]] = []
-        self._rows = self._scored = 0
+        self._kept_rows = 0
+        self._scored_rows = 0
 
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
-        fresh = self.unseen(chunk) & ~classed_as_star(chunk, class_condition(chunk.columns))
-        if (rows := fresh & chunk.has_redshift).any() and self._scored < _MAX_KEPT:
-            z = np.where(rows, chunk.z, np.nan)
-            self.outcomes.append(Outcomes.of(pdfs, replace(chunk, z=z), band=self.band))
-            self._scored += rows.sum()
-        if self._rows < _MAX_KEPT:
+        is_star = classed_as_star(chunk, class_condition(chunk.columns))
+        is_fair_test = self._is_new_source(chunk) & ~is_star
+        scored = is_fair_test & chunk.has_redshift
+        if scored.any() and self._scored_rows < _MAX_KEPT_ROWS:
+            truth = replace(chunk, z=np.where(scored, chunk.z, np.nan))
+            self.outcomes.append(Outcomes.of(pdfs, truth, band=self._band))
+            self._scored_rows += scored.sum()
+        if self._kept_rows < _MAX_KEPT_ROWS:
             part = {name: pdfs.estimates[name] for name in _TABULATED if name in pdfs.estimates}
-            part["z_spec"] = np.where(fresh, chunk.z, np.nan)
-            if name := self.compare_with:
-                part["other"] = np.where(
-                    fresh, analysis.other_redshifts(chunk.column(name), name), np.nan
-                )
+            part["z_spec"] = np.where(is_fair_test, chunk.z, np.nan)
+            if self.compare_with:
+                column = chunk.column(self.compare_with)
+                other_z = run_tables.other_redshifts(column, self.compare_with)
+                part["other"] = np.where(is_fair_test, other_z, np.nan)
             self._parts.append(part)
-            self._rows += len(chunk)
+            self._kept_rows += len(chunk)
 
     def columns(self) -> dict[str, Array]:
+        """The kept estimates, with `z_spec` and the `other` code's redshift."""
         return {
             name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]
         }
 
 
-def _tables(
+def _find_shift(training: Training, fitted: Fitted) -> Shift | None:
+    """How the target differs from the training set, or None if they are alike."""
+    assert training.target is not None
+    # The report draws the mixtures, which it can do only in the default colours and magnitude.
+    in_default_space = all(ratio.space is None for ratio in walk(training.estimator, DensityRatio))
+    shift = fitted.shift
+    if shift is None or not in_default_space:
+        ratio = DensityRatio(components=_SHIFT_COMPONENTS)
+        shift = ratio.measure(training.train, training.target, training.rng("report"))
+    return shift if shift.distinct else None
+
+
+def _build_report(
+    training: Training, fitted: Fitted, held_out: HeldOut, target_rows: _TargetRows, tally: Tally
+) -> RunReport:
+    assert training.target is not None
+    model = fitted.model
+    spectra = training.train[held_out.rows]
+    estimates = target_rows.columns()
+    validated = Outcomes.of(held_out.pdfs, spectra, band=training.train.reference_band)
+
+    shift = _find_shift(training, fitted) if validated else None
+    weight = spectra.weight if shift is None else shift.weights[held_out.rows]
+    has_uneven_weights = len(weight) > 0 and np.ptp(weight) > 0
+
+    tables = _tabulate(training, model, held_out, validated, estimates)
+    if target_rows.compare_with:
+        tables |= _tabulate_other_code(target_rows.compare_with, estimates, spectra, validated)
+    return RunReport(
+        train=training.train,
+        target=training.target,
+        held_out=spectra,
+        held_out_pdfs=held_out.pdfs,
+        validated=validated,
+        how=held_out.how,
+        shift=shift,
+        shift_is_described=any(walk(model, AdaptedModel)),
+        reweighted=replace(validated, weight=weight) if has_uneven_weights else None,
+        scored=Outcomes.concatenate(target_rows.outcomes) if target_rows.outcomes else None,
+        estimates=estimates,
+        other_code=target_rows.compare_with,
+        rows=tally.rows,
+        flagged=tally.flagged,
+        flags=tally.flags,
+        stacked=tally.stacked,
+        tables={name: rows for name, rows in tables.items() if rows},
+        notes=model.notes(),
+    )
+
+
+def _tabulate(
     training: Training,
     model: PhotoZ,
-    held: HeldOut,
-    spectra: Catalog,
+    held_out: HeldOut,
     validated: Outcomes,
     target: dict[str, Array],
-    compare_with: str | None,
-) -> dict[str, Any]:
-    tables = {
-        "zconf_cuts": analysis.zconf_cuts(validated),
-        "by_group": analysis.by_group(held.pdfs.estimates, spectra.z),
-        "by_band_set": analysis.by_band_set(model.core, held, training.train),
-        "split_or_feature": analysis.split_or_feature(
-            training.estimator, training.train, training.target, held
+) -> dict[str, run_tables.Rows]:
+    train = training.train
+    return {
+        "zconf_cuts": run_tables.zconf_cuts(validated),
+        "by_group": run_tables.by_group(held_out.pdfs.estimates, train.z[held_out.rows]),
+        "by_band_set": run_tables.by_band_set(model.core, held_out, train),
+        "split_or_feature": run_tables.split_or_feature(
+            training.estimator, train, training.target, held_out
         ),
-        "target_by_group": analysis.by_group(target, target["z_spec"]),
-        "out_of_bag": analysis.out_of_bag(model.core),
-        "importance": analysis.importances(model.core),
-        "luminosity": analysis.luminosities(target),
+        "target_by_group": run_tables.by_group(target, target["z_spec"]),
+        "out_of_bag": run_tables.out_of_bag(model.core),
+        "importance": run_tables.importances(model.core),
+        "luminosity": run_tables.luminosities(target),
     }
-    if name := compare_with:
-        tables["agreement"] = analysis.agreement(name, target["z_phot"], target["other"])
-        tables["comparison"] = analysis.against_spectra(
-            "target", name, target["z_phot"], target["other"], target["z_spec"]
+
+
+def _tabulate_other_code(
+    name: str, target: dict[str, Array], spectra: Catalog, validated: Outcomes
+) -> dict[str, run_tables.Rows]:
+    """Set the redshifts in the column `name` beside pzazz's, in the target and in validation."""
+    z_phot, other_z = target["z_phot"], target["other"]
+    comparison = run_tables.against_spectra("target", name, z_phot, other_z, target["z_spec"])
+    if name in spectra.columns:
+        held_out_z = run_tables.other_redshifts(spectra.column(name), name)
+        comparison += run_tables.against_spectra(
+            "validation", name, validated.z_phot, held_out_z, spectra.z
         )
-        if name in spectra.columns:
-            other = analysis.other_redshifts(spectra.column(name), name)
-            tables["comparison"] += analysis.against_spectra(
-                "validation", name, validated.z_phot, other, spectra.z
-            )
-    return {name: rows for name, rows in tables.items() if rows}
+    return {"agreement": run_tables.agreement(name, z_phot, other_z), "comparison": comparison}
+
+
+def _summarise_validation(
+    report: RunReport, model: PhotoZ, held_out: HeldOut, tally: Tally
+) -> dict[str, Any]:
+    """What validation.json holds."""
+    validation = scorecard(report.validated)
+    validation |= {"rows": held_out.how, "method": model.facts["Method"], "notes": model.notes()}
+    if report.reweighted:
+        validation["reweighted"] = scorecard(report.reweighted)
+    if report.scored:
+        validation["target"] = scorecard(report.scored)
+    nz = {"edges": list(model.grid.edges), "sources": list(tally.stacked)}
+    validation["analysis"] = without_nan({**report.tables, "nz": nz})
+    return validation
+
+
+def _list_facts(
+    model: PhotoZ, target_name: str, tally: Tally, given: Mapping[str, Any]
+) -> dict[str, str]:
+    """How the run was made. `given` holds the user's keywords."""
+    bands = [
+        f"{band.name} = {', '.join(band.columns)} ({band.unit})"
+        for band in model.layout.reading.bands
+    ]
+    return model.facts | {
+        "Target": f"{Path(target_name).name}, {tally.rows:,} sources",
+        "Options": options_text(given),
+        "Bands": "; ".join(bands),
+    }

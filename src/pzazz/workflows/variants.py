@@ -13,83 +13,127 @@ from pzazz.core.errors import require
 from pzazz.core.settings import parse_value
 from pzazz.core.stored import walk
 from pzazz.methods.base import Estimator
-from pzazz.methods.recipes import Method, estimator_for, split_rules
+from pzazz.methods.recipes import Method, Splits, estimator_for, split_rules
 from pzazz.methods.strategies.rules import Column
 from pzazz.methods.training_set import TrainingSet
+
+# The keys of an entry that are not settings of its method.
+_OWN_KEYS = ("method", "label", "bands", "extra", "split_by", "subset", "rows", "effort")
 
 
 @dataclass(frozen=True)
 class Variant:
+    """A method, with the part of the training set that it learns from.
+
+    Attributes
+    ----------
+    label : str
+        Its name in the table.
+    estimator : Estimator
+        The method.
+    bands : tuple of str
+        The bands that it uses; all if empty.
+    extras : tuple of str
+        Further features, beside those that every entry has.
+    subset : Condition or None
+        What a training source must meet.
+    rows : int or None
+        How many of those to draw at random; all if None.
+    """
+
     label: str
     estimator: Estimator
-    bands: tuple[str, ...] = ()  # all by default
-    extras: tuple[str, ...] = ()  # beside those that every entry has
-    subset: Condition | None = None  # of the training set
-    rows: int | None = None  # drawn from it at random
+    bands: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    subset: Condition | None = None
+    rows: int | None = None
 
     @classmethod
-    def of(cls, given: Method, shared: Mapping[str, Any], **wrapping: Any) -> "Variant":
-        """From METHOD:KEY=VALUE:..., a table with a `method`, or an estimator, with those of `shared` that it has."""
-        if isinstance(given, str):
-            method, *pairs = re.split(r":(?=[\w.-]+=)", given.strip())
-            options = {
-                key: parse_value(value.replace("+", ","))
-                for key, _, value in (p.partition("=") for p in pairs)
-            }
-            given = {"method": method, "label": given.strip(), **options}
-        elif isinstance(given, Estimator | type):
-            given = {"method": given}
-        require(
-            isinstance(given, Mapping) and "method" in given,
-            f"{given!r} names no method to compare.",
-        )
-        options = {key.replace("-", "_"): value for key, value in given.items()}
-        bands, extras, split = (
-            _names(options.pop(key, ())) for key in ("bands", "extra", "split_by")
-        )
-        method, label, subset, rows = (
-            options.pop(key, None) for key in ("method", "label", "subset", "rows")
-        )
+    def of(
+        cls,
+        given: Method,
+        shared_settings: Mapping[str, Any],
+        split_by: Splits = (),
+        effort: str | None = None,
+    ) -> "Variant":
+        """Parse METHOD:KEY=VALUE:..., a table with a `method`, or an estimator.
+
+        `shared_settings`, `split_by` and `effort` are those of the whole comparison. A setting or
+        effort is passed over if this method has no use for it, and the entry's own come first.
+        """
+        table = _as_table(given)
+        entry = {key.replace("-", "_"): value for key, value in table.items()}
+        rows = entry.get("rows")
         require(
             rows is None or (isinstance(rows, int) and rows > 0),
             f"rows must be a positive number, not {rows!r}.",
         )
-        estimator = estimator_for(method, {}, (*split_rules(wrapping.get("split_by")), *split))
-        if (
-            effort := options.pop(
-                "effort", wrapping.get("effort") if estimator.has("search") else None
-            )
-        ) is not None:
-            estimator = estimator_for(estimator, {}, effort=effort)
-        estimator = estimator.changed(
-            {k: v for k, v in shared.items() if estimator.has(k)} | options
-        )
-        given = (
-            {**given, "method": estimator_for(method, {})} if isinstance(method, type) else given
-        )
-        label = label or ":".join(str(v) if k == "method" else f"{k}={v}" for k, v in given.items())
+
+        splits = split_rules(split_by) + split_rules(_as_names(entry.get("split_by", ())))
+        estimator = estimator_for(entry["method"], {}, splits)
+        shared_effort = effort if estimator.has("search") else None
+        estimator = estimator_for(estimator, {}, effort=entry.get("effort", shared_effort))
+        settings = {key: value for key, value in shared_settings.items() if estimator.has(key)}
+        settings |= {key: value for key, value in entry.items() if key not in _OWN_KEYS}
+
+        subset = entry.get("subset")
         return cls(
-            str(label), estimator, bands, extras, subset and Condition.parse(str(subset)), rows
+            label=str(entry.get("label") or _default_label(table)),
+            estimator=estimator.changed(settings),
+            bands=_as_names(entry.get("bands", ())),
+            extras=_as_names(entry.get("extra", ())),
+            subset=Condition.parse(str(subset)) if subset else None,
+            rows=rows,
         )
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """What it needs of both catalogues."""
+        """The columns that it needs of both catalogues, beside the photometry."""
         return (*self.extras, *(rule.column for rule in walk(self.estimator, Column)))
 
     def restricted(self, catalog: Catalog) -> Catalog:
-        bands = [
-            band
-            for band in catalog.bands
-            if band in catalog.with_bands(self.bands or catalog.bands).bands
-        ]
+        """The catalogue with this entry's bands, in the catalogue's order, and its features."""
+        wanted = catalog.with_bands(self.bands or catalog.bands).bands
+        bands = [band for band in catalog.bands if band in wanted]
         return replace(catalog.with_bands(bands), extras=(*catalog.extras, *self.extras))
 
     def training_set(self, train: TrainingSet, rng: np.random.Generator) -> Catalog:
+        """The rows, bands and features of `train` that this entry learns from."""
         if self.subset is not None:
             train = train[self.subset.holds(train.column(self.subset.column))]
         return self.restricted(train.sample(self.rows or len(train), rng))
 
 
-def _names(value: Any) -> tuple[str, ...]:
-    return tuple(map(str, value if isinstance(value, list | tuple) else str(value).split(",")))
+def _as_table(given: Method) -> Mapping[str, Any]:
+    if isinstance(given, str):
+        method, *pairs = re.split(r":(?=[\w.-]+=)", given.strip())
+        table = {"method": method, "label": given.strip()}
+        for pair in pairs:
+            key, _, value = pair.partition("=")
+            table[key] = parse_value(value.replace("+", ","))
+        return table
+    if isinstance(given, Estimator | type):
+        return {"method": given}
+    require(
+        isinstance(given, Mapping) and "method" in given, f"{given!r} names no method to compare."
+    )
+    return given
+
+
+def _default_label(table: Mapping[str, Any]) -> str:
+    """METHOD:KEY=VALUE:..., in the table's order."""
+    parts = []
+    for key, value in table.items():
+        if key != "method":
+            parts.append(f"{key}={value}")
+        elif isinstance(value, type):
+            parts.append(str(estimator_for(value, {})))
+        else:
+            parts.append(str(value))
+    return ":".join(parts)
+
+
+def _as_names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, list | tuple):
+        return tuple(map(str, value))
+    return tuple(str(value).split(","))
