@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pzazz
 from pzazz.io.tables.dispatch import read_columns
-from pzazz.workflows import run as pipeline
+from pzazz.workflows.run import OUTPUTS
 
 GPZ = ("--method", "gpz")
 
@@ -45,7 +45,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_run_writes_everything_and_scores_the_target(files):
-    assert {path.name for path in (files / "out").iterdir()} == set(pipeline.OUTPUTS)
+    assert {path.name for path in (files / "out").iterdir()} == set(OUTPUTS)
     table, validation = (
         Table.read(files / "out/redshifts.fits"),
         json.loads((files / "out/validation.json").read_text()),
@@ -225,7 +225,7 @@ def test_a_failed_run_leaves_the_earlier_one_whole(files, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(pipeline, "write_report", interrupt)
+    monkeypatch.setattr("pzazz.workflows.run.write_report", interrupt)
     with pytest.raises(KeyboardInterrupt):
         pzazz.run(
             files / "train.parquet", files / "target.parquet", files / "out", method="gpz", seed=5
@@ -328,7 +328,7 @@ def test_the_demo_leaves_a_users_catalogues_alone(tmp_path, monkeypatch):
     def stop(train, target, *_, **__):
         raise pzazz.InputError(f"{train.name} {target.name}")
 
-    monkeypatch.setattr(pipeline, "run", stop)
+    monkeypatch.setattr("pzazz.workflows.run.run", stop)
     (tmp_path / "train.fits").write_text("mine")
     assert (
         "simulated-train.fits simulated-target.fits"

@@ -8,11 +8,11 @@ import sys
 
 
 def main() -> None:
+    """Set the process up, and run the command that its arguments name."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # pzazz runs threads of its own
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # so that unfinished files are removed
-    # Importing makes a million objects that live to the end. Searching them for garbage costs a second.
+    # Exit by an exception, so that unfinished files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Importing makes a million objects that never die. Searching them for garbage costs a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     from pzazz.cli.commands import cli

@@ -38,8 +38,9 @@ from pzazz.core.errors import require
 def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: Any) -> None:
     """Combine the results of several photo-z codes.
 
-    Each input is a pzazz output folder, a qp file, ESTIMATES:PDFS.hdf5, the output of pzazz, LePhare, EAZY or GPz++, or
-    any table as FILE:Z,LO,HI or FILE:Z,SIGMA. The result has the first input's rows.
+    Each input is a pzazz output folder, a qp file, ESTIMATES:PDFS.hdf5, the output of pzazz,
+    LePhare, EAZY or GPz++, or any table as FILE:Z,LO,HI or FILE:Z,SIGMA. The result has the first
+    input's rows.
     """
     from pzazz import combination
     from pzazz.io.other_codes import named_files
@@ -57,17 +58,16 @@ def combine(inputs: tuple[str, ...], output: str, pdfs: str | None, **chosen: An
     if result.scores:
         printing.scores(result.scores, printing.HEADLINES)
         click.echo("These scores hold only if no input was trained on the true redshifts.")
-    if (hierarchy := result.hierarchy) is None:
-        click.echo(
-            f"{result.pdfs.diagnostics['from_templates'].sum():,} sources were taken from {inputs[1]}."
-        )
+    hierarchy = result.hierarchy
+    if hierarchy is None:
+        switched = result.pdfs.diagnostics["from_templates"].sum()
+        click.echo(f"{switched:,} sources were taken from {inputs[1]}.")
     else:
         powers = ", ".join(f"{power:g}" for power in hierarchy.powers)
-        how = (
-            f"powers {powers}; each source was scored by a tuning without it"
-            if powers
-            else "give --truth to tune them"
-        )
+        if powers:
+            how = f"powers {powers}; each source was scored by a tuning without it"
+        else:
+            how = "give --truth to tune them"
         click.echo(f"beta = {hierarchy.beta:.2f}, f = {hierarchy.useless:g}; {how}.")
     printing.tally(Tally.of(result.pdfs))
-    click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))
+    printing.written(output, pdfs)

@@ -3,7 +3,6 @@
 import json
 import logging
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,16 @@ from pzazz import __version__
 from pzazz.cli import options, printing
 from pzazz.cli.combine import combine
 from pzazz.cli.filters import filters
-from pzazz.cli.match import match
+from pzazz.cli.match import match_command
 from pzazz.core.errors import InputError, require
 
 
 class _Commands(click.Group):
+    """Prints the log and input errors plainly, and lists the commands in their given order."""
+
     def invoke(self, context: click.Context) -> Any:
-        log, handler = logging.getLogger("pzazz"), printing.StandardError()
+        log = logging.getLogger("pzazz")
+        handler = printing.StandardError()
         log.addHandler(handler)
         try:
             return super().invoke(context)
@@ -45,7 +47,7 @@ def cli() -> None:
     """
 
 
-@cli.command()
+@cli.command("demo")
 @click.option(
     "-o",
     "--output",
@@ -60,32 +62,27 @@ def cli() -> None:
 @options.seeding
 @options.figures
 @options.spreading
-def demo(output: str, xray: bool, **chosen: Any) -> None:
+def demo_command(output: str, xray: bool, **chosen: Any) -> None:
     """Simulate a survey, and run on it."""
     from pzazz import simulation
-    from pzazz.workflows import run as pipeline
+    from pzazz.workflows.run import run
 
-    options: dict[str, Any]
-    what, options = "a bright spectroscopic sample and a deeper target", {}
+    example: dict[str, Any] = {}
     if xray:
-        what, options = (
-            "two fields of X-ray AGN",
-            {"split_by": "morphology", "xray_flux": "xray_flux"},
-        )
-        options["method"] = "xray-tpz" if chosen["method"] == "auto" else chosen["method"]
-    seed = chosen["seed"]
-    catalogs = (
-        simulation.simulate_agn(800, 600, seed=seed)
-        if xray
-        else simulation.simulate(6000, 10_000, seed=seed)
-    )
+        what = "two fields of X-ray AGN"
+        catalogs = simulation.simulate_agn(800, 600, seed=chosen["seed"])
+        method = "xray-tpz" if chosen["method"] == "auto" else chosen["method"]
+        example = {"split_by": "morphology", "xray_flux": "xray_flux", "method": method}
+    else:
+        what = "a bright spectroscopic sample and a deeper target"
+        catalogs = simulation.simulate(6000, 10_000, seed=chosen["seed"])
     train, target = _write_simulation(output, catalogs, "simulated-{}.fits")
-    typed = "".join(f" --{key.replace('_', '-')} {value}" for key, value in options.items())
+    typed = "".join(f" --{key.replace('_', '-')} {value}" for key, value in example.items())
     click.echo(f"Simulated {what}.\n$ pzazz run {train} {target} -o {output}{typed}")
-    printing.run(pipeline.run(train, target, output, **chosen | options), output)
+    printing.run(run(train, target, output, **(chosen | example)), output)
 
 
-@cli.command()
+@cli.command("run")
 @click.argument("train")
 @click.argument("target", required=False)
 @click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
@@ -98,18 +95,22 @@ def demo(output: str, xray: bool, **chosen: Any) -> None:
 @options.pdf_storage
 @options.figures
 @options.spreading
-def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
+def run_command(train: str, target: str | None, output: str, **chosen: Any) -> None:
     """Fit, validate, predict and report.
 
-    TRAIN has spectroscopic redshifts; TARGET needs none, and may be the same file. Writes model.pzazz, redshifts.fits,
-    pdfs.hdf5, validation.json and report.html. With --method templates, give the target alone to use no spectra.
+    TRAIN has spectroscopic redshifts; TARGET needs none, and may be the same file. Writes
+    model.pzazz, redshifts.fits, pdfs.hdf5, validation.json and report.html. With --method
+    templates, give the target alone to use no spectra.
     """
-    from pzazz.workflows import run as pipeline
+    from pzazz.workflows.run import run
 
-    printing.run(pipeline.run(train if target else None, target or train, output, **chosen), output)
+    if target:
+        printing.run(run(train, target, output, **chosen), output)
+    else:  # the one file is the target, and there are no spectra
+        printing.run(run(None, train, output, **chosen), output)
 
 
-@cli.command()
+@cli.command("inspect")
 @click.argument("catalog")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option(
@@ -119,7 +120,7 @@ def run(train: str, target: str | None, output: str, **chosen: Any) -> None:
 )
 @options.reading
 @options.configurable
-def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: Any) -> None:
+def inspect_command(catalog: str, as_json: bool, write_config: str | None, **reading: Any) -> None:
     """Show how a catalogue is understood."""
     from pzazz.io.catalogs.configs import write_own_reading
     from pzazz.io.catalogs.reading import Reading
@@ -136,7 +137,7 @@ def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: An
         printing.description(description)
 
 
-@cli.command()
+@cli.command("fit")
 @click.argument("train")
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option(
@@ -149,17 +150,17 @@ def inspect(catalog: str, as_json: bool, write_config: str | None, **reading: An
 @options.fitting
 @options.contours
 @options.spreading
-def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
+def fit_command(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""
-    from pzazz.workflows import fit as training
+    from pzazz.workflows.fit import fit
 
     options.check_outputs([output], _fit_inputs([train, target], chosen))
-    model = training.fit(train, target, **chosen)
+    model = fit(train, target, **chosen)
     model.save(output)
     click.echo(f"Wrote {output}: {model.method_name} on {model.facts['Training set']}.")
 
 
-@cli.command()
+@cli.command("predict")
 @click.argument("model")
 @click.argument("catalog")
 @options.table_output("ESTIMATES", " Without an ending, a folder of Parquet partitions.")
@@ -183,20 +184,21 @@ def fit(train: str, output: str, target: str | None, **chosen: Any) -> None:
 @options.matching
 @options.xray
 @options.spreading
-def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: Any) -> None:
+def predict_command(model: str, catalog: str, output: str, pdfs: str | None, **chosen: Any) -> None:
     """Estimate a catalogue's redshifts with a saved model.
 
-    A job with workers, or into a folder, goes on where it stopped if you give the same command again.
+    A job with workers, or into a folder, goes on where it stopped if you give the same command
+    again.
     """
     from pzazz.io.predictions import names_folder
-    from pzazz.workflows.predict import command as survey
+    from pzazz.workflows.predict.command import predict
 
     options.check_outputs([path for path in (output, pdfs) if not names_folder(path)], [])
-    printing.tally(survey.predict(model, catalog, output, pdfs, **chosen))
-    click.echo(f"Wrote {output}" + (f" and {pdfs}." if pdfs else "."))
+    printing.tally(predict(model, catalog, output, pdfs, **chosen))
+    printing.written(output, pdfs)
 
 
-@cli.command()
+@cli.command("evaluate")
 @click.argument("estimates")
 @click.option(
     "--truth", required=True, metavar="CATALOG", help="The catalogue with the true redshifts."
@@ -213,7 +215,7 @@ def predict(model: str, catalog: str, output: str, pdfs: str | None, **chosen: A
 @options.naming
 @options.figures
 @options.running
-def evaluate(
+def evaluate_command(
     estimates: str,
     truth: str,
     pdfs: str | None,
@@ -224,19 +226,18 @@ def evaluate(
 ) -> None:
     """Score estimates against true redshifts."""
     from pzazz.metrics import scorecard
-    from pzazz.workflows import evaluate as evaluation
+    from pzazz.workflows.evaluate import evaluate
 
     require(report or not figures, "--figures writes the figures of --report. Give that too.")
     options.check_outputs([report], [estimates, truth, pdfs])
-    outcomes = evaluation.evaluate(estimates, truth, pdfs, **reading)
+    outcomes = evaluate(estimates, truth, pdfs, **reading)
     if report is not None:
         from pzazz.report import provenance_section, scores_section
         from pzazz.report.export import write_report
 
-        named = {"Estimates": estimates, "Truth": truth, "PDFs": pdfs}
-        facts = {key: Path(path).name for key, path in named.items() if path} | {
-            "pzazz": __version__
-        }
+        paths = {"Estimates": estimates, "Truth": truth, "PDFs": pdfs}
+        facts = {key: Path(path).name for key, path in paths.items() if path}
+        facts["pzazz"] = __version__
         sections = [scores_section("Scores", "", outcomes), provenance_section(facts)]
         with ExitStack() as outputs:
             write_report(report, "Photometric redshift scores", sections, figures, outputs)
@@ -247,7 +248,7 @@ def evaluate(
         printing.scores({"Value": card})
 
 
-@cli.command()
+@cli.command("compare")
 @click.argument("train")
 @click.argument("test", required=False)
 @click.option(
@@ -255,7 +256,8 @@ def evaluate(
     required=True,
     type=click.UNPROCESSED,
     metavar="A,B,...",
-    help="Each may add :KEY=VALUE for a setting, or for bands (g+r+i), rows, subset (mag_i<22), extra or split-by.",
+    help="Each may add :KEY=VALUE for a setting, or for bands (g+r+i), rows, "
+    "subset (mag_i<22), extra or split-by.",
 )
 @click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
 @click.option(
@@ -267,19 +269,21 @@ def evaluate(
 @options.fitting
 @options.figures
 @options.spreading
-def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
+def compare_command(train: str, test: str | None, output: str, **chosen: Any) -> None:
     """Score several methods on the same sources.
 
-    They are scored on TEST or, without it, by cross-validation. Writes comparison.csv, comparison.json and report.html.
+    They are scored on TEST or, without it, by cross-validation. Writes comparison.csv,
+    comparison.json and report.html.
     """
     from pzazz.report.comparison import comparison_rows
-    from pzazz.workflows import compare as comparison
+    from pzazz.workflows.compare import compare
 
-    printing.table(comparison_rows(comparison.compare(train, test, output=output, **chosen)))
+    summary = compare(train, test, output=output, **chosen)
+    printing.table(comparison_rows(summary))
     click.echo(f"Wrote {Path(output) / 'comparison.csv'}, comparison.json and report.html.")
 
 
-@cli.command()
+@cli.command("nz")
 @click.argument("train")
 @click.argument("target")
 @click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
@@ -294,20 +298,21 @@ def compare(train: str, test: str | None, output: str, **chosen: Any) -> None:
 @options.method
 @options.fitting
 @options.spreading
-def nz(train: str, target: str, output: str, **chosen: Any) -> None:
+def nz_command(train: str, target: str, output: str, **chosen: Any) -> None:
     """Estimate n(z) in tomographic bins.
 
-    By stacked PDFs and by reweighted spectra, with errors on each bin's mean. Writes nz.csv, bins.csv and nz.json.
+    By stacked PDFs and by reweighted spectra, with errors on each bin's mean. Writes nz.csv,
+    bins.csv and nz.json.
     """
-    from pzazz.workflows.nz import command as tomography
+    from pzazz.workflows.nz.command import OUTPUTS, nz
 
-    paths = [Path(output) / name for name in tomography.OUTPUTS]
+    paths = [Path(output) / name for name in OUTPUTS]
     options.check_outputs(paths, _fit_inputs([train, target], chosen))
-    printing.tomography(tomography.nz(train, target, output, **chosen)["bins"])
+    printing.tomography(nz(train, target, output, **chosen)["bins"])
     click.echo(f"Wrote {Path(output) / 'nz.csv'}, bins.csv and nz.json.")
 
 
-@cli.command()
+@cli.command("simulate")
 @click.option(
     "-o", "--output", required=True, metavar="DIR", help="Where to write train and target."
 )
@@ -327,7 +332,7 @@ def nz(train: str, target: str, output: str, **chosen: Any) -> None:
 @click.option("--no-shift", is_flag=True, help="Draw the target like the training set.")
 @options.seeding
 @options.running
-def simulate(
+def simulate_command(
     output: str,
     train_size: int,
     target_size: int,
@@ -341,16 +346,17 @@ def simulate(
     from pzazz import simulation
 
     require(not (agn and no_shift), "--no-shift is for galaxies. Leave it out with --agn.")
-    drawn = simulation.simulate_agn if agn else partial(simulation.simulate, shift=not no_shift)
-    paths = _write_simulation(
-        output, drawn(train_size, target_size, seed=seed), f"{{}}.{ending}", fluxes
-    )
+    if agn:
+        catalogs = simulation.simulate_agn(train_size, target_size, seed=seed)
+    else:
+        catalogs = simulation.simulate(train_size, target_size, seed=seed, shift=not no_shift)
+    paths = _write_simulation(output, catalogs, f"{{}}.{ending}", fluxes)
     click.echo(
         f"Wrote {train_size:,} simulated sources to {paths[0]} and {target_size:,} to {paths[1]}."
     )
 
 
-cli.add_command(match)
+cli.add_command(match_command)
 cli.add_command(combine)
 cli.add_command(filters)
 

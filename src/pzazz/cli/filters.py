@@ -14,7 +14,8 @@ from pzazz.core.errors import require
 def filters(words: tuple[str, ...], as_json: bool) -> None:
     """List the filter curves that --filter knows by name.
 
-    With WORDS, only those whose names hold them all, as in `pzazz filters vista ks`. Wavelengths are in angstroms.
+    With WORDS, only those whose names hold them all, as in `pzazz filters vista ks`. Wavelengths
+    are in angstroms.
     """
     from pzazz.sed.filters import load_filter, search_filters
 
@@ -28,7 +29,8 @@ def filters(words: tuple[str, ...], as_json: bool) -> None:
         return
     require(
         rows,
-        f"no filter's name holds {' and '.join(map(repr, words))}. Try fewer words, or none to list them all.",
+        f"no filter's name holds {' and '.join(map(repr, words))}. "
+        "Try fewer words, or none to list them all.",
     )
     printing.table(
         [

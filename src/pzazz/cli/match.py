@@ -9,11 +9,12 @@ import click
 from pzazz.cli import options, printing
 
 
-def _each(name: str, value: str, text: str) -> Any:
+def _per_catalog(name: str, value: str, text: str) -> Any:
+    """An option for all catalogues or, after NAME=, for one."""
     return click.option(f"--{name}", multiple=True, metavar=f"[NAME=]{value}", help=text)
 
 
-@click.command()
+@click.command("match")
 @click.argument("catalogs", nargs=-1, required=True, metavar="FIRST OTHER [OTHER ...]")
 @options.table_output("TABLE")
 @click.option(
@@ -38,38 +39,38 @@ def _each(name: str, value: str, text: str) -> Any:
     metavar="A,B,...",
     help="The catalogues' names and prefixes.  [default: the files' stems]",
 )
-@_each("id", "COLUMN", "The identifier.  [default: id, or the row number]")
-@_each("ra", "COLUMN", "In degrees.  [default: ra]")
-@_each("dec", "COLUMN", "In degrees.  [default: dec]")
-@_each(
+@_per_catalog("id", "COLUMN", "The identifier.  [default: id, or the row number]")
+@_per_catalog("ra", "COLUMN", "In degrees.  [default: ra]")
+@_per_catalog("dec", "COLUMN", "In degrees.  [default: dec]")
+@_per_catalog(
     "error",
     "ERROR",
-    "Columns or numbers, in arcseconds: RADIUS, or RA_ERROR,DEC_ERROR, or MAJOR,MINOR,ANGLE with the angle in degrees "
-    "east of north.  [default: pos_err]",
+    "Columns or numbers, in arcseconds: RADIUS, or RA_ERROR,DEC_ERROR, or MAJOR,MINOR,ANGLE "
+    "with the angle in degrees east of north.  [default: pos_err]",
 )
-@_each(
+@_per_catalog(
     "error-kind",
     "KIND",
     "sigma on each axis (the default), radial (both in quadrature), r68, r90, r95 or r99.",
 )
-@_each("systematic", "ARCSEC", "A sigma to add in quadrature.")
-@_each("missing-error", "ARCSEC", "The sigma of sources whose error is missing or zero.")
-@_each("area", "DEG2", "The catalogue's sky area.  [default: from the data]")
-@_each("moc", "FILE", "Or its footprint, as a MOC.")
+@_per_catalog("systematic", "ARCSEC", "A sigma to add in quadrature.")
+@_per_catalog("missing-error", "ARCSEC", "The sigma of sources whose error is missing or zero.")
+@_per_catalog("area", "DEG2", "The catalogue's sky area.  [default: from the data]")
+@_per_catalog("moc", "FILE", "Or its footprint, as a MOC.")
 @click.option(
     "--magnitude",
     multiple=True,
     metavar="NAME=COLUMN",
     help="Learn a prior on this column; repeat it.",
 )
-@_each(
+@_per_catalog(
     "keep",
     "PATTERN",
     "Copy only such columns, beside ids, positions and photometry.  [default: all]",
 )
-@_each("preset", "SURVEY", "Its conventions, for the reading config.")
-@_each("photometry", "PATTERN", "The kind of photometry, likewise.")
-@_each("unit", "UNIT", "The photometry's unit, likewise.")
+@_per_catalog("preset", "SURVEY", "Its conventions, for the reading config.")
+@_per_catalog("photometry", "PATTERN", "The kind of photometry, likewise.")
+@_per_catalog("unit", "UNIT", "The photometry's unit, likewise.")
 @click.option(
     "--write-config",
     metavar="FILE.toml",
@@ -77,7 +78,7 @@ def _each(name: str, value: str, text: str) -> Any:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @options.running
-def match(
+def match_command(
     catalogs: tuple[str, ...],
     output: str,
     names: str | None,
@@ -87,57 +88,56 @@ def match(
 ) -> None:
     """Cross-match two to five catalogues by position.
 
-    Finds the counterparts of FIRST's sources, such as an X-ray list's. Options with [NAME=] apply to all catalogues,
-    or to the one whose file has that stem, as in --error xray=RADEC_ERR --error optical=0.1.
+    Finds the counterparts of FIRST's sources, such as an X-ray list's. Options with [NAME=] apply
+    to all catalogues, or to the one whose file has that stem, as in --error xray=RADEC_ERR
+    --error optical=0.1.
     """
     from pzazz.io.tables.dispatch import check_table_ending
-    from pzazz.workflows.match import command as matching
+    from pzazz.workflows.match.command import match
 
     check_table_ending(output)
     config = write_config or str(Path(output).with_suffix(".toml"))
-    options.check_outputs(
-        [output, config], [*catalogs, *(moc.rpartition("=")[2] for moc in chosen["moc"])]
-    )
-    matches = matching.match(
-        *catalogs, names=names.replace(" ", "").split(",") if names else None, **chosen
-    )
+    moc_files = [moc.rpartition("=")[2] for moc in chosen["moc"]]
+    options.check_outputs([output, config], [*catalogs, *moc_files])
+    listed_names = names.replace(" ", "").split(",") if names else None
+    matches = match(*catalogs, names=listed_names, **chosen)
     matches.write(output, config)
     if as_json:
         click.echo(json.dumps(matches.summary, indent=1))
         return
-    _print(matches.summary)
+    _print_summary(matches.summary)
+
     bands = ", ".join(band.name for band in matches.reading.bands)
-    found = (
-        f"reads the bands {bands}"
-        if bands
-        else "has no bands: none was recognised, so give --photometry or --preset"
-    )
-    click.echo(f"Wrote {output}, and {config} for --config, which {found}.")
-    z = matches.reading.z
+    if bands:
+        outcome = f"reads the bands {bands}"
+    else:
+        outcome = "has no bands: none was recognised, so give --photometry or --preset"
+    click.echo(f"Wrote {output}, and {config} for --config, which {outcome}.")
+    if matches.reading.z:
+        click.echo(f"Its redshift is {matches.reading.z}.")
+    else:
+        click.echo("It names no redshift. To train on this table, give run or fit --z.")
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    printing.table([_catalog_row(catalog) for catalog in summary["catalogs"]])
     click.echo(
-        f"Its redshift is {z}."
-        if z
-        else "It names no redshift. To train on this table, give run or fit --z."
+        f"\nMatched {summary['matched']:,} of {summary['sources']:,} sources. "
+        f"Expect {summary['expected_false']:,.1f} false matches, "
+        f"{summary['expected_spurious']:,.1f} of them of sources that have no counterpart.\n"
+        f"Displaced positions match {summary['displaced_rate']:.1%} of the time, "
+        f"which puts the latter at {summary['displaced_spurious']:,.1f}."
     )
 
 
-def _print(found: dict[str, Any]) -> None:
-    printing.table(
-        [
-            {
-                "Catalogue": one["name"],
-                "Sources": one["sources"],
-                "Per deg2": round(one["density"]),
-                "Covers (%)": round(100 * one["covered"], 1),
-                "Has a counterpart (%)": round(100 * one["matched_fraction"], 1),
-                "Matched": one["matched"],
-                "Offsets / errors": one["scatter"] and round(one["scatter"], 2),
-            }
-            for one in found["catalogs"]
-        ]
-    )
-    click.echo(
-        f"\nMatched {found['matched']:,} of {found['sources']:,} sources. Expect {found['expected_false']:,.1f} false "
-        f"matches, {found['expected_spurious']:,.1f} of them of sources that have no counterpart.\nDisplaced positions "
-        f"match {found['displaced_rate']:.1%} of the time, which puts the latter at {found['displaced_spurious']:,.1f}."
-    )
+def _catalog_row(catalog: dict[str, Any]) -> dict[str, Any]:
+    scatter = catalog["scatter"]
+    return {
+        "Catalogue": catalog["name"],
+        "Sources": catalog["sources"],
+        "Per deg2": round(catalog["density"]),
+        "Covers (%)": round(100 * catalog["covered"], 1),
+        "Has a counterpart (%)": round(100 * catalog["matched_fraction"], 1),
+        "Matched": catalog["matched"],
+        "Offsets / errors": None if scatter is None else round(scatter, 2),
+    }

@@ -17,6 +17,8 @@ from pzazz.core.errors import InputError, require, unknown
 Command = Callable[..., None]
 
 MAX_CONFIG_BYTES = 2**20
+# Options that are given once, but whose value in a config file may be a list or a table.
+_STRUCTURED_KEYS = ("method", "methods", "zero-points", "zero_points", "bins")
 
 
 def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -43,7 +45,10 @@ def _settings(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]
 
 
 def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    """Keys are the long options of any command; each command takes its own, and the command line wins."""
+    """Take defaults from a config file, whose keys are the long options of any command.
+
+    Each command takes its own, and the command line wins.
+    """
     if path is None:
         return
     try:
@@ -69,37 +74,38 @@ def _defaults(config: dict[str, Any], context: click.Context) -> dict[str, Any]:
     }
     defaults = {}
     for key, value in config.items():
-        if (option := options.get(key.replace("_", "-"))) is None:
+        option = options.get(key.replace("_", "-"))
+        if option is None:
             raise unknown("key", key, options)
         if key == "set":
             require(isinstance(value, dict), "set must be a table, as in [set] basis = 100.")
             context.meta["set"] = value
-            continue
-        if not isinstance(value, list | dict):
-            value = _as_typed(key, value, option)
-        if (
-            option.multiple and isinstance(value, dict) and option.type is click.UNPROCESSED
-        ):  # [band.g]
-            value = [value]
-        elif option.multiple and isinstance(value, dict):  # unit.W1 = "vega"
-            value = [
-                f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}"
-                for k, v in value.items()
-            ]
-        elif option.multiple and not isinstance(value, list):
-            value = [value]
-        require(
-            option.multiple
-            or key in ("method", "methods", "zero-points", "zero_points", "bins")
-            or not isinstance(value, list | dict),
-            f"{key} takes one value.",
-        )
-        defaults[str(option.name)] = value
+        else:
+            defaults[str(option.name)] = _as_default(key, value, option)
     return defaults
 
 
+def _as_default(key: str, value: Any, option: click.Option) -> Any:
+    """A config file's value, in the form that the option has on the command line."""
+    if not isinstance(value, list | dict):
+        value = _as_typed(key, value, option)
+        return [value] if option.multiple else value
+    if not option.multiple:
+        require(key in _STRUCTURED_KEYS, f"{key} takes one value.")
+        return value
+    if isinstance(value, list):
+        return value
+    if option.type is click.UNPROCESSED:  # a table such as [band.g], which is parsed later
+        return [value]
+    return [f"{name}={_with_commas(item)}" for name, item in value.items()]  # unit.W1 = "vega"
+
+
+def _with_commas(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
 def _as_typed(key: str, value: Any, option: click.Option) -> Any:
-    """Judged as the same text would be on the command line, so that 1.7 is no seed."""
+    """Converted as the same text would be on the command line, so that 1.7 is no seed."""
     require(
         option.is_flag or not isinstance(value, bool), f"{key} takes a value, not true or false."
     )
@@ -148,13 +154,15 @@ naming = _together(
         "--extinction",
         multiple=True,
         metavar="HOW",
-        help="Galactic: 'A_*', 'transmission:T_*', EBV:g=3.2,r=2.2, done or none.  [default: as the preset says]",
+        help="Galactic: 'A_*', 'transmission:T_*', EBV:g=3.2,r=2.2, done or none.  "
+        "[default: as the preset says]",
     ),
     click.option(
         "--unit",
         multiple=True,
         metavar="[BAND,...=]UNIT",
-        help="Of the photometry, or of some bands: ab, vega, ujy, njy, nanomaggy, zp:25, asinh:B, ...; repeat it.",
+        help="Of the photometry, or of some bands: ab, vega, ujy, njy, nanomaggy, zp:25, "
+        "asinh:B, ...; repeat it.",
     ),
 )
 target_naming = _together(
@@ -208,8 +216,8 @@ method = click.option(
     type=click.UNPROCESSED,
     default="auto",
     metavar="NAME",
-    help="auto (the default), network, gpz, tpz, xray-tpz, templates, combined, hierarchical, gpz-gcsl, "
-    "gpz-weighted-validation, gpz-resample, gpz-divide, gpz-logz, gpz-all or gpz-gomes.",
+    help="auto (the default), network, gpz, tpz, xray-tpz, templates, combined, hierarchical, "
+    "gpz-gcsl, gpz-weighted-validation, gpz-resample, gpz-divide, gpz-logz, gpz-all or gpz-gomes.",
 )
 setting = click.option(
     "--set",
@@ -314,6 +322,7 @@ configurable = click.option(
 
 
 def table_output(metavar: str, more: str = "") -> Callable[[Command], Command]:
+    """The option -o, for a table. `more` is added to its help."""
     return click.option(
         "-o",
         "--output",
@@ -324,10 +333,10 @@ def table_output(metavar: str, more: str = "") -> Callable[[Command], Command]:
 
 
 def check_outputs(outputs: list[Any], inputs: list[Any]) -> None:
-    """The config file is an input too."""
-    from pzazz.io import atomic as written
+    """Refuse outputs that would replace an input, the config file included."""
+    from pzazz.io import atomic
 
-    written.check_outputs(outputs, [*inputs, click.get_current_context().meta.get("config")])
+    atomic.check_outputs(outputs, [*inputs, click.get_current_context().meta.get("config")])
 
 
 def spreading(command: Command) -> Command:
@@ -375,17 +384,16 @@ def _quietly(command: Command) -> Command:
         from pzazz.core.compute.progress import showing_progress
 
         if options["threads"] is not None:
-            os.environ["PJRT_NPROC"] = str(
-                options["threads"]
-            )  # the size of JAX's own pool, read when it starts
+            # The size of JAX's own pool, which it reads when it starts.
+            os.environ["PJRT_NPROC"] = str(options["threads"])
         if options["device"] == "cpu":
-            os.environ.setdefault(
-                "JAX_PLATFORMS", "cpu"
-            )  # or JAX takes memory on a GPU that it will not use
+            # Otherwise JAX takes memory on a GPU that it will not use.
+            os.environ.setdefault("JAX_PLATFORMS", "cpu")
         logging.getLogger("pzazz").setLevel(logging.WARNING if quiet else logging.INFO)
         if "no_unit_check" in options:
             options["check_units"] = not options.pop("no_unit_check")
-        with showing_progress() if not quiet and sys.stderr.isatty() else nullcontext():
+        shows_progress = not quiet and sys.stderr.isatty()
+        with showing_progress() if shows_progress else nullcontext():
             command(**options)
 
     return run

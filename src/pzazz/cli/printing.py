@@ -17,149 +17,164 @@ HEADLINES = ("n", "nmad", "outliers", "bias", "nll", "pit_ks", "coverage68")
 
 
 class StandardError(logging.Handler):
+    """Prints log messages on standard error, and marks the warnings."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(
-            ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
-            err=True,
-        )
+        """Print one message."""
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), err=True)
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> None:
-    """Aligned columns, under the rows' keys."""
+    """Print aligned columns, under the rows' keys."""
     from pzazz.report.page import Table, cell
 
-    numeric = Table("", "", rows).columns
-    lines = [list(numeric), *([cell(row.get(name)) for name in numeric] for row in rows)]
+    is_numeric = Table("", "", rows).columns
+    lines = [list(is_numeric)]
+    lines += [[cell(row.get(name)) for name in is_numeric] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        cells = zip(line, widths, numeric.values(), strict=True)
-        click.echo(
-            "  ".join(
-                text.rjust(width) if right else text.ljust(width) for text, width, right in cells
-            ).rstrip()
-        )
+        cells = [
+            text.rjust(width) if numeric else text.ljust(width)
+            for text, width, numeric in zip(line, widths, is_numeric.values(), strict=True)
+        ]
+        click.echo("  ".join(cells).rstrip())
 
 
 def scores(cards: Mapping[str, Mapping[str, Any]], names: Sequence[str] | None = None) -> None:
-    """A column for each scorecard."""
+    """Print a column for each scorecard, and a row for each of `names` (by default, all)."""
     from pzazz.metrics import METRICS
 
-    shown = [name for name in names or METRICS if any(name in card for card in cards.values())]
-    table(
-        [
-            {"": METRICS[name].heading} | {title: card.get(name) for title, card in cards.items()}
-            for name in shown
-        ]
-    )
+    rows = []
+    for name in names or METRICS:
+        if any(name in card for card in cards.values()):
+            values = {title: card.get(name) for title, card in cards.items()}
+            rows.append({"": METRICS[name].heading} | values)
+    table(rows)
 
 
-def tally(found: "Tally") -> None:
-    reasons = "; ".join(
-        f"{FLAG_MEANINGS[flag]}: {count:,}" for flag, count in found.flags.items() if count
-    )
-    click.echo(
-        f"{found.rows:,} sources, {found.flagged:,} flagged"
-        + (f" ({reasons})." if reasons else ".")
-    )
+def tally(counts: "Tally") -> None:
+    """Print how many sources were predicted, and how many have each flag."""
+    reasons = [f"{FLAG_MEANINGS[flag]}: {count:,}" for flag, count in counts.flags.items() if count]
+    text = f"{counts.rows:,} sources, {counts.flagged:,} flagged"
+    if reasons:
+        text += f" ({'; '.join(reasons)})"
+    click.echo(f"{text}.")
+
+
+def written(estimates: str, pdfs: str | None) -> None:
+    """Print where the estimates went, and the PDFs if they were written."""
+    click.echo(f"Wrote {estimates} and {pdfs}." if pdfs else f"Wrote {estimates}.")
 
 
 def run(result: "Run", folder: str) -> None:
+    """Print a run's headline scores, its main tables, and where to read on."""
     from pzazz.report.run_tables import headed
 
-    named = {"Reweighted to target": "reweighted", "Target's spectra": "target"}
-    others = {
-        title: result.validation[key] for title, key in named.items() if key in result.validation
-    }
-    if cards := ({"Validation": result.validation} if result.validation["n"] else {}) | others:
+    validation = result.validation
+    cards = {}
+    if validation["n"]:
+        cards["Validation"] = validation
+    for title, key in ("Reweighted to target", "reweighted"), ("Target's spectra", "target"):
+        if key in validation:
+            cards[title] = validation[key]
+    if cards:
         scores(cards, HEADLINES)
+
     for key in ("by_band_set", "split_or_feature", "comparison", "luminosity"):
-        if rows := result.validation["analysis"].get(key):
+        rows = validation["analysis"].get(key)
+        if rows:
             click.echo()
             table([headed(row) for row in rows])
     click.echo()
     tally(result.tally)
-    click.echo(
-        f"Wrote {Path(folder) / 'redshifts.fits'}. Start with {Path(folder) / 'report.html'}."
-    )
+    path = Path(folder)
+    click.echo(f"Wrote {path / 'redshifts.fits'}. Start with {path / 'report.html'}.")
 
 
 def tomography(bins: Sequence[Mapping[str, Any]]) -> None:
-    def mean(row: Mapping[str, Any], kind: str) -> str | None:
-        value, error = row[f"{kind}_mean"], row[f"{kind}_error"]
-        spread = "" if error is None else f" \N{PLUS-MINUS SIGN} {error:.3f}"
-        return None if value is None else f"{value:.3f}{spread}"
-
-    table(
-        [
-            {
-                "z_phot": f"{row['z_phot_low']:.2f} to {row['z_phot_high']:.2f}",
-                "Sources": row["sources"],
-                "Spectra": row["spectra"],
-                **{
-                    f"Mean z, {kind}": mean(row, kind)
-                    for kind in ("stacked", "neighbours", "cells")
-                },
-                "Uncovered (%)": row["uncovered_fraction"]
-                and round(100 * row["uncovered_fraction"], 1),
-            }
-            for row in bins
-        ]
-    )
+    """Print each tomographic bin's counts and mean redshifts."""
+    table([_bin_row(entry) for entry in bins])
 
 
-def description(found: Mapping[str, Any]) -> None:
-    click.echo(f"{found['name']}: {found['rows']:,} rows\nId: {found['id'] or 'the row number'}")
-    if found["where"]:
-        click.echo(
-            f"Left out: {found['left_out']:,} more rows, which do not have {' and '.join(found['where'])}"
-        )
-    z = found["redshifts"]
-    span = f", from {z['min']:.3f} to {z['max']:.3f}" if z["usable"] else ""
+def _bin_row(entry: Mapping[str, Any]) -> dict[str, Any]:
+    row = {
+        "z_phot": f"{entry['z_phot_low']:.2f} to {entry['z_phot_high']:.2f}",
+        "Sources": entry["sources"],
+        "Spectra": entry["spectra"],
+    }
+    for kind in ("stacked", "neighbours", "cells"):
+        row[f"Mean z, {kind}"] = _with_error(entry[f"{kind}_mean"], entry[f"{kind}_error"])
+    uncovered = entry["uncovered_fraction"]
+    row["Uncovered (%)"] = None if uncovered is None else round(100 * uncovered, 1)
+    return row
+
+
+def _with_error(value: float | None, error: float | None) -> str | None:
+    if value is None:
+        return None
+    if error is None:
+        return f"{value:.3f}"
+    return f"{value:.3f} \N{PLUS-MINUS SIGN} {error:.3f}"
+
+
+def description(catalog: Mapping[str, Any]) -> None:
+    """Print how a catalogue is understood, from `CatalogSource.describe`."""
+    click.echo(f"{catalog['name']}: {catalog['rows']:,} rows")
+    click.echo(f"Id: {catalog['id'] or 'the row number'}")
+    if catalog["where"]:
+        conditions = " and ".join(catalog["where"])
+        click.echo(f"Left out: {catalog['left_out']:,} more rows, which do not have {conditions}")
+    if catalog["z"]:
+        click.echo(f"Redshift: {catalog['z']} ({_count_redshifts(catalog['redshifts'])})\n")
+    else:
+        click.echo("Redshift: none; name it with --z\n")
+
+    table([_band_row(band) for band in catalog["bands"]])
+    click.echo()
+    _print_band_notes(catalog["bands"])
+    labels = {"extras": "Further features", "keep": "Copied to the output", "unused": "Not used"}
+    for key, label in labels.items():
+        if catalog[key]:
+            click.echo(f"{label}: {', '.join(catalog[key])}")
+
+
+def _count_redshifts(z: Mapping[str, Any]) -> str:
+    usable = f"{z['usable']:,} usable"
+    if z["usable"]:
+        usable += f", from {z['min']:.3f} to {z['max']:.3f}"
     markers = "".join(f", the marker {marker['value']:g}" for marker in z.get("markers", ()))
     unusable = f"{z['unusable']:,} unusable (0 or less, 20 or more{markers})"
-    counts = f"{z['usable']:,} usable{span}; {unusable}; {z['absent']:,} empty"
-    click.echo(
-        f"Redshift: {found['z']} ({counts})\n"
-        if found["z"]
-        else "Redshift: none; name it with --z\n"
-    )
-    table(
-        [
-            {
-                "Band": band["name"],
-                "Columns": ", ".join(filter(None, [band["value"], band["error"]])),
-                "Unit": f"{band['unit']} ({band['unit_from']})",
-                "Median AB": band["median_magnitude"],
-                **{
-                    state.replace("_", " ").capitalize(): count
-                    for state, count in band["states"].items()
-                },
-                "Bad errors": band["bad_errors"],
-            }
-            for band in found["bands"]
-        ]
-    )
-    click.echo()
-    corrected = [band for band in found["bands"] if band["extinction"]]
-    if not corrected:
+    return f"{usable}; {unusable}; {z['absent']:,} empty"
+
+
+def _band_row(band: Mapping[str, Any]) -> dict[str, Any]:
+    states = {name.replace("_", " ").capitalize(): count for name, count in band["states"].items()}
+    return {
+        "Band": band["name"],
+        "Columns": ", ".join(filter(None, [band["value"], band["error"]])),
+        "Unit": f"{band['unit']} ({band['unit_from']})",
+        "Median AB": band["median_magnitude"],
+        **states,
+        "Bad errors": band["bad_errors"],
+    }
+
+
+def _print_band_notes(bands: Sequence[Mapping[str, Any]]) -> None:
+    any_corrected = any(band["extinction"] for band in bands)
+    if not any_corrected:
         click.echo("Galactic extinction: no correction is made")
-    for band in found["bands"]:
-        dust = [f"extinction {band['extinction'] or 'not corrected'}"] if corrected else []
-        if notes := [
-            *band["notes"],
-            *dust,
-            *([f"filter {band['filter']}"] if band["filter"] else []),
-        ]:
+    for band in bands:
+        notes = list(band["notes"])
+        if any_corrected:
+            notes.append(f"extinction {band['extinction'] or 'not corrected'}")
+        if band["filter"]:
+            notes.append(f"filter {band['filter']}")
+        if notes:
             click.echo(f"{band['name']}: {'; '.join(notes)}")
-    for band in found["bands"]:
+    for band in bands:
         for marker in band["markers"]:
             click.echo(
-                f"{band['value']}: {marker['count']:,} of {marker['value']}, taken as {marker['taken_as']}"
+                f"{band['value']}: {marker['count']:,} of {marker['value']}, "
+                f"taken as {marker['taken_as']}"
             )
-    for key, label in (
-        ("extras", "Further features"),
-        ("keep", "Copied to the output"),
-        ("unused", "Not used"),
-    ):
-        if found[key]:
-            click.echo(f"{label}: {', '.join(found[key])}")

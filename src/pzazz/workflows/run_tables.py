@@ -22,6 +22,8 @@ from pzazz.workflows.luminosity import AGN_LOG_LUMINOSITY
 Rows = list[dict[str, Any]]
 Estimates = Mapping[str, Array]
 
+_SIGMA_PER_MAD = 1.4826  # for a Gaussian
+
 
 def zconf_cuts(outcomes: Outcomes) -> Rows:
     """What keeping only the sources above each zConf leaves."""
@@ -35,42 +37,44 @@ def zconf_cuts(outcomes: Outcomes) -> Rows:
 
 
 def by_group(estimates: Estimates, z_spec: Array) -> Rows:
-    """Counts, scores, median errors and zConf, and coverage, for all sources and each group (their Tables 1, 4, 5)."""
-    groups = estimates.get("group")
-    chosen = {} if groups is None else {str(name): groups == name for name in np.unique(groups)}
-    chosen = {"all": np.ones(len(z_spec), bool)} | (chosen if len(chosen) > 1 else {})
-    return [
-        {
-            "group": name,
-            **_group_row({key: column[rows] for key, column in estimates.items()}, z_spec[rows]),
-        }
-        for name, rows in chosen.items()
-    ]
+    """Counts, scores, median errors and zConf, and coverage (their Tables 1, 4 and 5).
+
+    The first row is of all sources. If there are several groups, each has a row too.
+    """
+    members = {"all": np.ones(len(z_spec), bool)}
+    names = np.unique(estimates.get("group", []))
+    if len(names) > 1:
+        members |= {str(name): estimates["group"] == name for name in names}
+    table = []
+    for name, rows in members.items():
+        group = {key: column[rows] for key, column in estimates.items()}
+        table.append({"group": name, **_group_row(group, z_spec[rows])})
+    return table
 
 
 def _group_row(estimates: Estimates, z_spec: Array) -> dict[str, Any]:
     error = estimates.get("z_err_mode", (estimates["z_hi68"] - estimates["z_lo68"]) / 2)
     row = {"sources": len(z_spec), **_scores(Outcomes.from_arrays(z_spec, estimates))}
     row |= {"median_error": _median(error), "median_z_conf": _median(estimates["z_conf"])}
-    planes = [
-        name for name in ("in_all_planes", "in_any_plane") if name in estimates and len(z_spec)
-    ]
-    return row | {name: 100 * float(estimates[name].mean()) for name in planes}
+    for name in "in_all_planes", "in_any_plane":
+        if name in estimates and len(z_spec):
+            row[name] = 100 * float(estimates[name].mean())
+    return row
 
 
 def by_band_set(model: Model, held: HeldOut, train: TrainingSet) -> Rows:
-    """Each band set's model on every held-out source that has at least its bands (their Tables 2 and 3)."""
+    """Each band set's model, on the held-out sources that have its bands (their Tables 2 and 3)."""
     partition = next(walk(model, BandPartition), None)
     if partition is None or not isinstance(model, SplitModel):
         return []
     if isinstance(held.crossed, SplitFit):
-        found = dict(_out_of_fold_by_group(held.crossed, held, train))
+        scores = dict(_out_of_fold_by_group(held.crossed, held, train))
     else:
-        found = dict(_refitted_by_group(partition, held, train))
+        scores = dict(_refitted_by_group(partition, held, train))
     return [
-        {"group": name, "trained_on": size, **found[name]}
+        {"group": name, "trained_on": size, **scores[name]}
         for name, (_, size) in model.groups().items()
-        if name in found
+        if name in scores
     ]
 
 
@@ -91,13 +95,16 @@ def _refitted_by_group(
     train: TrainingSet,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     for k in range(len(partition.names)):
-        hidden = ~np.isin(train.bands, partition.bands(train, k))
-        parts = [
-            (fold, train[rows][partition.having(train[rows], k)].hiding(hidden))
-            for rows, fold in held.folds
-        ]
-        pdfs = PDFs.concatenate([fold.predict(part.without_redshifts()) for fold, part in parts])
-        z, groups = np.concatenate([part.z for _, part in parts]), pdfs.diagnostics["group"]
+        other_bands = ~np.isin(train.bands, partition.bands(train, k))
+        fold_pdfs, fold_z = [], []
+        for rows, model in held.folds:
+            fold = train[rows]
+            sources = fold[partition.having(fold, k)].hiding(other_bands)
+            fold_pdfs.append(model.predict(sources.without_redshifts()))
+            fold_z.append(sources.z)
+        pdfs = PDFs.concatenate(fold_pdfs)
+        z = np.concatenate(fold_z)
+        groups = pdfs.diagnostics["group"]
         for name in np.unique(groups).tolist():
             rows = groups == name
             yield name, _group_row(pdfs[rows].estimates, z[rows])
@@ -106,18 +113,20 @@ def _refitted_by_group(
 def split_or_feature(
     estimator: Estimator, train: TrainingSet, target: Catalog | None, held: HeldOut
 ) -> Rows:
-    """The method as it is, split by columns; with them as features; and without them. All on the same folds."""
+    """Scores on the same folds, with columns used to split by, as features, and not at all."""
     if not isinstance(estimator, Split):
         return []
     columns = tuple(rule.column for rule in estimator.by if isinstance(rule, Column))
     if not columns:
         return []
-    others = tuple(rule for rule in estimator.by if not isinstance(rule, Column))
-    plain = replace(estimator, by=others, per_group=None) if others else estimator.estimator
+    other_rules = tuple(rule for rule in estimator.by if not isinstance(rule, Column))
+    unsplit = estimator.estimator
+    if other_rules:
+        unsplit = replace(estimator, by=other_rules, per_group=None)
     extras = tuple(name for name in train.extras if name not in columns)
     ways = {"split": held.pdfs}
     for way, used in (("feature", extras + columns), ("ignored", extras)):
-        ways[way] = validated_alike(plain, replace(train, extras=used), target, held)
+        ways[way] = validated_alike(unsplit, replace(train, extras=used), target, held)
     truth = train[held.rows]
     return [
         {"columns": ", ".join(columns), "used_as": way, **_scores(Outcomes.of(pdfs, truth))}
@@ -126,7 +135,7 @@ def split_or_feature(
 
 
 def importances(model: Model) -> Rows:
-    """Of each forest's attributes (their Figures 2 and 3)."""
+    """The importances of each forest's attributes (their Figures 2 and 3)."""
     return [
         {"group": name, **row}
         for name, forest in _forests(model)
@@ -136,6 +145,7 @@ def importances(model: Model) -> Rows:
 
 
 def out_of_bag(model: Model) -> Rows:
+    """Each forest's scores on its training sources, from the trees grown without them."""
     return [
         {"group": name, **forest.out_of_bag_scores}
         for name, forest in _forests(model)
@@ -144,13 +154,13 @@ def out_of_bag(model: Model) -> Rows:
 
 
 def _forests(model: Model) -> Iterator[tuple[str, TPZModel]]:
-    groups = (
-        {name: inner for name, (inner, _) in model.groups().items()}
-        if isinstance(model, SplitModel)
-        else {"all": model}
-    )
+    """The forest of each group that has exactly one."""
+    groups = {"all": model}
+    if isinstance(model, SplitModel):
+        groups = {name: inner for name, (inner, _) in model.groups().items()}
     for name, inner in groups.items():
-        if len(forests := list(walk(inner, TPZModel))) == 1:
+        forests = list(walk(inner, TPZModel))
+        if len(forests) == 1:
             yield name, forests[0]
 
 
@@ -167,13 +177,12 @@ def other_redshifts(column: Array, name: str) -> Array:
 def against_spectra(sample: str, name: str, z_phot: Array, other: Array, z_spec: Array) -> Rows:
     """Both codes' scores on the sources for which both have an answer."""
     both = np.isfinite(z_phot + other)
-    outcomes = [
-        (code, Outcomes.from_arrays(z_spec[both], {"z_phot": z[both]}))
-        for code, z in (("pzazz", z_phot), (name, other))
-    ]
-    return [
-        {"sample": sample, "code": code, **_scores(found)} for code, found in outcomes if len(found)
-    ]
+    table = []
+    for code, z in ("pzazz", z_phot), (name, other):
+        outcomes = Outcomes.from_arrays(z_spec[both], {"z_phot": z[both]})
+        if len(outcomes):
+            table.append({"sample": sample, "code": code, **_scores(outcomes)})
+    return table
 
 
 def agreement(name: str, z_phot: Array, other: Array) -> Rows:
@@ -181,23 +190,20 @@ def agreement(name: str, z_phot: Array, other: Array) -> Rows:
     both = np.isfinite(z_phot + other)
     if not both.any():
         return []
-    d = (z_phot[both] - other[both]) / (1 + other[both])
+    difference = (z_phot[both] - other[both]) / (1 + other[both])
     row = {
         "code": name,
-        "sources": len(d),
-        "nmad": 1.4826 * _median(np.abs(d)),
-        "median_difference": _median(d),
+        "sources": len(difference),
+        "nmad": _SIGMA_PER_MAD * _median(np.abs(difference)),
+        "median_difference": _median(difference),
+        "pzazz_higher": 100 * float(np.mean(difference > OUTLIER)),
+        "pzazz_lower": 100 * float(np.mean(difference < -OUTLIER)),
     }
-    return [
-        row
-        | {
-            "pzazz_higher": 100 * float(np.mean(d > OUTLIER)),
-            "pzazz_lower": 100 * float(np.mean(d < -OUTLIER)),
-        }
-    ]
+    return [row]
 
 
 def luminosities(estimates: Estimates) -> Rows:
+    """The median log L_X, and how many sources pass 10^42 erg/s: by their best z, and expected."""
     if "log_lx" not in estimates:
         return []
     known = np.isfinite(estimates["log_lx"])

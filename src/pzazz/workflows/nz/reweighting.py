@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 from pzazz.core.stored import Array
 
 _NEIGHBOURS = 8
-_SPECTRA_A_CELL, _MAX_CELLS = 6, 1000
+_SPECTRA_PER_CELL = 6
+_MAX_CELLS = 1000
 
 
 def neighbour_weights(spectra: Array, target: Array, weight: Array | None = None) -> Array:
@@ -24,41 +25,49 @@ def neighbour_weights(spectra: Array, target: Array, weight: Array | None = None
         What each spectrum counts for in the density. The result is to be multiplied by it.
     """
     k = min(_NEIGHBOURS, len(spectra) - 1)
-    distances, ball = KDTree(spectra).query(spectra, k + 1)
-    inside = KDTree(target).query_ball_point(spectra, distances[:, -1], return_length=True)
-    share = k / len(spectra)
+    distances, neighbours = KDTree(spectra).query(spectra, k + 1)
+    target_count = KDTree(target).query_ball_point(spectra, distances[:, -1], return_length=True)
+    spectra_share = k / len(spectra)
     if weight is not None:
-        share = share * weight[ball].mean(1) / weight.mean()
-    return inside / len(target) / share
+        spectra_share = spectra_share * weight[neighbours].mean(1) / weight.mean()
+    return target_count / len(target) / spectra_share
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A k-means partition of the target, which serves as the self-organising map does in Masters et al. 2015."""
+    """A k-means partition of the target, in place of Masters et al. 2015's self-organising map.
+
+    Attributes
+    ----------
+    of_spectra : array of int
+        Each spectrum's cell.
+    target_share : array
+        Each cell's share of the target.
+    """
 
     of_spectra: Array
     target_share: Array
 
     @classmethod
     def fit(cls, spectra: Array, target: Array, rng: np.random.Generator) -> "Cells":
+        """Divide the target. Both arrays are sources by coordinates."""
         from sklearn.cluster import KMeans
         from threadpoolctl import threadpool_limits
 
-        count = max(
-            1, min(min(len(spectra), len(np.unique(target, axis=0))) // _SPECTRA_A_CELL, _MAX_CELLS)
-        )
-        with threadpool_limits(1):  # scikit-learn's threads start after ours were limited
-            cells = KMeans(
-                count, init="random", n_init=1, max_iter=20, random_state=rng.integers(2**31)
-            ).fit(target)
-        return cls(
-            cells.predict(spectra), np.bincount(cells.labels_, minlength=count) / len(target)
-        )
+        sources = min(len(spectra), len(np.unique(target, axis=0)))
+        count = max(1, min(sources // _SPECTRA_PER_CELL, _MAX_CELLS))
+        seed = rng.integers(2**31)
+        with threadpool_limits(1):  # scikit-learn's threads start after pzazz limited the others
+            kmeans = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed)
+            kmeans.fit(target)
+        target_share = np.bincount(kmeans.labels_, minlength=count) / len(target)
+        return cls(kmeans.predict(spectra), target_share)
 
     def weights(self, counts: Array) -> Array:
         """Each cell's share of the target, divided among its spectra, in proportion to `counts`."""
-        held = np.bincount(self.of_spectra, counts, len(self.target_share))
-        return counts * (self.target_share / np.where(held > 0, held, 1))[self.of_spectra]
+        cell_total = np.bincount(self.of_spectra, counts, len(self.target_share))
+        share_per_count = self.target_share / np.where(cell_total > 0, cell_total, 1)
+        return counts * share_per_count[self.of_spectra]
 
     @property
     def uncovered(self) -> float:

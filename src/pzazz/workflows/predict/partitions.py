@@ -25,26 +25,34 @@ R = TypeVar("R")
 log = logging.getLogger("pzazz")
 
 _RETURNED_ROWS = 16_384  # of a partition whose whole PDFs come back
+_MAX_LOG_RECORDS = 100  # that one partition sends back
 
 
 class SurveyPart(CatalogSource):
+    """One partition, held in memory so that it can travel to a worker. `number` counts from 0."""
+
     def __init__(self, number: int, catalog: Catalog, name: str) -> None:
-        self.number, self.catalog, self.rows, self.name = number, catalog, len(catalog), name
+        self.number = number
+        self.catalog = catalog
+        self.rows = len(catalog)
+        self.name = name
 
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
         return ((self.catalog[rows], {}) for rows in spans(len(self.catalog), size))
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of all that its predictions depend on or copy."""
-        own = self.catalog
-        digest = hashlib.sha256(repr((own.bands, list(own.columns), own.keep)).encode())
-        for array in own.id, own.z, own.flux, own.error, own.state, *own.columns.values():
+        """A hash of all that its predictions depend on or copy."""
+        catalog = self.catalog
+        digest = hashlib.sha256(repr((catalog.bands, list(catalog.columns), catalog.keep)).encode())
+        photometry = catalog.flux, catalog.error, catalog.state
+        for array in catalog.id, catalog.z, *photometry, *catalog.columns.values():
             digest.update(np.ascontiguousarray(np.ma.filled(array)).data)
         return digest.hexdigest()
 
 
 def partitions(source: CatalogSource, rows: int) -> Iterator[SurveyPart]:
+    """Cut a catalogue into partitions of this many rows, in order."""
     for number, catalog in enumerate(read_ahead(source.chunks(rows))):
         yield SurveyPart(number, catalog, f"{source.name}, from row {number * rows + 1:,}")
 
@@ -52,29 +60,33 @@ def partitions(source: CatalogSource, rows: int) -> Iterator[SurveyPart]:
 def over_partitions(
     function: Callable[[SurveyPart], R], parts: Iterable[SurveyPart]
 ) -> Iterator[R]:
-    """On the workers, if there are any. Each kind of remark that the partitions prompt is passed on once."""
-    workers, said = current_workers(), set[str]()
+    """Apply a function to each partition, on the workers if there are any.
 
-    def first_of_its_kind(record: logging.LogRecord) -> bool:
-        new = str(record.msg) not in said
-        said.add(str(record.msg))
-        return new
+    Each kind of log message that the partitions prompt is passed on once.
+    """
+    workers = current_workers()
+    logged: set[str] = set()
 
-    remarked = partial(_remarked, function)
-    log.addFilter(first_of_its_kind)
+    def is_first_of_its_kind(record: logging.LogRecord) -> bool:
+        is_new = str(record.msg) not in logged
+        logged.add(str(record.msg))
+        return is_new
+
+    log.addFilter(is_first_of_its_kind)
     try:
-        for result, records in (
-            workers.map(remarked, parts) if workers else ((function(p), []) for p in parts)
-        ):
+        if workers is None:
+            yield from map(function, parts)
+            return
+        for result, records in workers.map(partial(_call_with_log, function), parts):
             for record in records:
-                log.log(record.levelno, record.msg, *record.args or ())
+                log.log(record.levelno, record.msg, *(record.args or ()))
             yield result
     finally:
-        log.removeFilter(first_of_its_kind)
+        log.removeFilter(is_first_of_its_kind)
 
 
 @contextmanager
-def _logging_remarks() -> Iterator[None]:
+def _logging_at_info() -> Iterator[None]:
     level = log.level
     log.setLevel(logging.INFO)
     try:
@@ -83,21 +95,22 @@ def _logging_remarks() -> Iterator[None]:
         log.setLevel(level)
 
 
-_talkative = ProcessSetting(_logging_remarks)
+_info_level = ProcessSetting(_logging_at_info)
 
 
-def _remarked(
-    function: Callable[[SurveyPart], R],
-    part: SurveyPart,
+def _call_with_log(
+    function: Callable[[SurveyPart], R], part: SurveyPart
 ) -> tuple[R, list[logging.LogRecord]]:
-    kept, thread = BufferingHandler(100), get_ident()
-    kept.addFilter(lambda record: record.thread == thread)
-    log.addHandler(kept)
+    """On a worker: the function's result, and what this thread logged meanwhile."""
+    handler = BufferingHandler(_MAX_LOG_RECORDS)
+    thread = get_ident()
+    handler.addFilter(lambda record: record.thread == thread)
+    log.addHandler(handler)
     try:
-        with _talkative:
-            return function(part), kept.buffer
+        with _info_level:
+            return function(part), handler.buffer
     finally:
-        log.removeHandler(kept)
+        log.removeHandler(handler)
 
 
 def predictions(
@@ -109,9 +122,5 @@ def predictions(
     parts = over_partitions(
         lambda part: list(model.stream(part, derived)), partitions(source, _RETURNED_ROWS)
     )
-    return track(
-        (pair for part in parts for pair in part),
-        "Predicting",
-        source.rows,
-        lambda pair: len(pair[0]),
-    )
+    chunks = (chunk for part in parts for chunk in part)
+    return track(chunks, "Predicting", source.rows, lambda chunk: len(chunk[0]))

@@ -20,31 +20,48 @@ Observer = Callable[[Catalog, PDFs], None]
 
 @dataclass
 class Tally:
-    """What a prediction came to."""
+    """What a prediction came to.
 
-    stacked: Array  # the sum of the PDFs
+    Attributes
+    ----------
+    stacked : array
+        The sum of the PDFs: the expected number of sources in each bin of the grid.
+    rows : int
+        The sources predicted.
+    flagged : int
+        Those with any flag.
+    flags : Counter
+        Those with each `Flag`.
+    """
+
+    stacked: Array
     rows: int = 0
     flagged: int = 0
     flags: Counter[Flag] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, pdfs: PDFs) -> "Tally":
+        """Count these PDFs."""
         empty = np.isnan(pdfs.mass[:, 0])
         flags = Counter({flag: int(np.count_nonzero(pdfs.flags & flag.value)) for flag in Flag})
-        stacked = (pdfs.mass[~empty] if empty.any() else pdfs.mass).sum(0).astype(float)
+        mass = pdfs.mass[~empty] if empty.any() else pdfs.mass  # indexing would copy them all
+        stacked = mass.sum(0).astype(float)
         return cls(stacked, len(pdfs), int(np.count_nonzero(pdfs.flags)), flags)
 
     def add(self, other: "Tally") -> None:
+        """Add another's counts to these, in place."""
         self.stacked += other.stacked
         self.rows += other.rows
         self.flagged += other.flagged
         self.flags.update(other.flags)
 
     def to_json(self) -> dict[str, Any]:
+        """The counts as plain values, for `from_json`."""
         return vars(self) | {"stacked": self.stacked.tolist(), "flags": list(self.flags.items())}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Tally":
+        """Restore what `to_json` gave."""
         flags = Counter({Flag(flag): count for flag, count in saved["flags"]})
         return cls(np.array(saved["stacked"]), saved["rows"], saved["flagged"], flags)
 
@@ -55,16 +72,20 @@ def write_predictions(
     outputs: Outputs,
     observers: Iterable[Observer] = (),
 ) -> Tally:
-    """Each chunk is encoded on a thread of the pool, while this one writes those before it."""
+    """Write each chunk's PDFs to `outputs`, and show the chunk to every observer.
 
-    def encode(pair: tuple[Catalog, PDFs]) -> tuple[tuple[Catalog, PDFs], Rows, Tally]:
-        return pair, outputs.encode(pair[1]), Tally.of(pair[1])
+    Each chunk is encoded on a thread of the pool, while this one writes those before it.
+    """
 
-    tally = Tally(np.zeros(grid.bins))
+    def encode(prediction: tuple[Catalog, PDFs]) -> tuple[Catalog, PDFs, Rows, Tally]:
+        chunk, pdfs = prediction
+        return chunk, pdfs, outputs.encode(pdfs), Tally.of(pdfs)
+
+    total = Tally(np.zeros(grid.bins))
     with outputs.writer(grid) as write:
-        for pair, rows, counted in parallel_map(encode, predictions):
+        for chunk, pdfs, rows, tally in parallel_map(encode, predictions):
             write(rows)
-            tally.add(counted)
+            total.add(tally)
             for observer in observers:
-                observer(*pair)
-    return tally
+                observer(chunk, pdfs)
+    return total
