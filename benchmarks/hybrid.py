@@ -11,8 +11,9 @@ from common import DATA, SHIFTED, files, scored, show
 from filters import FILTERS
 
 import pzazz
-from pzazz.workflows.fit import Training
+from pzazz.workflows.options import FitOptions
 from pzazz.workflows.run_tables import against_spectra
+from pzazz.workflows.training import Training
 
 
 def combined():
@@ -66,7 +67,7 @@ def stripe():
         "method": "templates",
         "filters": FILTERS["s82x"],
     }
-    training = Training.of(path, **options)
+    training = Training.of(path, None, FitOptions.from_keywords(options))
     held = training.fit().held_out()
     spectra, rows = training.train[held.rows], []
     for sample, pdfs in (

@@ -10,8 +10,9 @@ from common import DATA, files, show
 
 import pzazz
 from pzazz.methods.validation import cross_validate
-from pzazz.workflows.fit import Training
+from pzazz.workflows.options import FitOptions
 from pzazz.workflows.run_tables import against_spectra
+from pzazz.workflows.training import Training
 
 
 def tables(train, target, *names, **options):
@@ -36,7 +37,7 @@ tables(stripe, stripe, *names, xray_flux="FULL_FLUX", compare_with="PHOTOZ", **o
 
 # The file stops at z = 1. A learner trained on it inherits that limit, and LePhare did not, so hold
 # both to it.
-training = Training.of(stripe, keep="PHOTOZ", **options)
+training = Training.of(stripe, None, FitOptions.from_keywords(options | {"keep": "PHOTOZ"}))
 held = cross_validate(training.estimator, training.train, None, 0)
 spectra, ours = training.train[held.rows], held.pdfs.estimates["z_phot"]
 theirs = np.where((spectra.column("PHOTOZ") < 1) & (ours < 1), spectra.column("PHOTOZ"), np.nan)
