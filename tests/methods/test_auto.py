@@ -196,8 +196,9 @@ def test_faintness_means_distance_only_as_far_as_it_did_in_training(trend):
     found = Extrapolate(Oracle()).fit(train).predict(sources).estimates
     assert found["p_beyond"][0] == 0
     assert found["z_mean"][0] == pytest.approx(0.9, abs=1e-3)
-    assert found["p_beyond"][1] == pytest.approx(0.04 if trend else 0, abs=0.015)
-    assert 0.92 < found["z_mean"][1] < 1.0 if trend else found["z_mean"][1] < 0.91
+    moved = (found["z_mean"][1] - 0.9) / 1.9
+    assert moved == pytest.approx(0.005 if trend else 0, abs=0.001)
+    assert (found["p_beyond"][1] > 0.005) == bool(trend)
 
 
 def test_the_faint_prior_costs_little_where_faint_sources_are_no_further_away():

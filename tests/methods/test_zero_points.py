@@ -199,3 +199,14 @@ def test_non_detections_of_a_shallower_tile_need_their_limits(survey, model):
     error[lost, 0] = np.nan
     with pytest.raises(InputError, match="undetected in u with no limit"):
         model.predict(pzazz.Catalog.from_fluxes(target.bands, flux, error, state=state))
+
+
+@pytest.mark.parametrize("noisy", [[3], range(10)])
+def test_stated_noise_is_no_offset(survey, locus, noisy):
+    target = survey[1]
+    fraction = np.isin(np.arange(10), noisy) * 0.46  # 0.5 mag
+    factor = np.exp(fraction * np.random.default_rng(0).standard_normal(target.flux.shape))
+    error = np.hypot(target.error, fraction * target.flux) * factor
+    degraded = pzazz.Catalog.from_fluxes(target.bands, target.flux * factor, error)
+    found = measure_offsets(locus, degraded)
+    assert found is None or found.doubt

@@ -27,6 +27,7 @@ _MAX_SOURCES = 1000  # after it
 _RANGE_QUANTILES = (0.002, 0.99)
 _BRIGHT_MARGIN = 0.3  # mag
 _SLICE_QUANTILES = (0.0, 0.05, 0.2, 0.5, 0.8, 0.95, 1.0)  # quantiles of redshift
+_MAX_NOISE = 0.3  # mag; a band that is mostly noisier is skewed, which would pass for an offset
 _MAX_COMPONENTS = 30
 _OFF_LOCUS = 0.01  # the share of the training set that lies below the floor
 _PRIOR_SOURCES = 10  # imaginary sources that hold the weights to the training set's
@@ -74,6 +75,7 @@ class Locus(Stored):
     def overlap(self, catalog: Catalog, with_redshifts: bool = False) -> "Overlap":
         """The sources at the training set's magnitudes, in the bands that they have."""
         x, noise = _coordinates(self.excess, catalog.sample(_MAX_SAMPLED, np.random.default_rng(0)))
+        x[:, (noise > _MAX_NOISE).sum(0) > len(x) / 2] = np.nan
         counts = np.isfinite(x[:, :-1]).sum(0)
         band = self.band if counts[self.band] >= counts.max() / 2 else int(counts.argmax())
         bright, faint = self.ranges[band]
@@ -97,7 +99,7 @@ class Locus(Stored):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Match:
     """The locus laid over a catalogue."""
 

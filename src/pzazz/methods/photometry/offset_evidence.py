@@ -38,11 +38,15 @@ where chi-squared with k degrees of freedom exceeds chi2(k) with a probability o
        S                                                    for one band, if |d| > 0.5 mag;
        min(1 + 60 X, 4.5) S                                 for one band, otherwise;
        1.5 S + min(|d / 0.07 mag|^2, 40) max(S - 0.1, 0)    for several bands.
+
+6. A candidate of fewer bands is reported instead if it passes too, and trails by less than
+   chance(1) / 2 for each band that it spares.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cache
 
 import numpy as np
 from scipy.special import chdtri
@@ -114,6 +118,7 @@ def weigh_offsets(overlap: Overlap, locus_sources: int) -> tuple[Match, Verdict]
 
     # Step 4. Outliers show that the training set was selected too. A shift toward the red or the
     # blue then gains by drawing some of them in, and that is no evidence.
+    @cache
     def evidence_for(match: Match) -> float:
         drawn_in = min(_OUTLIER_GAIN * outliers, _REDDENING_MARGIN * overlap.reddening_gain(match))
         gain = match.score + overlap.cut_gain(match) - selection_score
@@ -122,7 +127,8 @@ def weigh_offsets(overlap: Overlap, locus_sources: int) -> tuple[Match, Verdict]
     def penalized_evidence(match: Match) -> float:
         return evidence_for(match) - _SELECTION_ABSORBED_PER_BAND * len(match.free) * selection
 
-    best = max([both, *_fit_few_bands(overlap, both)], key=penalized_evidence)
+    candidates = [both, *_fit_few_bands(overlap, both)]
+    best = max(candidates, key=penalized_evidence)
 
     # Step 5
     evidence = evidence_for(best)
@@ -130,7 +136,15 @@ def weigh_offsets(overlap: Overlap, locus_sources: int) -> tuple[Match, Verdict]
         return best, Verdict.AMBIGUOUS if evidence > _MIN_GAIN else Verdict.SELECTION
     if best.off_locus > _MAX_OFF_LOCUS:
         return best, Verdict.OFF_LOCUS
-    return best, Verdict.REAL
+
+    # Step 6
+    def simplicity(match: Match) -> float:
+        return penalized_evidence(match) - len(match.free) * chance_gain(1) / 2
+
+    proven = [
+        m for m in candidates if evidence_for(m) >= _required_evidence(m, selection, outliers)
+    ]
+    return max(proven, key=simplicity), Verdict.REAL
 
 
 def _fit_shifts(overlap: Overlap) -> Match:

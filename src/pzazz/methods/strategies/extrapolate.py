@@ -40,6 +40,7 @@ _ONSET = 0.7  # mag past the limit, over which a share rises to 63% of its maxim
 _MAX_HEDGE_SHARE = 0.06
 _MAX_TILT = 1.1
 _MAX_TILT_MAGNITUDES = 3
+_MAX_SHIFT = 0.005  # of a PDF's mean, over 1 + z; so the hedge can add no more to a bin's bias
 _MIN_Z = 1e-12  # stands for the grid's edge at 0 in ln z
 _MAX_PRIOR_SOURCES = 50_000
 
@@ -80,6 +81,8 @@ class FaintPrior(Stored):
         The power of (1+z) a magnitude, divided by `share`. It acts over 3 mag at most.
     reach : float
         The magnitudes past the limit beyond which the PDF moves no further.
+    max_shift : float or None
+        Where the hedge would move a PDF's mean by more than this, times 1 + z, it is scaled down.
     """
 
     brightness: Brightness
@@ -89,6 +92,7 @@ class FaintPrior(Stored):
     width: float
     tilt: float = 2.0
     reach: float = 99.0
+    max_shift: float | None = None
 
     @classmethod
     def fit(cls, train: TrainingSet, rng: np.random.Generator) -> "FaintPrior":
@@ -108,7 +112,9 @@ class FaintPrior(Stored):
         slope = np.cov(magnitude, log_z, bias=True)[0, 1] / max(magnitude.var(), 1e-9)
         share = _MAX_HEDGE_SHARE * np.clip(slope / _DLNZ_DM_FIXED_LUMINOSITY, 0, 1)
         tilt = _MAX_TILT / _MAX_HEDGE_SHARE
-        return cls(brightness, limit, share, log_z_at_limit, width, tilt, reach=1.0)
+        return cls(
+            brightness, limit, share, log_z_at_limit, width, tilt, reach=1.0, max_shift=_MAX_SHIFT
+        )
 
     def __call__(self, pdfs: PDFs, catalog: Catalog) -> PDFs:
         past_limit = np.maximum(self.brightness(catalog) - self.limit, 0)
@@ -127,6 +133,12 @@ class FaintPrior(Stored):
 
         mass = pdfs.mass.copy()
         mass[rows] = tilted + share[rows, None].astype(np.float32) * (distant - tilted)
+        if self.max_shift is not None:
+            plain, z = pdfs.mass[rows], pdfs.grid.centers
+            shift = np.abs((mass[rows] - plain) @ z) / (1 + plain @ z)
+            scale = self.max_shift / np.maximum(shift, self.max_shift)
+            mass[rows] = plain + scale[:, None].astype(np.float32) * (mass[rows] - plain)
+            share[rows] *= scale
         return replace(pdfs, mass=mass).with_diagnostics(p_beyond=share)
 
 
