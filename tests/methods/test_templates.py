@@ -234,7 +234,7 @@ def test_it_runs_from_the_command_line_with_no_training_file(tmp_path):
     ("filters", "message"),
     [
         ({}, "--filter BAND=CURVE"),
-        ({"u": "sdss_u"}, "Did you mean 'sdss_u0'"),
+        ({"u": "sdss_u"}, r"Did you mean 'sdss_u0'\? `pzazz filters WORD` searches .* too\.$"),
         ({"q": "sdss_u0"}, "band in --filter 'q'"),
     ],
 )

@@ -14,16 +14,21 @@ class InputError(ValueError):
     """A fault in the input or the options. The message names the cause and a way out."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is none of `known`, with the nearest one."""
+def unknown(kind: str, name: str, known: Iterable[str], *, advice: str | None = None) -> InputError:
+    """The error for a name that is none of `known`, with the nearest one.
+
+    It ends with a list of the known names or, if given, with the sentence `advice`.
+    """
     names = sorted(set(known))
     lowered = {candidate.lower(): candidate for candidate in names}
     nearest = get_close_matches(name.lower(), lowered, n=1, cutoff=0.4)
     hint = f" Did you mean {lowered[nearest[0]]!r}?" if nearest else ""
-    listed = ", ".join(names[:_MAX_LISTED])
-    if len(names) > _MAX_LISTED:
-        listed += ", ..."
-    return InputError(f"unknown {kind} {name!r}.{hint} Known: {listed or 'none'}.")
+    if advice is None:
+        listed = ", ".join(names[:_MAX_LISTED])
+        if len(names) > _MAX_LISTED:
+            listed += ", ..."
+        advice = f"Known: {listed or 'none'}."
+    return InputError(f"unknown {kind} {name!r}.{hint} {advice}")
 
 
 def require(condition: object, message: str) -> None:

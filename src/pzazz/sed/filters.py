@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pzazz.core.errors import InputError, require, unknown
+from pzazz.core.errors import require, unknown
 from pzazz.core.stored import Array, Stored
 from pzazz.sed.curves import WAVELENGTH, package_folder, parse_curve, read_curve, read_lines
 
@@ -100,10 +100,8 @@ def _read(curve: str) -> tuple[Array, Array]:
 
     looks_like_path = path.is_file() or path.suffix or len(path.parts) > 1
     if not looks_like_path:
-        message = str(unknown("filter", curve, named_filters())).partition(" Known:")[0]
-        raise InputError(
-            f"{message} `pzazz filters WORD` searches the names; a file may be given too."
-        )
+        advice = "`pzazz filters WORD` searches the names; a file may be given too."
+        raise unknown("filter", curve, named_filters(), advice=advice)
     require(
         not path.name.upper().startswith("FILTER.RES"),
         f"{path}: say which of its curves, as in {path}:1.",
