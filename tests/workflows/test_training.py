@@ -143,6 +143,8 @@ def test_misspelt_keywords_are_refused_with_the_nearest_name(tmp_path):
         model.predict(TRAIN, units="ab")
     with pytest.raises(InputError, match=r"unknown option 'units'\. Did you mean 'unit'"):
         pzazz.predict(model, TRAIN, tmp_path / "z.csv", units="ab")
+    with pytest.raises(InputError, match=r"unknown option 'units'\. Did you mean 'unit'"):
+        pzazz.read_catalog(TRAIN, units="ab")
 
 
 def test_a_setting_given_to_compare_reaches_its_methods(tmp_path):

@@ -58,6 +58,7 @@ def read_catalog(
     keep: str | Sequence[str] = (),
     group_by: str | None = None,
     columns: str | Sequence[str] = (),
+    **misspelt: Any,
 ) -> Catalog:
     """Read a whole file or table, and turn its photometry into fluxes.
 
@@ -103,6 +104,8 @@ def read_catalog(
         A column whose equal values keep rows in one fold of the validation.
     columns : str or list of str, optional
         Other columns that a method needs, such as those that it splits by.
+    **misspelt
+        Any other keyword raises an `InputError` that names the nearest option.
 
     Returns
     -------
@@ -134,6 +137,7 @@ def read_catalog(
         keep=keep,
         group_by=group_by,
         columns=columns,
+        **misspelt,
     )
     return open_catalog(source, reading).read()
 
