@@ -49,9 +49,11 @@ _MAX_TEMPLATE_SHARE = 0.9
 _MIN_DEPARTURE_OUTSIDE_COVERAGE = 0.6
 _HANDOVER_QUANTILE = 0.8  # of the training set's magnitudes
 
-# The deficit is the templates' mean log likelihood below the learnt method's. Over the range, their
-# greatest share falls to the hedge's. Past the maximum they are not used.
-_DEFICIT_RANGE = (0.7, 1.1)
+# A deficit is the templates' mean log likelihood below the learnt method's. Beyond the spectra it
+# matters only that they are roughly right, so their greatest share follows the deficit in the
+# probability near the true redshift: over this range it falls to the hedge's.
+_ROUGH_DEFICIT_RANGE = (0.25, 0.5)
+_NEAR = 0.15  # (1+z)
 _MAX_TEMPLATE_LOG_LIKELIHOOD_DEFICIT = 1.5
 
 
@@ -244,10 +246,10 @@ class Extrapolate(CrossFitted):
 
         templates = cross_fit(self.templates, train, target, folds, rng)
         scored = folds.evaluation_rows
-        densities = [
-            fit.out_of_fold_pdfs(scored).density_at(train.z[scored]) for fit in (learnt, templates)
-        ]
-        likelihood = np.column_stack(densities) + DENSITY_FLOOR
+        both = [fit.out_of_fold_pdfs(scored) for fit in (learnt, templates)]
+        z = train.z[scored]
+        likelihood = np.column_stack([pdfs.density_at(z) for pdfs in both]) + DENSITY_FLOOR
+        near_truth = np.column_stack([_probability_near(pdfs, z) for pdfs in both])
         weight = folds.weight[scored]
         if _template_deficit(likelihood, weight) > _MAX_TEMPLATE_LOG_LIKELIHOOD_DEFICIT:
             return without_templates(
@@ -258,7 +260,7 @@ class Extrapolate(CrossFitted):
         start = float(np.quantile(prior.brightness(train[scored]), _HANDOVER_QUANTILE))
 
         def fit_handover(rows: Array) -> Handover:
-            least, most = _fit_template_shares(likelihood[rows], weight[rows])
+            least, most = _fit_template_shares(likelihood[rows], near_truth[rows], weight[rows])
             return Handover(prior.brightness, coverage, start, least, most)
 
         handover_without = folds.leave_one_out(fit_handover)
@@ -285,12 +287,19 @@ def _template_deficit(likelihood: Array, weight: Array) -> float:
     return np.average(np.log(likelihood[:, 0] / likelihood[:, 1]), weights=weight)
 
 
-def _fit_template_shares(likelihood: Array, weight: Array) -> tuple[float, float]:
+def _probability_near(pdfs: PDFs, z: Array) -> Array:
+    """Within the limit for an outlier, plus a floor of 1%."""
+    return pdfs.cdf(z + _NEAR * (1 + z)) - pdfs.cdf(z - _NEAR * (1 + z)) + 0.01
+
+
+def _fit_template_shares(
+    likelihood: Array, near_truth: Array, weight: Array
+) -> tuple[float, float]:
     """The templates' share inside the training set, and far beyond it."""
     templates_column = 1
     least = 0.0
     if templates_column in useful_members(likelihood, weight):
         least = fit_mixture_weights(likelihood, weight, MEMBER_PRIOR_COUNT)[templates_column]
-    deficit = _template_deficit(likelihood, weight)
-    most = np.interp(deficit, _DEFICIT_RANGE, [_MAX_TEMPLATE_SHARE, _MAX_HEDGE_SHARE])
+    deficit = _template_deficit(near_truth, weight)
+    most = np.interp(deficit, _ROUGH_DEFICIT_RANGE, [_MAX_TEMPLATE_SHARE, _MAX_HEDGE_SHARE])
     return float(least), float(most)
