@@ -26,12 +26,17 @@ SIZES = (50, 200, 2000)  # of a target
 @cache
 def saved_model(survey, method):
     """Fitted with no target, as a model that is handed on is."""
-    return pzazz.fit(unshifted(survey).train, method=method)
+    return pzazz.fit(unshifted(survey).train, method=method, **without_curves(method))
+
+
+def without_curves(method):
+    """Or `auto` would take them from band names such as f444w."""
+    return {"use_templates": False} if method == "auto" else {}
 
 
 def fitted(shift, method, with_filters):
-    curves = CURVES.get(shift.survey) if with_filters else None
-    return pzazz.fit(shift.train, shift.target.without_redshifts(), method=method, filters=curves)
+    options = {"filters": CURVES.get(shift.survey)} if with_filters else without_curves(method)
+    return pzazz.fit(shift.train, shift.target.without_redshifts(), method=method, **options)
 
 
 def scores(model, target):

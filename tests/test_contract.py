@@ -27,6 +27,7 @@ QUICK = {
         "use_errors": False,
     },
     "network": {"width": 32, "steps": 300, "dropout": 0.05, "gaussians": 3},
+    "population": {"steps": 8},
     "templates": {"agn": "none", "error_floor": 0.05, "learn_prior": False},
     "combined": {
         "components": 3,
@@ -50,7 +51,7 @@ QUICK = {
 }
 TRAIN, TARGET = relation(900, 1, gaps=0.1), relation(600, 2, gaps=0.1)
 
-PHYSICAL = ("templates", "combined", "hierarchical")
+PHYSICAL = ("population", "templates", "combined", "hierarchical")
 FILTERS = {band: f"sdss_{band}0" for band in BANDS}
 
 

@@ -12,6 +12,7 @@ from pzazz.methods.gpz import GPz
 from pzazz.methods.network import Network
 from pzazz.methods.photometry.density_ratio import DensityRatio
 from pzazz.methods.photometry.features import Colors, Features, LogFluxes, Magnitudes
+from pzazz.methods.population import Population
 from pzazz.methods.strategies.calibrate import Calibrate
 from pzazz.methods.strategies.contours import ColorContours
 from pzazz.methods.strategies.debias import Debias
@@ -67,6 +68,7 @@ __all__ = [
     "Outcomes",
     "PDFs",
     "PhotoZ",
+    "Population",
     "Resample",
     "Reweight",
     "Split",

@@ -99,8 +99,8 @@ def run_command(train: str, target: str | None, output: str, **chosen: Any) -> N
     """Fit, validate, predict and report.
 
     TRAIN has spectroscopic redshifts; TARGET needs none, and may be the same file. Writes
-    model.pzazz, redshifts.fits, pdfs.hdf5, validation.json and report.html. With --method
-    templates, give the target alone to use no spectra.
+    model.pzazz, redshifts.fits, pdfs.hdf5, validation.json and report.html. Without spectra,
+    give the target alone.
     """
     from pzazz.workflows.run import run
 

@@ -216,7 +216,8 @@ method = click.option(
     type=click.UNPROCESSED,
     default="auto",
     metavar="NAME",
-    help="auto (the default), network, gpz, tpz, xray-tpz, templates, combined, hierarchical, "
+    help="auto (the default), population (the default without spectra), network, gpz, tpz, "
+    "xray-tpz, templates, combined, hierarchical, "
     "gpz-gcsl, gpz-weighted-validation, gpz-resample, gpz-divide, gpz-logz, gpz-all or gpz-gomes.",
 )
 setting = click.option(
@@ -244,8 +245,8 @@ fitting = _together(
         "--filter",
         "filters",
         multiple=True,
-        metavar="BAND=CURVE",
-        help="A band's filter curve; repeat it.",
+        metavar="BAND=CURVE|INSTRUMENT",
+        help="A band's filter curve, or an instrument such as sdss for all bands; repeat it.",
     ),
     click.option(
         "--zero-points",

@@ -18,6 +18,8 @@ class Flag(IntFlag):
         8: its PDF comes from a fallback model.
     STAR
         16: it looks like a star.
+    POOR_FIT
+        32: no spectrum of the population model fits it.
     """
 
     # Output files hold these numbers: append, and never renumber.
@@ -26,6 +28,7 @@ class Flag(IntFlag):
     AT_GRID_EDGE = 4
     FALLBACK = 8
     STAR = 16
+    POOR_FIT = 32
 
 
 FLAG_MEANINGS = {
@@ -34,6 +37,7 @@ FLAG_MEANINGS = {
     Flag.AT_GRID_EDGE: "PDF piled against the grid's upper edge",
     Flag.FALLBACK: "a fallback model was used",
     Flag.STAR: "looks like a star",
+    Flag.POOR_FIT: "no spectrum fits",
 }
 
 DESCRIPTIONS = {
@@ -51,7 +55,7 @@ DESCRIPTIONS = {
     "z_peak2": "Redshift of the second peak; NaN if there is none",
     "p_peak2": "Probability in the second peak",
     "n_bands": "Number of bands with a measured flux",
-    "flags": "Bits: 1 no data, 2 uncovered, 4 grid edge, 8 fallback, 16 star",
+    "flags": "Bits: 1 no data, 2 uncovered, 4 edge, 8 fallback, 16 star, 32 misfit",
     "z_conf_mode": "Probability within rms_factor (1+z) of z_mode",
     "z_conf_mean": "Probability within rms_factor (1+z) of z_mean",
     "z_err_mode": "Half the width of the 68% interval centred on z_mode",
@@ -66,9 +70,9 @@ DESCRIPTIONS = {
     "p_beyond": "Share of the PDF set by faintness beyond the spectra",
     "p_templates": "Share of the PDF that comes from the template fit",
     "template": "The best template",
-    "chi2": "Chi-square of the best template, error floor included",
+    "chi2": "Chi-square of the best spectrum, error floor included",
     "is_agn": "The best template is an AGN, alone or in a host",
-    "p_agn": "Probability of the AGN templates",
+    "p_agn": "Probability of the spectra that hold an AGN",
     "from_templates": "The PDF is the template fit's, not the learnt one",
     "n_estimates": "How many inputs had an estimate",
     "z_learnt": "z_phot of the learnt method",

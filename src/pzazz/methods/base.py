@@ -56,8 +56,10 @@ class Estimator(Settings):
     Attributes
     ----------
     needs_spectra : bool, default True
-        Whether the method cannot do without redshifts. Like the next two, this belongs to the
+        Whether the method cannot do without redshifts. Like the next three, this belongs to the
         class, and is no setting.
+    uses_spectra : bool, default True
+        Whether it learns from redshifts if there are any.
     reach : float, default 0
         The least redshift at which the grid should end, if there are filter curves.
     spreads : bool, default False
@@ -65,6 +67,7 @@ class Estimator(Settings):
     """
 
     needs_spectra: ClassVar[bool] = True
+    uses_spectra: ClassVar[bool] = True
     reach: ClassVar[float] = 0.0
     spreads: ClassVar[bool] = False
 

@@ -9,6 +9,7 @@ from pzazz.methods.base import Estimator
 from pzazz.methods.gpz import GPz
 from pzazz.methods.network import Network
 from pzazz.methods.photometry.features import Colors
+from pzazz.methods.population import Population
 from pzazz.methods.strategies.calibrate import Calibrate
 from pzazz.methods.strategies.contours import ColorContours
 from pzazz.methods.strategies.debias import Debias
@@ -43,6 +44,7 @@ def _split_by_region(estimator: Estimator) -> Split:
 RECIPES: dict[str, Callable[[], Estimator]] = {
     "auto": _auto,
     "network": Network,
+    "population": Population,
     "templates": Templates,
     "gpz": GPz,
     "tpz": TPZ,

@@ -43,6 +43,7 @@ def _papers_by_class() -> dict[type[Stored], tuple[str, str]]:
     # Imported here, since a report of scores alone needs none of the methods.
     from pzazz.methods.gpz.model import GPzModel
     from pzazz.methods.network.model import NetworkModel
+    from pzazz.methods.population.model import PopulationModel
     from pzazz.methods.strategies.contours import ContourModel
     from pzazz.methods.strategies.debias import DebiasedModel
     from pzazz.methods.strategies.hybrid import CombinedModel, HierarchicalModel
@@ -59,6 +60,11 @@ def _papers_by_class() -> dict[type[Stored], tuple[str, str]]:
         GPzModel: ("GPz", "Almosallam, Jarvis & Roberts 2016"),
         TPZModel: ("TPZ", "Carrasco Kind & Brunner 2013"),
         NetworkModel: ("Mixture-density networks", "Bishop 1994"),
+        PopulationModel: (
+            "The surveys behind the population model, and absorption",
+            "SDSS; Schneider et al. 2007; Lilly et al. 2009; Ilbert et al. 2009; Straatman et al. "
+            "2016; Ananna et al. 2017; Khostovan et al. 2025; PRIMER; Inoue et al. 2014",
+        ),
         TemplateModel: (
             "Templates, prior, dust and absorption",
             "Benitez 2000; Coe et al. 2006; Calzetti et al. 2000; Madau 1995",

@@ -70,15 +70,16 @@ def fit(
     ----------
     train : path, table, Catalog or None
         Photometry and spectroscopic redshifts. A table is an Astropy or Arrow table, a pandas
-        frame or a dict of columns. For ``method="templates"`` it may be None, or have no redshifts.
+        frame or a dict of columns. Without spectra give None: the default method is then
+        "population".
     target : path, table or Catalog, optional
         The catalogue to be predicted. Its photometry is used to measure zero points and the
         shift in colour and magnitude. Its redshifts are never read.
     method : str, Estimator or mapping, default "auto"
-        A name: "auto", "network", "gpz", "tpz", "xray-tpz", "templates", "combined",
-        "hierarchical", "gpz-gcsl", "gpz-weighted-validation", "gpz-resample", "gpz-divide",
-        "gpz-logz", "gpz-all" or "gpz-gomes". Or an estimator such as ``GPz(basis=100)``, or a
-        table of one, such as ``{"name": "GPz", "basis": 100}``.
+        A name: "auto", "network", "gpz", "tpz", "xray-tpz", "population", "templates",
+        "combined", "hierarchical", "gpz-gcsl", "gpz-weighted-validation", "gpz-resample",
+        "gpz-divide", "gpz-logz", "gpz-all" or "gpz-gomes". Or an estimator such as
+        ``GPz(basis=100)``, or a table of one, such as ``{"name": "GPz", "basis": 100}``.
     settings : mapping, optional
         Settings of the method, for names that cannot be keywords, as in ``{"GPz.basis": 100}``.
     split_by : str, rule, or sequence of them, optional
@@ -125,7 +126,8 @@ def fit(
         What marks a star in the training file, such as "type==6". By default z = 0, or a class
         column with a usual name. With enough stars, the model gives `p_star`.
     filters : mapping, str, or sequence of str, optional
-        Each band's filter curve, by name or file, as ``{"g": "hsc_g"}`` or "g=hsc_g".
+        Each band's filter curve, by name or file, as ``{"g": "hsc_g"}`` or "g=hsc_g". An
+        instrument alone, such as "sdss", serves every band that has no other.
     target_z, target_id, target_bands, target_unit : optional
         As `z`, `id`, `bands` and `unit`, for a target and calibrators that differ from `train`.
         By default they are read as `train` is.
@@ -155,7 +157,7 @@ def fit(
     Returns
     -------
     PhotoZ
-        The fitted model.
+        The fitted model. Its `predict` gives a catalogue's PDFs, and its `save` writes a file.
 
     Raises
     ------
@@ -170,6 +172,7 @@ def fit(
     >>> len(model.predict(target))
     20
     """
-    options = FitOptions.from_keywords(given_keywords(locals(), FIT_KEYWORDS) | method_settings)
+    given = given_keywords(locals(), FIT_KEYWORDS) | method_settings
+    options = FitOptions.from_keywords(given, has_training=train is not None)
     with Resources(threads, device, workers, scheduler).running():
         return Training.of(train, target, options, score_target=False).fit().model

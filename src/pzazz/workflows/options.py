@@ -143,6 +143,8 @@ class FitOptions:
         What differs for the target and the calibrators.
     filters : tuple of (band, curve)
         The filter curves that were given apart from the bands.
+    instruments : tuple of str
+        Those that were named for all the other bands.
     """
 
     estimator: Estimator
@@ -152,6 +154,7 @@ class FitOptions:
     zero_points: ZeroPointOptions
     stars: str | None
     filters: tuple[tuple[str, Any], ...]
+    instruments: tuple[str, ...]
     zmax: float | None
     seed: int
     allow_missing_bands: bool
@@ -168,8 +171,11 @@ class FitOptions:
         )
 
     @classmethod
-    def from_keywords(cls, given: Mapping[str, Any]) -> "FitOptions":
-        """Sort the keywords of `pzazz.fit`. One that is no option is a setting of the method."""
+    def from_keywords(cls, given: Mapping[str, Any], has_training: bool = True) -> "FitOptions":
+        """Sort the keywords of `pzazz.fit`. One that is no option is a setting of the method.
+
+        Without a training file, the default method is "population".
+        """
         keywords = {**FIT_KEYWORDS, **given}
         train_reading = Reading.from_options(**{name: keywords[name] for name in _READING})
         with reading_target():
@@ -178,6 +184,8 @@ class FitOptions:
             )
 
         method = keywords["method"]
+        if method == "auto" and not has_training:
+            method = "population"
         settings = {name: value for name, value in given.items() if name not in FIT_KEYWORDS}
         estimator = estimator_for(
             method,
@@ -187,6 +195,7 @@ class FitOptions:
             keywords["effort"],
         )
         split_columns = tuple(rule.column for rule in walk(estimator, Column))
+        filters = _pair_filters(keywords["filters"])
 
         return cls(
             estimator=estimator,
@@ -195,7 +204,8 @@ class FitOptions:
             target_reading=target_reading,
             zero_points=ZeroPointOptions(keywords["zero_points"], keywords["calibrators"]),
             stars=keywords["stars"],
-            filters=_pair_filters(keywords["filters"]),
+            filters=tuple((band, curve) for band, curve in filters if curve is not None),
+            instruments=tuple(name for name, curve in filters if curve is None),
             zmax=keywords["zmax"],
             seed=keywords["seed"],
             allow_missing_bands=keywords["allow_missing_bands"],
@@ -252,13 +262,16 @@ def _is_number(value: Any, kind: type) -> bool:
 
 
 def _pair_filters(given: Filters) -> tuple[tuple[str, Any], ...]:
-    """(band, curve) pairs, from a mapping or from texts of the form BAND=CURVE."""
+    """(band, curve) pairs, from a mapping or from texts of the form BAND=CURVE.
+
+    A text without "=" names an instrument, and has the curve None.
+    """
     if isinstance(given, Mapping):
         return tuple(given.items())
     if isinstance(given, str):
         given = [given]
-    pairs = []
+    pairs: list[tuple[str, Any]] = []
     for text in given or ():
-        band, _, curve = text.partition("=")
-        pairs.append((band, curve))
+        band, equals, curve = text.partition("=")
+        pairs.append((band, curve if equals else None))
     return tuple(pairs)

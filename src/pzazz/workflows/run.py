@@ -184,7 +184,7 @@ def run(
     20
     """
     given = given_keywords(locals(), FIT_KEYWORDS) | method_settings
-    options = FitOptions.from_keywords(given)
+    options = FitOptions.from_keywords(given, has_training=train is not None)
     given |= {
         "xray_flux": xray_flux,
         "xray_unit": xray_unit,

@@ -230,6 +230,8 @@ class Training:
         how = "nothing, since no spectra were given."
         held_out = HeldOut(np.arange(0), no_pdfs, how, self.seed, [])
         model = PhotoZ(core, self.train.grid, replace(self.layout, known=None), None, self.facts)
+        for note in model.notes():
+            log.info(note)
         return Fitted(model, lambda: held_out)
 
     def _finish_model(self, core: Model, out_of_fold_z: Array) -> PhotoZ:

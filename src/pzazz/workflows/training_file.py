@@ -18,6 +18,7 @@ from pzazz.io.catalogs.recognition import find
 from pzazz.io.catalogs.source import CatalogSource, column_names, open_catalog
 from pzazz.methods.training_set import TrainingSet
 from pzazz.sed.filters import load_filter
+from pzazz.sed.names import curves_for_bands
 from pzazz.workflows.options import FitOptions, TableLike
 
 log = logging.getLogger("pzazz")
@@ -67,8 +68,8 @@ def read_training_file(
     require(table is not None, "name a catalogue to fit to.")
     require(
         train is not None or not estimator.needs_spectra,
-        "only --method templates, with no --split-by or --contours, can do without spectra. "
-        "Give both TRAIN and TARGET; they may be one file.",
+        "only --method population or templates, with no --split-by or --contours, can do without "
+        "spectra. Give both TRAIN and TARGET; they may be one file.",
     )
     is_target = train is not None and _is_same_table(train, target)
 
@@ -76,13 +77,14 @@ def read_training_file(
     if is_star is not None:
         own_columns += (is_star.column,)
     source, reading = _open(table, options.train_reading, own_columns)
-    curves = _filter_curves(source, options.filters)
+    curves = _filter_curves(source, options.filters, options.instruments)
 
     def prepare(rows: Catalog) -> TrainingSet:
         with_curves = replace(rows, filters={**rows.filters, **curves})
         return estimator.prepare(with_curves, rng, options.zmax)
 
-    if train is not None and (estimator.needs_spectra or source.reading.z):
+    offers_spectra = train is not None and estimator.uses_spectra
+    if offers_spectra and (estimator.needs_spectra or source.reading.z):
         sources, stars = _sort_rows(source, is_star, options.stars is not None, prepare)
         return TrainingFile(source.name, reading, sources, stars, is_target)
 
@@ -92,7 +94,7 @@ def read_training_file(
         not options.zero_points.needs_spectra,
         "without spectra there is nothing to match zero points to. Give the calibrators as TRAIN.",
     )
-    if train is not None and not is_target:
+    if offers_spectra and not is_target:
         log.warning(
             "%s: no column is named z_spec, so nothing is learnt from it. Name one with %s.",
             source.name,
@@ -138,9 +140,15 @@ def _open(
     return source, reading
 
 
-def _filter_curves(source: CatalogSource, given: Sequence[tuple[str, Any]]) -> dict[str, str]:
-    """Each band's curve: from the (band, curve) pairs that are given, or else from the reading."""
+def _filter_curves(
+    source: CatalogSource, given: Sequence[tuple[str, Any]], instruments: Sequence[str]
+) -> dict[str, str]:
+    """Each band's curve: from the (band, curve) pairs, or else the reading, or else its name."""
     curves = {band.name: band.filter for band in source.reading.bands if band.filter}
+    implied = curves_for_bands(source.bands, instruments)
+    # Unasked, names count only if they place every band: a few would make a poor template fit.
+    if instruments or len(implied) == len(source.bands):
+        curves = implied | curves
     for name, curve in given:
         require(curve, f"cannot understand --filter {name!r}. Write BAND=CURVE, as in g=hsc_g.")
         band = find(name.strip(), source.bands)

@@ -1,0 +1,181 @@
+"""The method `population`: the shipped model, adapted to a catalogue's photometry."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from pzazz.core.catalog import POGSON, Catalog
+from pzazz.core.errors import require
+from pzazz.core.flags import Flag
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.methods.base import Estimator
+from pzazz.methods.photometry.brightness import Brightness
+from pzazz.methods.photometry.features import depths
+from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, Adaptation, Field
+from pzazz.methods.population.gradient import View
+from pzazz.methods.population.library import load_library
+from pzazz.methods.population.misfit import refuse_misfits, refuse_vega
+from pzazz.methods.population.model import PopulationModel
+from pzazz.methods.population.offsets import no_offsets, usual_log_floors
+from pzazz.methods.population.photometry import Sources, reference_bands
+from pzazz.methods.population.spectra import filter_weights, observed_fluxes, redshift_nodes
+from pzazz.methods.training_set import TrainingSet
+from pzazz.sed.filters import Filter, load_filter
+from pzazz.sed.igm import LYMAN_ALPHA
+from pzazz.sed.names import curves_for_bands
+
+MIN_FILTERS = 2
+_MIN_REACH, _MAX_REACH = 3.0, 20.0
+_MIN_SOURCES = 20  # to adapt to
+# Colours alone give floors that are too small, since a wrong redshift can take up some misfit.
+# This and the blur were chosen on surveys that were left out of the learning.
+_MODEL_ERROR = 0.015  # of the flux
+# Sigmas in ln(1+z), and their shares: the nodes' spacing, and two tails for what the model lacks.
+_BLUR = np.array([[0.006, 0.96], [0.03, 0.03], [0.3, 0.01]])
+
+
+class Population(Estimator):
+    """Redshifts without spectra, from a model of the galaxy and AGN population.
+
+    The model was learnt from public surveys, and is seen through the catalogue's filter curves.
+    It adapts to the target's photometry, or else to the training file's, and reads no redshifts.
+
+    Parameters
+    ----------
+    adapt : bool, default True
+        Whether to fit the catalogue's own mix of sources, zero points and error floors.
+    steps : int, default 160
+        Of that fit, each on 384 sources.
+    """
+
+    adapt: bool = True
+    steps: int = 160
+
+    needs_spectra: ClassVar[bool] = False
+    uses_spectra: ClassVar[bool] = False
+
+    def check(self) -> None:
+        self.at_least(steps=3)
+
+    def prepare(
+        self, train: Catalog, rng: np.random.Generator, zmax: float | None = None
+    ) -> TrainingSet:
+        """By default the grid ends where Lyman alpha reaches the reddest band."""
+        reddest = max(curve.pivot for curve in _curves(train).values())
+        reach = float(np.clip(reddest / LYMAN_ALPHA - 1, _MIN_REACH, _MAX_REACH))
+        return super().prepare(train.without_redshifts(), rng, zmax or reach)
+
+    def _fit(
+        self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
+    ) -> PopulationModel:
+        curves = _curves(train)
+        bands = tuple(curves)
+        pivots = np.array([curve.pivot for curve in curves.values()])
+        catalog = (train if target is None else target).with_bands(bands)
+        catalog = catalog[(catalog.measured.sum(1) >= MIN_FILTERS) & (catalog.weight > 0)]
+        if not len(catalog):
+            catalog = train.with_bands(bands)
+        depth = depths(catalog)
+        preference = reference_bands(catalog, pivots, Brightness.fit(catalog, rng).name)
+
+        nodes = redshift_nodes(train.grid.zmax)
+        field = _field_through(list(curves.values()), pivots, nodes)
+        sources = Sources.of(catalog, depth, preference)
+        adapts = self.adapt and len(catalog) >= _MIN_SOURCES
+        adaptation = Adaptation(bands, pivots, field, nodes, sources, catalog.weight)
+        view = _checked_view(adaptation, self.steps if adapts else 0, rng)
+
+        model = PopulationModel(
+            grid=train.grid,
+            bands=bands,
+            nodes=nodes,
+            fluxes=(field.fluxes * np.exp(view.log_zero_points)).astype(np.float32),
+            luminosity_functions=view.luminosity_functions,
+            is_agn=field.is_agn,
+            depth=depth,
+            preference=preference,
+            flux_range=_flux_range(catalog, depth),
+            floors=np.hypot(view.floors(np), _MODEL_ERROR),
+            error_factor=float(np.exp(view.log_error_factor)),
+            blur=_BLUR,
+        )
+        findings = _curve_notes(train)
+        if adapts:
+            findings.append(_photometry_note(bands, view))
+            findings.append(_population_note(model.predict(catalog.sample(2000, rng))))
+        return replace(model, findings=tuple(findings))
+
+
+def _field_through(filters: list[Filter], pivots: Array, nodes: Array) -> Field:
+    """The shipped model, through these filters."""
+    library = load_library()
+    weights = filter_weights(filters, nodes)
+    fluxes = observed_fluxes(np, library.spectra, library.drift, weights, nodes.astype(np.float32))
+    return Field(fluxes, library.luminosity_functions, library.is_agn, usual_log_floors(pivots))
+
+
+def _checked_view(adaptation: Adaptation, steps: int, rng: np.random.Generator) -> View:
+    """The model after these steps of adapting, unless a band is in the wrong unit."""
+    offsets = no_offsets(len(adaptation.field.is_agn), len(adaptation.bands))
+    refuse_vega(adaptation, adaptation.view(offsets), rng)
+    if steps:
+        # The mix settles first, or the zero points would take up some of it.
+        offsets = adaptation.fit(offsets, POPULATION, 3 * steps // 8, rng)
+        offsets = adaptation.fit(offsets, POPULATION + PHOTOMETRY, 5 * steps // 8, rng)
+    view = adaptation.view(offsets)
+    refuse_misfits(adaptation, view, rng)
+    return view
+
+
+def _flux_range(catalog: Catalog, depth: Array) -> Array:
+    """Of ln(flux) in each band, with none taken as fainter than the depth."""
+    log_flux = np.ma.masked_invalid(np.log(np.maximum(catalog.flux, depth)))
+    return np.array([log_flux.min(0).filled(-99), log_flux.max(0).filled(99)])
+
+
+def _curve_names(catalog: Catalog) -> dict[str, str]:
+    """Those of the measured bands, as given or as their names imply. There must be two."""
+    known = curves_for_bands(catalog.bands) | catalog.filters
+    names = {band: known[band] for band in catalog.measured_bands if band in known}
+    lacking = ", ".join(band for band in catalog.bands if band not in known) or "a second band"
+    require(
+        len(names) >= MIN_FILTERS,
+        f"without spectra, filter curves are needed, and there are none for {lacking}. Name the "
+        "instrument, as in --filter sdss, or give --filter BAND=CURVE or a --preset.",
+    )
+    return names
+
+
+def _curves(catalog: Catalog) -> dict[str, Filter]:
+    return {band: load_filter(name) for band, name in _curve_names(catalog).items()}
+
+
+def _curve_notes(train: Catalog) -> list[str]:
+    names = _curve_names(train)
+    used = ", ".join(f"{band} = {Path(name).name}" for band, name in names.items())
+    notes = [f"The population model was seen through {used}."]
+    lacking = ", ".join(band for band in train.measured_bands if band not in names)
+    if lacking:
+        notes.append(f"It leaves out {lacking}, for want of filter curves (--filter).")
+    return notes
+
+
+def _population_note(pdfs: PDFs) -> str:
+    agn, misfits = pdfs.diagnostics["p_agn"].mean(), np.mean(pdfs.flags & Flag.POOR_FIT.value > 0)
+    return f"It takes {agn:.0%} of the sources for AGN, and finds no fit for {misfits:.1%}."
+
+
+def _photometry_note(bands: tuple[str, ...], view: View) -> str:
+    listed = ", ".join(
+        f"{band} {POGSON * zero_point:+.2f} ({POGSON * floor:.2f})"
+        for band, zero_point, floor in zip(
+            bands, view.log_zero_points, view.floors(np), strict=True
+        )
+    )
+    return (
+        f"From photometry alone, it found these magnitudes to add (and error floors): {listed}. "
+        f"The stated errors are multiplied by {np.exp(view.log_error_factor):.2f}."
+    )

@@ -1,0 +1,1 @@
+"""Learning the population model from public surveys."""

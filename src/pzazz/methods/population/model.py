@@ -1,0 +1,111 @@
+"""The population model as one survey sees it, ready to give PDFs."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import fdtri
+
+from pzazz.core.binning import binned
+from pzazz.core.catalog import Catalog
+from pzazz.core.flags import Flag
+from pzazz.core.grid import Grid
+from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
+from pzazz.methods.base import Model
+from pzazz.methods.population.likelihood import TAILS, Products, posteriors
+from pzazz.methods.population.photometry import Sources, weights
+from pzazz.methods.population.prior import prior_tables
+
+_FALSE_ALARM = 0.005  # under Student's errors, chi^2 over its degrees of freedom follows F
+_MARGIN = 0.7  # in ln(flux), past the sources that the model was adapted to
+_MAX_TABLES = 128  # of the prior, held at once
+
+
+class PopulationModel(Model):
+    """It holds all that it needs, so a later library never changes its answers.
+
+    Attributes
+    ----------
+    grid : Grid
+    bands : tuple of str
+        Those that have a curve.
+    nodes : array
+        The ln(1+z) that are tried.
+    fluxes : array, components by nodes by (mean, modes) by bands
+        With the survey's zero points.
+    luminosity_functions : array, components by parameters
+        Of the survey's own population.
+    is_agn : array of bool
+    depth : array
+        Each band's one-sigma depth in microjansky, for sources that state no error.
+    preference : array of int
+        The bands in which to take a luminosity, best first.
+    flux_range : array, 2 by bands
+        The least and greatest ln(flux / microjansky) of the sources that it was adapted to.
+    floors : array
+        Each band's error floor, as a fraction of the flux.
+    error_factor : float
+        On the stated errors.
+    blur : array
+        Rows of a sigma in ln(1+z) and its share: the kernel that spreads a node over the grid.
+    findings : tuple of str
+    """
+
+    grid: Grid
+    bands: tuple[str, ...]
+    nodes: Array
+    fluxes: Array
+    luminosity_functions: Array
+    is_agn: Array
+    depth: Array
+    preference: Array
+    flux_range: Array
+    floors: Array
+    error_factor: float
+    blur: Array
+    findings: tuple[str, ...] = ()
+
+    def predict(self, catalog: Catalog) -> PDFs:
+        sources = Sources.of(catalog.with_bands(self.bands), self.depth, self.preference)
+        posterior = np.zeros((len(catalog), 2, len(self.nodes)), np.float32)
+        chi2 = np.zeros(len(catalog))
+        _, table = np.unique(sources.band + 1j * sources.log_flux, return_inverse=True)
+        for group in np.unique(table // _MAX_TABLES):
+            rows = np.flatnonzero(table // _MAX_TABLES == group)
+            posterior[rows], chi2[rows] = self._posteriors(sources.take(rows))
+
+        mass = posterior.sum(1) @ self._spread
+        p_agn = posterior[:, 1].sum(1, float)
+        bands = np.count_nonzero(sources.error, axis=1)
+        pdfs = PDFs.unflagged(self.grid, mass, chi2=chi2, p_agn=p_agn)
+        freedom = np.arange(1, len(self.bands) + 1)
+        limits = freedom * fdtri(freedom, TAILS, 1 - _FALSE_ALARM)
+        misfit = chi2 > limits[np.maximum(bands - 2, 0)]
+        pdfs = pdfs.flagged(Flag.POOR_FIT, misfit)
+        faintest, brightest = self.flux_range[:, sources.band]
+        beyond = np.maximum(faintest - sources.log_flux, sources.log_flux - brightest)
+        pdfs = pdfs.flagged(Flag.OUTSIDE_COVERAGE, misfit | (beyond > _MARGIN))
+        return pdfs.flagged(Flag.FALLBACK, bands < 2)  # with no colour, the PDF is the prior
+
+    def notes(self) -> list[str]:
+        return list(self.findings)
+
+    def _posteriors(self, sources: Sources) -> tuple[Array, Array]:
+        priors, which = prior_tables(
+            self.luminosity_functions, self.nodes, self.fluxes, sources.band, sources.log_flux
+        )
+        weight = weights(np, sources, self.floors, self.error_factor).astype(np.float32)
+        kinds = self.is_agn.astype(np.intp)
+        return posteriors(self._products, sources.flux, weight, priors, which, kinds)
+
+    @cached_property
+    def _products(self) -> Products:
+        return Products.of(self.fluxes)
+
+    @cached_property
+    def _spread(self) -> Array:
+        """Nodes by bins."""
+        edges = np.log1p(self.grid.edges)
+        kernels = [binned(edges, self.nodes, np.full(len(self.nodes), s)) for s in self.blur[:, 0]]
+        spread = np.tensordot(self.blur[:, 1], kernels, 1)
+        return np.where(spread > 1e-12, spread, 0).astype(np.float32)

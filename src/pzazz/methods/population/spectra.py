@@ -1,0 +1,55 @@
+"""Rest-frame spectra with modes of variation, and their fluxes through filters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pzazz.core.stored import Array
+from pzazz.sed.curves import cell_integrals
+from pzazz.sed.filters import Filter
+from pzazz.sed.igm import LYMAN_ALPHA
+from pzazz.sed.inoue import inoue_transmission
+
+CELL = 0.005  # in ln(wavelength)
+LOG_EDGES = np.log(700) + CELL * np.arange(1217)  # to 30 microns
+WAVELENGTH = np.exp(LOG_EDGES[:-1] + CELL / 2)  # angstroms
+NODE_STEP = 0.01  # between the redshifts tried, in ln(1+z)
+PIVOT = 0.7  # the ln(1+z) about which everything evolves
+MODES = 3
+
+
+def redshift_nodes(zmax: float) -> Array:
+    """The ln(1+z) that are tried."""
+    return np.arange(NODE_STEP / 2, np.log1p(zmax), NODE_STEP)
+
+
+def filter_weights(filters: Sequence[Filter], nodes: Array) -> Array:
+    """Bands by redshifts by cells: what f_nu in each rest-frame cell adds to the band's flux.
+
+    The flux is the mean of f_nu(lambda / (1+z)) exp(-tau), weighted by R(lambda) dln(lambda).
+    """
+    absorbed = np.searchsorted(WAVELENGTH, LYMAN_ALPHA)
+    transmission = inoue_transmission(WAVELENGTH[:absorbed], np.expm1(nodes))
+    weights = np.empty((len(filters), len(nodes), len(WAVELENGTH)), np.float32)
+    for band, curve in enumerate(filters):
+        area = cell_integrals(curve.wavelength, curve.response, np.log(curve.wavelength[[0, -1]]))
+        edges = LOG_EDGES + nodes[:, None]
+        weights[band] = cell_integrals(curve.wavelength, curve.response, edges) / area
+    weights[:, :, :absorbed] *= transmission
+    return np.where(weights > 1e-9, weights, 0)
+
+
+def observed_fluxes(xp: Any, spectra: Array, drift: Array, weights: Array, nodes: Array) -> Array:
+    """Components by redshifts by (mean, modes) by bands, without the dimming of distance.
+
+    `spectra` is components by (mean, modes) by cells. The mean moves along each mode by `drift`
+    standard deviations for each unit of ln(1+z), so that the spectra evolve.
+    """
+    fluxes = spectra.reshape(-1, spectra.shape[2]) @ weights.reshape(-1, weights.shape[2]).T
+    fluxes = fluxes.reshape(*spectra.shape[:2], *weights.shape[:2])
+    mean, modes = fluxes[:, :1], fluxes[:, 1:]
+    elapsed = xp.minimum(nodes, 2.0) - PIVOT  # few spectra say what happens past z = 6
+    change = (drift[:, :, None, None] * modes).sum(1, keepdims=True) * elapsed
+    mean = xp.maximum(mean + change, 0.2 * mean) + 1e-9
+    return xp.concatenate([mean, modes], 1).transpose(0, 3, 1, 2)
