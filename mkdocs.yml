@@ -20,6 +20,6 @@ nav:
   - Using it: [tutorial.md, choosing.md, usage.md, outputs.md, report.md, troubleshooting.md, moving.md]
   - At scale: [scale.md, gpu.md, integrations.md]
   - Input: [input.md, formats.md, presets.md, catalogues.md, matching.md, filters.md, limits.md]
-  - Methods: [auto.md, features.md, gpz.md, tpz.md, templates.md, combine.md]
+  - Methods: [auto.md, population.md, features.md, gpz.md, tpz.md, templates.md, combine.md]
   - The papers: [shift.md, xray.md]
   - Reference: [metrics.md, benchmarks.md, simulator.md, architecture.md, api.md]
