@@ -53,6 +53,10 @@ def read_survey(name: str) -> Catalog:
     elif name == "sdss_galex":
         path = DATA / "raw/kcorrect_gst/gst_tests_small.fits"
         catalog, columns = pzazz.read_catalog(path, z="Z", preset="sdss"), {}
+        # GALEX's fluxes are in counts a second, and these are their AB zero points.
+        zero_points = np.array([{"FUV": 18.82, "NUV": 20.08}.get(b, 23.9) for b in catalog.bands])
+        scale = 10 ** (0.4 * (23.9 - zero_points))
+        catalog = replace(catalog, flux=catalog.flux * scale, error=catalog.error * scale)
     elif name == "zcosmos":
         catalog, columns = pzazz.read_catalog(DATA / "surveys/zcosmos.parquet"), {}
     elif name == "vvds":

@@ -224,6 +224,14 @@ def test_a_curve_in_nanometres_is_refused(galaxies, tmp_path):
         pzazz.fit(None, galaxies, filters={"J_vista": tmp_path / "J.dat"}, steps=20)
 
 
+def test_a_band_that_few_sources_have_is_refused_in_a_wrong_unit(galaxies):
+    scale = np.ones(galaxies.flux.shape)
+    scale[:, 2] = np.where(np.arange(len(galaxies)) < 40, 5, np.nan)
+    sparse = replace(galaxies, flux=galaxies.flux * scale, error=galaxies.error * scale)
+    with pytest.raises(InputError, match=r"r_lsst is 1\.\d magnitudes brighter"):
+        pzazz.fit(None, sparse, adapt=False)
+
+
 def test_one_file_runs_and_reaches_the_first_galaxies(tmp_path):
     sources = Catalog.concatenate([drawn(150, JWST, 26.0), drawn(6, JWST, 27.0, z=12)])
     write_table(
@@ -236,7 +244,10 @@ def test_one_file_runs_and_reaches_the_first_galaxies(tmp_path):
     )
     said = pzazz_cli("run", tmp_path / "field.csv", "-o", tmp_path / "out", "--set", "steps=20")
     assert "f444w = jwst_f444w" in said.stderr
-    assert_allclose(read_columns(tmp_path / "out/redshifts.fits")["z_phot"][150:], 12, atol=1.5)
+    # Strong Lyman alpha in F150W at z = 12 looks like the continuum at z = 10.5.
+    z_phot = read_columns(tmp_path / "out/redshifts.fits")["z_phot"][150:]
+    assert ((z_phot > 10) & (z_phot < 13)).all()
+    assert_allclose(np.median(z_phot), 12, atol=0.5)
 
 
 def test_bare_names_need_an_instrument(galaxies):

@@ -224,10 +224,8 @@ def test_it_runs_from_the_command_line_with_no_training_file(tmp_path):
         assert_array_equal(found["z_phot"], first["z_phot"])
     assert not (first["flags"] & Flag.OUTSIDE_COVERAGE).any()
     assert json.loads((tmp_path / "a/validation.json").read_text())["target"]["nmad"] < 0.07
-    assert (
-        "TRAIN and TARGET"
-        in pzazz_cli("run", tmp_path / "with.fits", "-o", tmp_path / "c", status=2).stderr
-    )
+    no_curves = pzazz_cli("run", tmp_path / "with.fits", "-o", tmp_path / "c", status=2)
+    assert "filter curves are needed" in no_curves.stderr
 
 
 @pytest.mark.parametrize(

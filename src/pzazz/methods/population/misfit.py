@@ -72,7 +72,7 @@ def refuse_misfits(adaptation: Adaptation, view: View, rng: np.random.Generator)
     band, pivot, offset = adaptation.bands[worst], adaptation.pivots[worst], residuals[worst]
     cause = "Check its --unit and its --filter, and those of its neighbours."
     if pivot < _ULTRAVIOLET and offset > 0:
-        cause = f"Its curve lies at {pivot:.0f} angstroms, so it may be in nanometres. {cause}"
+        cause += f" If it is infrared, its curve (at {pivot:.0f} angstroms) may be in nanometres."
     raise InputError(
         f"no galaxy or AGN has these colours: {band} is {abs(offset):.1f} magnitudes "
         f"{'brighter' if offset > 0 else 'fainter'} than the fits. {cause}"
@@ -81,7 +81,11 @@ def refuse_misfits(adaptation: Adaptation, view: View, rng: np.random.Generator)
 
 def _median_residuals(adaptation: Adaptation, view: View, rng: np.random.Generator) -> Array:
     """How many magnitudes brighter than its model each band is; NaN unless most are detections."""
-    draws, _ = adaptation.draw(view, rng.permutation(len(adaptation.weight))[:_SOURCES], rng)
+    rows = rng.permutation(len(adaptation.weight))
+    measured = adaptation.sources.error[rows] > 0
+    # A band that few sources have is judged too, on the first that have it.
+    chosen = (measured & (measured.cumsum(0) <= _SOURCES)).any(1)
+    draws, _ = adaptation.draw(view, rows[chosen], rng)
     sources, pair = draws.sources, draws.pairs[:, 0, draws.pairs.shape[2] // 2]
     component, node = np.divmod(pair, len(adaptation.nodes))
     model = view.fluxes[component, node, 0].astype(float)
