@@ -1,7 +1,8 @@
 """The spectra that a template fit tries: built in, or a user's from LePhare or EAZY."""
 
 import re
-from dataclasses import dataclass
+from bisect import bisect
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import combinations
 from pathlib import Path
@@ -13,6 +14,7 @@ from pzazz.core.stored import Array
 from pzazz.sed.agn import quasar
 from pzazz.sed.curves import WAVELENGTH, read_curve
 from pzazz.sed.dust import dust_transmission
+from pzazz.sed.eazy import holds_spectra, is_fits, read_fits_template
 from pzazz.sed.lines import H_ALPHA, with_lines
 from pzazz.sed.templates import GALAXIES, NORMALIZED_AT, galaxy_templates, level, spectrum_of
 
@@ -21,6 +23,7 @@ _BLENDS = 1  # between each pair of neighbouring built-in galaxies
 _FIRST_STARBURST = 3  # the place of Im among them
 _REDDENING = (0.07, 0.15, 0.28, 0.45)  # E(B-V) tried for star-forming galaxies, beside none
 _MAX_TEMPLATES_TO_PAIR = 20
+_TYPICAL_Z = 1.0  # at which a template that evolves is classified
 _END_MARGIN = 1.03  # a tail is joined this factor short of a spectrum's last wavelength
 # The mean f_nu from 2000 to 2800 angstroms, over that at 5500.
 _MAX_PASSIVE_ULTRAVIOLET = 0.04
@@ -40,11 +43,17 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Template:
-    """A named rest-frame spectrum."""
+    """A named rest-frame spectrum, which others may replace at higher redshifts."""
 
     name: str
     kind: Kind
     spectrum: Array  # f_nu in each cell
+    changes: tuple[float, ...] = ()  # the rising redshifts at which each of `later` takes over
+    later: tuple[Array, ...] = ()
+
+    def at(self, z: float) -> Array:
+        """The spectrum at this redshift."""
+        return (self.spectrum, *self.later)[bisect(self.changes, z)]
 
 
 def built_in_galaxies() -> list[Template]:
@@ -102,38 +111,59 @@ def user_templates(path: str, agn: bool = False) -> list[Template]:
     Parameters
     ----------
     path : str
-        A LePhare .list, an EAZY .param, a folder, or one file of wavelength in angstroms and
-        f_lambda.
+        A LePhare .list, an EAZY .param, a folder, or one file: text, of wavelength in angstroms
+        and f_lambda, or one of EAZY's FITS templates.
     agn : bool, default False
         Whether they are AGN. Galaxies gain lines and dust or, if they are EAZY's, blends in pairs.
+        A set is EAZY's if it is a .param or has a FITS file.
     """
     files = template_files(Path(path).expanduser())
     require(
         0 < len(files) <= MAX_TEMPLATES,
         f"{path}: found {len(files)} templates; 1 to {MAX_TEMPLATES} may be used.",
     )
-    spectra = {}
-    for file in files:
+    templates = []
+    for file in dict.fromkeys(files):
         stem_repeats = sum(other.stem == file.stem for other in files) > 1
         name = f"{file.parent.name}/{file.name}" if stem_repeats else file.stem
-        spectra[name] = _read_spectrum(file, agn)
+        templates.append(_read_template(file, name, agn))
 
     if agn:
-        return [Template(name, Kind.AGN, spectrum) for name, spectrum in spectra.items()]
-    if Path(path).suffix == ".param":
+        return templates
+    if Path(path).suffix == ".param" or any(map(is_fits, files)):
         # EAZY's are made to be added together, and hold their own dust and lines.
-        if len(spectra) <= _MAX_TEMPLATES_TO_PAIR:
-            pairs = combinations(spectra, 2)
-            spectra |= {f"{a}+{b}": (spectra[a] + spectra[b]) / 2 for a, b in pairs}
-        return [Template(name, _kind(spectrum), spectrum) for name, spectrum in spectra.items()]
-    return _with_dust(
-        [Template(name, _kind(f_nu), _with_missing_lines(f_nu)) for name, f_nu in spectra.items()]
-    )
+        if len(templates) <= _MAX_TEMPLATES_TO_PAIR:
+            templates += [_blend(*pair) for pair in combinations(templates, 2)]
+        return templates
+    return _with_dust([replace(t, spectrum=_with_missing_lines(t.spectrum)) for t in templates])
 
 
-def _read_spectrum(file: Path, agn: bool) -> Array:
+def _read_template(file: Path, name: str, agn: bool) -> Template:
+    """As in EAZY, each of a file's spectra serves the redshifts that are nearest to its own."""
+    if is_fits(file):
+        redshifts, wavelength, f_lambda = read_fits_template(file)
+    else:
+        wavelength, only = read_curve(file)
+        redshifts, f_lambda = np.zeros(1), only[None]
+    spectra = [_in_cells(file, wavelength, each, agn) for each in f_lambda]
+    return _classified(name, spectra, list((redshifts[1:] + redshifts[:-1]) / 2), agn)
+
+
+def _blend(first: Template, second: Template) -> Template:
+    """Two galaxies, equally bright at 5500 angstroms."""
+    changes = sorted({*first.changes, *second.changes})
+    # Single precision, since a set that evolves has a thousand of these.
+    spectra = [np.add(first.at(z), second.at(z), dtype=np.float32) / 2 for z in (0, *changes)]
+    return _classified(f"{first.name}+{second.name}", spectra, changes, agn=False)
+
+
+def _classified(name: str, spectra: list[Array], changes: list[float], agn: bool) -> Template:
+    kind = Kind.AGN if agn else _kind(spectra[bisect(changes, _TYPICAL_Z)])
+    return Template(name, kind, spectra[0], tuple(changes), tuple(spectra[1:]))
+
+
+def _in_cells(file: Path, wavelength: Array, f_lambda: Array, agn: bool) -> Array:
     """f_nu in each cell, continued as a power law beyond the end of the file."""
-    wavelength, f_lambda = read_curve(file)
     require(
         wavelength[0] < NORMALIZED_AT - 100 and wavelength[-1] > NORMALIZED_AT + 100,
         f"{file}: it spans {wavelength[0]:g} to {wavelength[-1]:g}. Give wavelengths in angstroms.",
@@ -156,7 +186,10 @@ def template_files(path: Path) -> list[Path]:
     """The files of spectra that a folder holds or a list names. Any other path is one such file."""
     if path.is_dir():
         return sorted(
-            file for file in path.iterdir() if file.suffix.lower() in (".sed", ".dat", ".txt")
+            file
+            for file in path.iterdir()
+            if file.suffix.lower() in (".sed", ".dat", ".txt")
+            or (is_fits(file) and holds_spectra(file))
         )
     if path.suffix not in (".list", ".param"):
         return [path]
