@@ -5,9 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 from helpers import covered, pzazz_cli
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, ndtr, softmax
 
 import pzazz
 from pzazz import (
@@ -26,7 +25,14 @@ from pzazz.core.compute.device import Device, using_device
 from pzazz.io.tables.dispatch import read_columns, write_table
 from pzazz.methods.photometry.zero_points import corrected
 from pzazz.methods.pooling import Hierarchy
+from pzazz.methods.population.likelihood import TAILS
+from pzazz.methods.templates.modes import fluxes_with_modes
 from pzazz.methods.templates.prior import Prior
+from pzazz.sed.filters import load_filter
+from pzazz.sed.inoue import inoue_transmission
+from pzazz.sed.library import Kind, built_in_galaxies
+from pzazz.sed.names import curves_for_bands
+from pzazz.sed.photometry import flux_table
 from pzazz.simulation import HATFIELD_BANDS, as_columns
 
 FILTERS = {name: band.curve for name, band in HATFIELD_BANDS.items()}
@@ -51,7 +57,7 @@ def trained():
 def exact(name, z, magnitude=22.0):
     """A source that is just this template."""
     model = untrained()
-    flux = model.fluxes[model.names.index(name), np.argmin(np.abs(model.prior.z - z))].astype(float)
+    flux = model.fluxes[model.names.index(name), np.argmin(np.abs(model.z - z)), 0].astype(float)
     flux *= 10 ** (-0.4 * (magnitude - 23.9)) / flux[3]
     return Catalog.from_fluxes(list(FILTERS), [flux], [0.01 * flux + 0.003])
 
@@ -60,17 +66,142 @@ def scores(model, catalog):
     return pzazz.score(pzazz.Outcomes.of(model.predict(catalog), catalog))
 
 
-@given(st.integers(0, 999))
-def test_the_matrix_products_equal_a_fit_of_each_model(row):
-    model = untrained()
-    (flux,), (weight,), _ = model.photometry(survey()[1][row])
-    chi2 = np.empty(model.fluxes.shape[:2])
-    for t, models in enumerate(model.fluxes.astype(float)):
-        scale = np.maximum(models @ (weight * flux), 0) / (models**2 @ weight + 1e-30)
-        chi2[t] = (flux - scale[:, None] * models) ** 2 @ weight
-    each = np.exp((chi2.min() - chi2) / 2 / max(1, chi2.min() / (2 * np.count_nonzero(weight))))
-    expected = [model.shares[model.kinds == kind] @ each[model.kinds == kind] for kind in range(4)]
-    assert_allclose(model.likelihood(flux[None], weight[None])[0], expected, atol=2e-3)
+def fit_of_each_model(model, source):
+    """ln(prior x L) and chi^2, templates by redshifts, from each model's covariance of bands."""
+    (flux,), (weight,), magnitude = model.photometry(source)
+    seen = weight > 0
+    flux, weight, models = flux[seen], weight[seen], model.fluxes[..., seen].astype(float)
+    mean, modes = models[:, :, 0], models[:, :, 1:]
+    norm = mean**2 @ weight
+    amplitude = np.maximum(mean @ (weight * flux) / norm, 0.5 / np.sqrt(norm))
+    shared = np.einsum("tz,tzma,tzmb->tzab", amplitude**2, modes, modes)
+    covariance = np.diag(1 / weight) + shared
+    inverse = np.linalg.inv(covariance)
+    whitened = np.einsum("tzab,tzb->tza", inverse, mean)
+    information = (whitened * mean).sum(2)
+    chi2 = inverse @ flux @ flux - (whitened @ flux) ** 2 / information
+    volume = np.linalg.slogdet(covariance)[1] + np.log(amplitude**2 * information)
+    log_likelihood = -volume / 2 - (TAILS + len(flux) - 1) / 2 * np.log1p(chi2 / TAILS)
+    prior = model.prior(magnitude)[0][model.kinds] * model.shares[:, None]
+    return np.log(prior) + log_likelihood, chi2
+
+
+@pytest.mark.parametrize("row", range(6))
+def test_the_fast_fit_equals_a_fit_of_each_model(row):
+    model, source = untrained(), survey()[1][row]
+    log_joint, chi2 = fit_of_each_model(model, source)
+    joint = softmax(log_joint)
+    edges = np.log1p(model.grid.edges)
+    spread = 0
+    for sigma, share in model.blur:
+        kernel = np.diff(ndtr((edges - np.log1p(model.z)[:, None]) / sigma))
+        spread += share * kernel / kernel.sum(1, keepdims=True)
+    found = model.predict(source)
+    assert_allclose(found.mass[0], joint.sum(0) @ spread, atol=2e-4)
+    assert model.log_evidence(source)[0] == pytest.approx(logsumexp(log_joint), abs=0.02)
+
+    peak = joint.sum(0).argmax()
+    best, columns = joint[:, peak].argmax(), found.table()[0]
+    assert columns["template"] == model.names[best]
+    assert columns["chi2"] == pytest.approx(chi2[best, peak], abs=0.01)
+    assert columns["p_agn"] == pytest.approx(joint[model.kinds == Kind.AGN].sum(), abs=2e-3)
+
+
+def test_priors_held_a_few_at_a_time_give_the_same_fit(monkeypatch):
+    expected = untrained().predict(survey()[1][:100])
+    monkeypatch.setattr("pzazz.methods.templates.model._MAX_PRIOR_VALUES", 1)
+    found = untrained().predict(survey()[1][:100])
+    assert_allclose(found.mass, expected.mass, atol=2e-4)
+    assert_array_equal(found.estimates["template"], expected.estimates["template"])
+
+
+def drawn_from(model, floor, count=600):
+    """Sources that follow the model's prior and modes, with this fractional scatter."""
+    rng = np.random.default_rng(0)
+    prior = model.prior(np.array([22.0]))[0][model.kinds] * model.shares[:, None].astype(float)
+    pairs = rng.choice(prior.size, count, p=prior.ravel() / prior.sum())
+    template, node = np.unravel_index(pairs, prior.shape)
+    amounts = np.column_stack([np.ones(count), rng.normal(size=(count, 3))])
+    flux = np.einsum("nm,nmb->nb", amounts, model.fluxes[template, node])
+    flux *= 5.75 / flux[:, 3:4]
+    flux = flux * (1 + floor * rng.normal(size=flux.shape)) + 0.03 * rng.normal(size=flux.shape)
+    catalog = Catalog.from_fluxes(list(FILTERS), flux, np.full(flux.shape, 0.03))
+    z = np.expm1(np.log1p(model.z[node]) + rng.uniform(-0.005, 0.005, count))
+    return replace(catalog, filters=FILTERS), z
+
+
+def test_the_modes_keep_intervals_honest_for_sources_that_differ_from_the_templates():
+    catalog, z = drawn_from(untrained(), 0.04)
+    model = Templates(error_floor=0.043).fit(catalog)
+    rigid = replace(model, fluxes=model.fluxes * np.float32([[1], [0], [0], [0]]))
+    with_modes, without = (covered(each.predict(catalog), z) for each in (model, rigid))
+    assert 0.63 < with_modes < 0.77
+    assert without < with_modes - 0.08
+
+
+def test_photometry_alone_sets_the_floors_unless_they_are_given():
+    tight, loose = (drawn_from(untrained(), floor)[0] for floor in (0.015, 0.07))
+    assert Templates().fit(tight).photometry.floor[0] == pytest.approx(0.02)
+    assert Templates().fit(loose).photometry.floor[0] == pytest.approx(0.056)
+    both = drawn_from(untrained(), np.repeat([[0.015], [0.07]], [100, 500], 0))[0]
+    for weight, floor in (np.arange(600) < 100, 0.02), (np.zeros(600), 0.04):
+        model = Templates().fit(replace(both, weight=weight.astype(float)))
+        assert model.photometry.floor[0] == pytest.approx(floor)
+    assert "error floors" in Templates().fit(loose).notes()[0]
+    for catalog in loose, survey()[0][:100]:
+        assert_array_equal(Templates(error_floor=0.03).fit(catalog).photometry.floor, 0.03)
+
+
+@pytest.mark.parametrize("spectra", [False, True])
+def test_without_a_prior_one_band_says_nothing_and_brightness_does_not_matter(spectra):
+    train = survey()[0][:200]
+    model = Templates(prior=False).fit(train if spectra else train.without_redshifts())
+    one_band = exact("Scd", 0.5).hiding(np.arange(10) != 8)
+    found = model.predict(one_band)
+    assert found.cdf([1.75])[0] == pytest.approx(0.25, abs=0.02)
+    assert found.cdf([3.5])[0] == pytest.approx(0.5, abs=0.02)
+    assert found.estimates["p_agn"][0] == pytest.approx(np.mean(model.kinds == Kind.AGN), abs=0.03)
+    assert untrained().predict(one_band).cdf([1.75])[0] > 0.9
+
+    source = survey()[1][:5]
+    brighter = replace(source, flux=100 * source.flux, error=100 * source.error)
+    assert_allclose(model.predict(brighter).mass, model.predict(source).mass, atol=1e-4)
+
+
+def test_each_redshift_is_fitted_with_its_own_spectrum():
+    red, blue = (t for t in built_in_galaxies() if t.name in ("El", "SB2"))
+    evolving = replace(red, changes=(0.8,), later=(blue.spectrum,))
+    z = np.array([0.2, 0.79, 0.81, 3.5])
+    filters = [load_filter(curve) for curve in FILTERS.values()]
+    found = fluxes_with_modes([evolving, blue], z, filters)
+    fixed = fluxes_with_modes([red, blue], z, filters)
+    assert_allclose(found[0], [*fixed[0, :2], *fixed[1, 2:]], rtol=1e-5, atol=1e-9)
+    assert_allclose(found[1], fixed[1], rtol=1e-5, atol=1e-9)
+    mean = flux_table(blue.spectrum[None], 0, z, filters, inoue_transmission)[0, 0]
+    assert_allclose(found[1, :, 0], mean, rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "galaxies", "worst_nmad"),
+    [
+        ("sdss_mgs", "built-in", 0.026),
+        ("sdss_mgs", "lephare/COSMOS_SED/COSMOS_MOD.list", 0.021),
+        ("jwst", "built-in", 0.042),
+        ("jwst", "eazy/templates/fsps_full/tweak_fsps_QSF_12_v3.param", 0.036),
+    ],
+)
+def test_intervals_are_honest_on_real_galaxies_without_spectra(data, name, galaxies, worst_nmad):
+    options = {"unit": "ujy"} if name == "jwst" else {}
+    catalog = pzazz.read_catalog(data / "suite" / name / "test.parquet", **options)
+    filters = {band: f"sdss_{band}0" for band in "ugriz"} if name == "sdss_mgs" else None
+    catalog = replace(catalog, filters=filters or curves_for_bands(catalog.bands))
+    catalog = catalog.sample(1500, np.random.default_rng(0))
+    own = {"galaxies": str(data / "raw/user_seds" / galaxies), "agn": "none"}
+    model = Templates(**({} if galaxies == "built-in" else own)).fit(catalog.without_redshifts())
+    pdfs = model.predict(catalog)
+    assert 0.63 < covered(pdfs, catalog.z) < 0.75
+    assert np.mean(np.abs(pdfs.cdf(catalog.z) - 0.5) > 0.499) < 0.012
+    assert scores(model, catalog)["nmad"] < worst_nmad
 
 
 def test_either_device_gives_the_same_fit():
@@ -198,7 +329,9 @@ def test_templates_help_a_learner_beyond_its_spectra():
     assert (
         scores(Hierarchical((Templates(), forest)).fit(train), target)["nll"] < alone["nll"] - 0.15
     )
-    share, i = with_filters.predict(target).estimates["p_templates"], target.magnitude[:, 3]
+    # The simulation is made of these templates, so only a blunted fit leaves the learner a share.
+    blunted = Extrapolate(forest, Templates(error_floor=0.2)).fit(train)
+    share, i = blunted.predict(target).estimates["p_templates"], target.magnitude[:, 3]
     assert share[i > 24.5].mean() > max(0.6, share[i < 22].mean())
 
 

@@ -51,7 +51,8 @@ def _papers_by_class() -> dict[type[Stored], tuple[str, str]]:
     from pzazz.methods.strategies.resample import ResampledModel
     from pzazz.methods.strategies.rules import BandPartition, MixturePartition
     from pzazz.methods.strategies.shift import AdaptedModel, ShiftedModel
-    from pzazz.methods.templates.model import TemplateModel
+    from pzazz.methods.templates.legacy import TemplateModel
+    from pzazz.methods.templates.model import TemplateFit
     from pzazz.methods.tpz.estimator import TPZModel
 
     hatfield = "Hatfield et al. 2020"
@@ -64,6 +65,10 @@ def _papers_by_class() -> dict[type[Stored], tuple[str, str]]:
             "The surveys behind the population model, and absorption",
             "SDSS; Schneider et al. 2007; Lilly et al. 2009; Ilbert et al. 2009; Straatman et al. "
             "2016; Ananna et al. 2017; Khostovan et al. 2025; PRIMER; Inoue et al. 2014",
+        ),
+        TemplateFit: (
+            "Templates, prior, dust and absorption",
+            "Benitez 2000; Coe et al. 2006; Calzetti et al. 2000; Inoue et al. 2014",
         ),
         TemplateModel: (
             "Templates, prior, dust and absorption",

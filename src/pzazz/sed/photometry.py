@@ -1,6 +1,6 @@
 """Synthetic photometry: the flux of a spectrum in a band, by reddening and redshift."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +13,16 @@ from pzazz.sed.igm import LYMAN_ALPHA, igm_transmission
 
 
 def flux_table(
-    spectra: Array, reddening: ArrayLike, z: ArrayLike, filters: Sequence[Filter]
+    spectra: Array,
+    reddening: ArrayLike,
+    z: ArrayLike,
+    filters: Sequence[Filter],
+    absorption: Callable[[Array, Array], Array] = igm_transmission,
 ) -> Array:
     """Fluxes by spectrum, E(B-V), redshift and band, without the dimming of distance.
 
     flux = integral of f_nu(lambda / (1+z)) R(lambda) dln(lambda) / integral of R dln(lambda),
-    where f_nu is attenuated by dust (Calzetti et al. 2000) and intergalactic hydrogen (Madau 1995).
+    where f_nu is attenuated by dust (Calzetti et al. 2000) and intergalactic hydrogen.
 
     Parameters
     ----------
@@ -30,6 +34,8 @@ def flux_table(
         Redshifts.
     filters : sequence of Filter
         The bands' curves, as from `load_filter`.
+    absorption : callable, default that of Madau 1995
+        The hydrogen's transmission, from rest wavelengths in angstroms and redshifts.
 
     Returns
     -------
@@ -49,7 +55,7 @@ def flux_table(
     shift = np.log1p(np.atleast_1d(z))
     dusty = spectra[:, None] * dust_transmission(WAVELENGTH, np.atleast_1d(reddening))
     absorbed_cells = np.searchsorted(WAVELENGTH, LYMAN_ALPHA)
-    igm = igm_transmission(WAVELENGTH[:absorbed_cells], np.atleast_1d(z))
+    igm = absorption(WAVELENGTH[:absorbed_cells], np.atleast_1d(z))
     table = np.empty((*dusty.shape[:2], len(shift), len(filters)))
     for band, curve in enumerate(filters):
         log_ends = np.log(curve.wavelength[[0, -1]])

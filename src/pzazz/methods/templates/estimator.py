@@ -10,45 +10,52 @@ from pzazz.core.errors import require
 from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator
 from pzazz.methods.photometry.features import depths
-from pzazz.methods.templates.learning import FitAtTrueRedshifts, tune_widths
-from pzazz.methods.templates.model import Photometry, TemplateModel
+from pzazz.methods.templates.learning import FitAtTrueRedshifts
+from pzazz.methods.templates.model import TemplateFit
+from pzazz.methods.templates.modes import fluxes_with_modes
+from pzazz.methods.templates.photometry import Photometry
 from pzazz.methods.templates.prior import Prior
+from pzazz.methods.templates.widths import Widths, widths_from_photometry, widths_from_spectra
 from pzazz.methods.training_set import TrainingSet
 from pzazz.sed.filters import load_filter
 from pzazz.sed.library import Template, built_in_agn, built_in_galaxies, user_templates
-from pzazz.sed.photometry import flux_table
 
 MIN_FILTERS = 2
 _STEP = 0.01  # between the redshifts tried, in ln(1+z)
-_BLUR = 0.7  # the sigma that spreads each of them over the grid, in those steps
+_BLUR = 0.5  # the sigma that spreads each of them over the grid, in those steps
+_TAILS = ((0.03, 0.04), (0.3, 0.01))  # wider sigmas in ln(1+z), and their shares
 _MAX_LEARNING_SOURCES = 3000
-_MAX_TUNING_SOURCES = 1000
+_MAX_EVIDENCE_SOURCES = 500
 _ITERATIONS = 18
-_FLOOR = 0.05  # magnitudes
+_FLOOR = 0.04  # magnitudes
 _DUST_EMISSION = 25_000.0  # angstroms; beyond, dust that the galaxy templates lack can shine
-_MIN_FLUX = 1e-8  # in one band, of a model of unit length
 
 
 class Templates(Estimator):
     """A Bayesian fit of galaxy and AGN templates over redshift, template and dust.
 
     It needs filter curves for two bands or more, and no spectroscopic redshifts. If there are any,
-    they set its prior, zero points and error floors, and correct the templates.
+    they set its prior, zero points and error floors, and correct the templates. Each template has
+    three smooth modes of error, which the likelihood integrates over.
 
     Parameters
     ----------
     galaxies, agn : str, default "built-in"
         Either "built-in", "none", or the path of a LePhare .list, an EAZY .param, a folder or one
-        file. Spectra are f_lambda against wavelength in angstroms.
+        file. Spectra are f_lambda against wavelength in angstroms, as text or as EAZY's FITS
+        tables, which may depend on redshift.
     error_floor : float, optional
         In magnitudes, added in quadrature to every error. By default it is learnt for each band.
-        Without redshifts it is 0.05, and 0.1 beyond 2.5 microns.
+        Without redshifts the photometry chooses it, from 0.02 to 0.056 (twice that beyond 2.5
+        microns).
     learn_offsets : bool, default True
         Learn each band's zero point.
     learn_shapes : bool, default True
         Correct the templates, by rest wavelength, toward the training sources.
     learn_prior : bool, default True
         Learn p(z, kind | magnitude), and each template's share of its kind.
+    prior : bool, default True
+        False makes every redshift and every template equally probable, and learns no prior.
 
     Examples
     --------
@@ -63,6 +70,7 @@ class Templates(Estimator):
     learn_offsets: bool = True
     learn_shapes: bool = True
     learn_prior: bool = True
+    prior: bool = True
 
     needs_spectra: ClassVar[bool] = False
     reach: ClassVar[float] = 7.0
@@ -73,18 +81,31 @@ class Templates(Estimator):
 
     def _fit(
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
-    ) -> TemplateModel:
+    ) -> TemplateFit:
         model = self._untrained_model(train)
         usable = train.has_redshift & (train.z < model.grid.zmax)
         spectra = train[usable].sample(_MAX_LEARNING_SOURCES, rng)
-        if len(spectra) == 0:
+        if len(spectra):
+            model = self._tuned_widths(model, spectra, rng).apply(self._learn(model, spectra))
+        elif self.error_floor is None and train.weight.any():
+            sample = train[train.weight > 0].sample(_MAX_EVIDENCE_SOURCES, rng)
+            model = widths_from_photometry(model, sample).apply(model)
+        else:
             return model
-        model = self._learn(model, spectra)
-        if self.error_floor is None:
-            model = tune_widths(model, spectra.sample(_MAX_TUNING_SOURCES, rng))
         return replace(model, findings=(*model.findings, _describe(model.photometry)))
 
-    def _learn(self, model: TemplateModel, spectra: Catalog) -> TemplateModel:
+    def _tuned_widths(
+        self, model: TemplateFit, spectra: Catalog, rng: np.random.Generator
+    ) -> Widths:
+        """Judged on a third of the spectra, since templates fit those that bent them too well."""
+        held_out = rng.permutation(len(spectra)) < len(spectra) // 3
+        if not held_out.any():
+            return Widths()
+        trial = self._learn(model, spectra[~held_out])
+        return widths_from_spectra(trial, spectra[held_out], self.error_floor is None)
+
+    def _learn(self, model: TemplateFit, spectra: Catalog) -> TemplateFit:
+        learn_prior = self.prior and self.learn_prior
         for iteration in range(_ITERATIONS):
             fit = FitAtTrueRedshifts(model, spectra)
             # The zero points settle first, since a corrected template could take up some of them.
@@ -93,13 +114,13 @@ class Templates(Estimator):
                 model = fit.update_shapes()
             else:
                 model = fit.update_photometry(self.learn_offsets, self.error_floor is None)
-            if self.learn_prior:
+            if learn_prior:
                 model = replace(model, shares=fit.template_shares())
-        if self.learn_prior:
-            model = FitAtTrueRedshifts(model, spectra).update_prior()
+        if learn_prior:
+            model = FitAtTrueRedshifts(model, spectra).update_prior(Prior(model.z))
         return model
 
-    def _untrained_model(self, train: TrainingSet) -> TemplateModel:
+    def _untrained_model(self, train: TrainingSet) -> TemplateFit:
         bands = tuple(band for band in train.measured_bands if band in train.filters)
         lacking = ", ".join(band for band in train.bands if band not in train.filters)
         require(
@@ -116,9 +137,6 @@ class Templates(Estimator):
         filters = [load_filter(train.filters[band]) for band in bands]
         step = min(_STEP, 2.5 * train.grid.step)
         z = np.expm1(np.arange(step / 2, np.log1p(train.grid.zmax) + step / 2, step))
-        fluxes = flux_table(np.array([t.spectrum for t in templates]), 0.0, z, filters)[:, 0]
-        fluxes /= np.maximum(np.linalg.norm(fluxes, axis=2, keepdims=True), 1e-300)
-
         kinds = np.array([t.kind for t in templates], np.int8)
         pivots = np.array([curve.pivot for curve in filters])
         photometry = Photometry(
@@ -128,15 +146,16 @@ class Templates(Estimator):
             offsets=np.zeros(len(bands)),
             floor=self._initial_floors(pivots),
         )
-        return TemplateModel(
+        return TemplateFit(
             grid=train.grid,
             photometry=photometry,
-            fluxes=np.where(fluxes > _MIN_FLUX, fluxes, 0).astype(np.float32),
+            z=z,
+            fluxes=fluxes_with_modes(templates, z, filters),
             names=tuple(t.name for t in templates),
             kinds=kinds,
             shares=1 / np.bincount(kinds)[kinds],
-            prior=Prior(z),
-            blur=_BLUR * step,
+            prior=Prior(z) if self.prior else None,
+            blur=np.array([(_BLUR * step, 1 - sum(share for _, share in _TAILS)), *_TAILS]),
             findings=findings,
         )
 

@@ -1,6 +1,7 @@
 """What spectra teach a template fit.
 
 Each step fits the sources at their true redshifts, and then updates one part of the model.
+The templates are fitted without their modes, which would take up the misfit that is to be learnt.
 """
 
 from dataclasses import replace
@@ -9,7 +10,8 @@ import numpy as np
 
 from pzazz.core.catalog import POGSON, Catalog
 from pzazz.core.stored import Array
-from pzazz.methods.templates.model import TemplateModel, chi_squares
+from pzazz.methods.templates.model import TemplateFit
+from pzazz.methods.templates.prior import Prior
 from pzazz.sed.library import Kind
 
 # So that galaxy templates are corrected to fit galaxies, and AGN ones only what those cannot fit.
@@ -35,11 +37,6 @@ _STUDENT_DEGREES = 4  # of freedom of the residuals
 
 _SHARE_PRIOR = 0.1  # added to each template's count, as a fraction of the mean count
 
-# Trials for the PDFs' widths: (a, b) makes a floor f into hypot(a f, b).
-_FLOOR_TRIALS = ((1, 0), (1, 0.03), (1.4, 0.04), (2, 0.06))
-_BLUR_FACTORS = (1, 2, 3.5)
-_DENSITY_FLOOR = 0.01  # added to p(z), so that one outlier cannot decide a score
-
 
 class FitAtTrueRedshifts:
     """Every template against every source, at its true redshift.
@@ -56,12 +53,15 @@ class FitAtTrueRedshifts:
         Sources by bands: the mean of those, weighted by membership.
     """
 
-    def __init__(self, model: TemplateModel, spectra: Catalog) -> None:
+    def __init__(self, model: TemplateFit, spectra: Catalog) -> None:
         self.model = model
         self.spectra = spectra
         self.flux, self.weight, self.magnitude = model.photometry(spectra)
         models = _interpolate_fluxes(model, spectra.z)
-        chi2, scale = chi_squares(self.flux, self.weight, models)
+        cross = np.einsum("nb,ntb->nt", self.weight * self.flux, models)
+        norm = np.einsum("nb,ntb->nt", self.weight, models**2)
+        scale = np.maximum(cross, 0) / np.maximum(norm, 1e-300)
+        chi2 = np.maximum((self.weight * self.flux**2).sum(1)[:, None] - scale * cross, 0)
         # If even the best fits badly, the errors are scaled up until its chi^2 is 2 a band.
         best_chi2 = chi2.min(1, keepdims=True)
         inflation = np.maximum(1, best_chi2 / (2 * models.shape[2]))
@@ -71,7 +71,7 @@ class FitAtTrueRedshifts:
         self.models = models * scale[..., None]
         self.fitted = np.einsum("nt,ntb->nb", self.membership, self.models)
 
-    def update_photometry(self, learn_offsets: bool, learn_floors: bool) -> TemplateModel:
+    def update_photometry(self, learn_offsets: bool, learn_floors: bool) -> TemplateFit:
         """Move the zero points by the median residual, and the floors by the residuals' size."""
         photometry = self.model.photometry
         offsets = photometry.offsets.copy()
@@ -95,7 +95,7 @@ class FitAtTrueRedshifts:
         offsets -= np.clip(offsets, -_SHRINK, _SHRINK)
         return replace(self.model, photometry=replace(photometry, offsets=offsets, floor=floors))
 
-    def update_shapes(self) -> TemplateModel:
+    def update_shapes(self) -> TemplateFit:
         """Correct each template toward the sources that it fits, by one Gauss-Newton step.
 
         The correction is a function of rest wavelength, so it carries to other redshifts.
@@ -116,8 +116,8 @@ class FitAtTrueRedshifts:
         coupling = np.where(same_kind, _KIND_COUPLING, 0) + np.eye(len(model.kinds))
         correction = coupling @ gradient / (coupling @ curvature + _CORRECTION_PRECISION)
         correction = np.clip(correction, -_MAX_CORRECTION, _MAX_CORRECTION)
-        at_models = _knot_weights(model.photometry.pivots, model.prior.z)
-        fluxes = model.fluxes * np.exp(np.tensordot(correction, at_models, (1, 2)))
+        at_models = _knot_weights(model.photometry.pivots, model.z)
+        fluxes = model.fluxes * np.exp(np.tensordot(correction, at_models, (1, 2)))[:, :, None]
         return replace(model, fluxes=fluxes.astype(np.float32))
 
     def template_shares(self) -> Array:
@@ -126,21 +126,22 @@ class FitAtTrueRedshifts:
         counts += _SHARE_PRIOR * counts.mean()
         return counts / np.bincount(self.model.kinds, counts)[self.model.kinds]
 
-    def update_prior(self) -> TemplateModel:
+    def update_prior(self, prior: Prior) -> TemplateFit:
         """Fit p(z, kind | magnitude) to the sources."""
         is_of_kind = self.model.kinds[:, None] == np.arange(len(Kind))
         by_kind = (self.likelihood * self.model.shares) @ is_of_kind
-        prior = self.model.prior.fit(self.magnitude, self.spectra.z, by_kind, self.spectra.weight)
+        prior = prior.fit(self.magnitude, self.spectra.z, by_kind, self.spectra.weight)
         return replace(self.model, prior=prior)
 
 
-def _interpolate_fluxes(model: TemplateModel, z: Array) -> Array:
+def _interpolate_fluxes(model: TemplateFit, z: Array) -> Array:
     """The templates at these redshifts: sources by templates by bands."""
-    nodes = model.prior.z
+    nodes = model.z
     position = np.interp(z, nodes, np.arange(len(nodes)))
     below = np.minimum(position.astype(int), len(nodes) - 2)
     fraction = (position % 1)[:, None]
-    fluxes = model.fluxes[:, below] * (1 - fraction) + model.fluxes[:, below + 1] * fraction
+    mean = model.fluxes[:, :, 0]
+    fluxes = mean[:, below] * (1 - fraction) + mean[:, below + 1] * fraction
     return fluxes.transpose(1, 0, 2)
 
 
@@ -148,20 +149,3 @@ def _knot_weights(pivots: Array, z: Array) -> Array:
     """Linear interpolation at each band's rest wavelength: redshifts by bands by knots."""
     log_wavelength = np.log(pivots) - np.log1p(z)[:, None]
     return np.maximum(0, 1 - np.abs(log_wavelength[..., None] - _KNOTS) / (_KNOTS[1] - _KNOTS[0]))
-
-
-def tune_widths(model: TemplateModel, spectra: Catalog) -> TemplateModel:
-    """Raise the floors, and then the blur, to give the true redshifts the most probability.
-
-    Residuals at the true redshift understate the misfit that matters to a PDF.
-    """
-
-    def score(trial: TemplateModel) -> float:
-        density = trial.predict(spectra).density_at(spectra.z)
-        return float(spectra.weight @ np.log(density + _DENSITY_FLOOR))
-
-    photometry = model.photometry
-    floors = (np.hypot(photometry.floor * factor, extra) for factor, extra in _FLOOR_TRIALS)
-    trials = (replace(model, photometry=replace(photometry, floor=floor)) for floor in floors)
-    best = max(trials, key=score)
-    return max((replace(best, blur=best.blur * factor) for factor in _BLUR_FACTORS), key=score)

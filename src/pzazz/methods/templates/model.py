@@ -1,229 +1,149 @@
-"""The template fit. With weights w = 1 / sigma^2 and the best scale for each model t,
-
-    chi^2 = sum w f^2 - (sum w f t)^2 / sum w t^2,
-
-so the fit of many sources to all models is two matrix products.
-"""
+"""The template fit, ready to give PDFs. Its likelihood is that of the population model."""
 
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pzazz.core.binning import binned
-from pzazz.core.catalog import POGSON, Catalog, flux_of, magnitude_of
+from pzazz.core.catalog import Catalog
 from pzazz.core.compute.arrays import by_rows
-from pzazz.core.compute.device import CPU, current_device
+from pzazz.core.compute.device import current_device
 from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
-from pzazz.core.stored import Array, Stored
+from pzazz.core.stored import Array
 from pzazz.methods.base import Model
-from pzazz.methods.photometry.features import effective_fluxes
+from pzazz.methods.population.likelihood import Products, log_likelihood, posteriors
+from pzazz.methods.templates.photometry import Photometry, on_own_scale
 from pzazz.methods.templates.prior import Prior
 from pzazz.sed.library import Kind
 
-_I_BAND = 7700.0  # angstroms; the prior's magnitude is taken here
-_MAX_MAGNITUDE = 35.0
-_MIN_LOG_LIKELIHOOD = -40  # of a model, relative to a source's best
+_MAX_PRIOR_VALUES = 2**22  # in the tables that are held at once
 
 
-class Photometry(Stored):
-    """How a catalogue's fluxes are compared with models.
+class TemplateFit(Model):
+    """Templates' fluxes and their errors at a set of redshifts, and a prior.
 
     Attributes
     ----------
-    bands, pivots
-        The bands' names, and their pivot wavelengths in angstroms.
-    depth
-        The flux error of a non-detection that states none; NaN if unknown.
-    offsets
-        Magnitudes added to each band.
-    floor
-        Magnitudes added in quadrature to each band's error.
-    """
-
-    bands: tuple[str, ...]
-    pivots: Array
-    depth: Array
-    offsets: Array
-    floor: Array
-
-    def __call__(self, catalog: Catalog) -> tuple[Array, Array, Array]:
-        """Fluxes, their weights (0 where there is none), and the i magnitude."""
-        flux, error = effective_fluxes(catalog.with_bands(self.bands), self.depth)
-        scale = np.exp(-self.offsets / POGSON)
-        flux = flux * scale
-        error = np.where(np.isnan(error), np.nan_to_num(self.depth), error) * scale
-        variance = error**2 + (flux * self.floor / POGSON) ** 2
-        weight = np.divide(1, variance, out=np.zeros_like(flux), where=variance > 0)
-        flux = np.nan_to_num(flux)
-        return flux, weight, self._i_magnitude(flux, error, weight > 0)
-
-    def _i_magnitude(self, flux: Array, error: Array, observed: Array) -> Array:
-        """A mean of the observed bands nearest to i, none taken as fainter than its noise."""
-        closeness = 1 / (np.log(self.pivots / _I_BAND) ** 2 + 0.005) ** 2
-        weight = np.where(observed, closeness, 0) + 1e-12
-        flux = np.maximum(flux, np.nan_to_num(error))
-        magnitude = magnitude_of(np.maximum(flux, flux_of(np.array(_MAX_MAGNITUDE))))
-        return (weight * magnitude).sum(1) / weight.sum(1)
-
-
-def chi_squares(flux: Array, weight: Array, models: Array, xp: Any = np) -> tuple[Array, Array]:
-    """chi^2 and the best scale that is not negative, both as sources by templates.
-
-    Parameters
-    ----------
-    flux, weight
-        Sources by bands: the fluxes, and 1 / sigma^2.
-    models
-        Sources by templates by bands.
-    xp
-        The array library.
-    """
-    cross = xp.einsum("nb,ntb->nt", weight * flux, models)
-    norm = xp.einsum("nb,ntb->nt", weight, models**2)
-    scale = xp.maximum(cross, 0) / xp.maximum(norm, 1e-300)
-    return xp.maximum((weight * flux**2).sum(1)[:, None] - scale * cross, 0), scale
-
-
-class _Library(NamedTuple):
-    """A model's arrays, laid out for the fit."""
-
-    models: Array  # bands by templates x redshifts
-    squares: Array  # of those
-    kind_shares: Array  # kinds by templates
-    fluxes: Array  # redshifts by templates by bands
-    shares: Array
-    kinds: Array
-    prior: Array  # magnitudes by kinds by redshifts
-    spread: Array  # redshifts by bins
-
-
-class TemplateModel(Model):
-    """Templates' fluxes at a set of redshifts, and a prior.
-
-    Attributes
-    ----------
-    grid
+    grid : Grid
         The redshift bins of the PDFs.
-    photometry
+    photometry : Photometry
         The bands, with their zero points and error floors.
-    fluxes
-        Templates by the redshifts of `prior` by bands. Each row of bands starts with unit length.
+    z : array
+        The redshifts that are tried.
+    fluxes : array, templates by redshifts by (mean, modes) by bands
+        On any scale. A mode is one standard deviation of an error that the bands share.
     names, kinds, shares
         Each template's name, its `Kind`, and its prior probability within that kind.
-    prior
-        p(z, kind | magnitude).
-    blur
-        The sigma, in ln(1+z), that spreads each of those redshifts over the grid.
-    findings
+    prior : Prior or None
+        p(z, kind | magnitude). None is flat in z and over the templates.
+    blur : array
+        Rows of a sigma in ln(1+z) and its share: the kernel that spreads each z over the grid.
+    findings : tuple of str
         The fit's notes for its user.
     """
 
     grid: Grid
     photometry: Photometry
+    z: Array
     fluxes: Array
     names: tuple[str, ...]
     kinds: Array
     shares: Array
-    prior: Prior
-    blur: float
+    prior: Prior | None
+    blur: Array
     findings: tuple[str, ...] = ()
 
     def predict(self, catalog: Catalog) -> PDFs:
         flux, weight, magnitude = self.photometry(catalog)
-        templates, redshifts, bands = self.fluxes.shape
-        device = current_device().for_size(len(flux) * templates * redshifts)
-        # A CPU takes the likelihood, the widest step, in smaller blocks of its own.
-        width = templates * redshifts if device.jax else templates * bands // 4
-        fit = partial(device.compile(_fit_sources), device.put(self._library))
-        rows = [flux, weight, self.prior.rows(magnitude)]
-        mass, best, chi2, p_agn = by_rows(device, fit, rows, max(width, 1))
-        names = np.array(self.names)[best]
-        is_agn = self.kinds[best] == Kind.AGN
+        flux, weight = on_own_scale(flux, weight)
+        posterior, best, _ = self._fit(flux, weight, magnitude)
+        by_redshift = posterior.sum(1)
         return PDFs.unflagged(
-            self.grid, mass, template=names, chi2=chi2, is_agn=is_agn, p_agn=p_agn
+            self.grid,
+            by_redshift @ self._spread,
+            template=np.array(self.names)[best],
+            chi2=chi_squares(self.fluxes[best, by_redshift.argmax(1)], flux, weight),
+            is_agn=self.kinds[best] == Kind.AGN,
+            p_agn=posterior[:, 1].sum(1, float),
         )
 
-    def likelihood(self, flux: Array, weight: Array) -> Array:
-        """Sources by kinds by redshifts, on a scale of each source's own."""
-        return _likelihood(np, self._library, flux, weight)
+    def log_evidence(self, catalog: Catalog) -> Array:
+        """ln p(fluxes) of each source, up to a constant that does not depend on the floors."""
+        flux, weight, magnitude = self.photometry(catalog)
+        own_flux, own_weight = on_own_scale(flux, weight)
+        posterior, _, log_joint = self._fit(own_flux, own_weight, magnitude)
+        units = np.divide(weight, own_weight, out=np.ones_like(weight), where=own_weight > 0)
+        # p(f) = p(f, z) / p(z | f) at any z, such as the peak.
+        return log_joint - np.log(posterior.sum(1).max(1)) + np.log(units).sum(1) / 2
 
     def notes(self) -> list[str]:
         return list(self.findings)
 
+    def _fit(self, flux: Array, weight: Array, magnitude: Array) -> tuple[Array, Array, Array]:
+        """p(galaxy or AGN, z | fluxes); and at its peak the best template, and ln p(fluxes, z)."""
+        posterior = np.zeros((len(flux), 2, len(self.z)), np.float32)
+        best, log_joint = np.zeros(len(flux), int), np.zeros(len(flux))
+        is_agn = (self.kinds == Kind.AGN).astype(np.intp)
+        pairs = len(self.names) * len(self.z)
+        device = current_device().for_size(len(flux) * pairs)
+        at_peak = partial(device.compile(_at_peak), device.put(self._by_redshift))
+
+        table = np.zeros(len(flux), int) if self.prior is None else self.prior.rows(magnitude)
+        group = table // max(_MAX_PRIOR_VALUES // pairs, 1)
+        for rows in (np.flatnonzero(group == each) for each in np.unique(group)):
+            tables, which = np.unique(table[rows], return_inverse=True)
+            priors, sources = self._priors(tables), (flux[rows], weight[rows])
+            posterior[rows] = posteriors(self._products, *sources, priors, which, is_agn)[0]
+            peak = posterior[rows].sum(1).argmax(1)
+            columns = [*sources, peak, priors[which, :, peak]]
+            best[rows], log_joint[rows] = by_rows(device, at_peak, columns, self.fluxes[:, 0].size)
+        return posterior, best, log_joint
+
+    def _priors(self, tables: Array) -> Array:
+        """These entries of the prior's table, by templates by redshifts."""
+        if self.prior is None:
+            width = (1 + self.z).astype(np.float32)  # the steps are even in ln(1+z)
+            return np.tile(width / width.sum() / len(self.names), (len(tables), len(self.names), 1))
+        by_kind = self.prior.table[tables]
+        return np.multiply(by_kind[:, self.kinds], self.shares[:, None], dtype="f4", order="C")
+
     @cached_property
-    def _library(self) -> _Library:
-        models = np.ascontiguousarray(self.fluxes.reshape(-1, self.fluxes.shape[2]).T)
-        is_of_kind = self.kinds == np.arange(len(Kind))[:, None]
-        nodes = np.log1p(self.prior.z)
-        return _Library(
-            models=models,
-            # Above 0, or a model that is dark in all of a source's bands would divide by zero.
-            squares=models**2 + np.float32(1e-20),
-            kind_shares=np.where(is_of_kind, self.shares, 0).astype(np.float32),
-            fluxes=np.ascontiguousarray(self.fluxes.swapaxes(0, 1), float),
-            shares=self.shares,
-            kinds=self.kinds,
-            prior=self.prior.table,
-            spread=binned(np.log1p(self.grid.edges), nodes, np.full(len(nodes), self.blur)),
-        )
+    def _products(self) -> Products:
+        return Products.of(self.fluxes)
+
+    @cached_property
+    def _by_redshift(self) -> Array:
+        """Redshifts by (mean, modes) by bands by templates, so that sums over bands are quick."""
+        return np.ascontiguousarray(self.fluxes.transpose(1, 2, 3, 0))
+
+    @cached_property
+    def _spread(self) -> Array:
+        """Redshifts by bins."""
+        edges, nodes = np.log1p(self.grid.edges), np.log1p(self.z)
+        spread = sum(share * binned(edges, nodes, np.full(len(nodes), s)) for s, share in self.blur)
+        return np.where(spread > 1e-12, spread, 0).astype(np.float32)
 
 
-def _fit_sources(
-    xp: Any, library: _Library, flux: Array, weight: Array, prior_rows: Array
-) -> tuple[Array, ...]:
-    """The PDF, the likeliest template at its peak, that one's chi^2, and p(AGN)."""
-    joint = _likelihood(xp, library, flux, weight) * library.prior[prior_rows]
-    joint /= joint.sum((1, 2), keepdims=True)
-    posterior = joint.sum(1)
-    p_agn = joint[:, int(Kind.AGN)].sum(1, float)
-
-    peak = posterior.argmax(1)
-    chi2 = chi_squares(flux, weight, library.fluxes[peak], xp)[0]
-    template_prior = library.shares * library.prior[prior_rows, :, peak][:, library.kinds]
-    best = (chi2 - 2 * xp.log(template_prior)).argmin(1)
-    return posterior @ library.spread, best, chi2[xp.arange(len(flux)), best], p_agn
+def _at_peak(
+    xp: Any, fluxes: Array, flux: Array, weight: Array, peak: Array, prior: Array
+) -> tuple[Array, Array]:
+    """The most probable template at each source's redshift `peak`, and ln of prior x L summed."""
+    joint = log_likelihood(xp, fluxes[peak].transpose(0, 3, 1, 2), flux, weight) + xp.log(prior)
+    most = joint.max(1)
+    return joint.argmax(1), most + xp.log(xp.exp(joint - most[:, None]).sum(1))
 
 
-def _likelihood(xp: Any, library: _Library, flux: Array, weight: Array) -> Array:
-    """Sources by kinds by redshifts."""
-    # Each source's weights are scaled to at most 1, for float32. That leaves chi^2 as it is.
-    largest = xp.maximum(weight.max(1, keepdims=True), 1e-300)
-    wf = weight * flux / xp.sqrt(largest)
-    # A source with no photometry gets a flat likelihood.
-    w = xp.where(weight.any(1, keepdims=True), weight / largest, 1)
-    zero_model_chi2 = (weight * flux**2).sum(1)
-    bands = xp.count_nonzero(weight, 1)
-    rows = [part.astype(np.float32) for part in (wf, w, zero_model_chi2, bands)]
-    by_kind = partial(_sum_by_kind, xp, library.models, library.squares, library.kind_shares)
-    if xp is np:
-        return by_rows(CPU, by_kind, rows, library.models.shape[1])[0]
-    return by_kind(*rows)[0]
-
-
-def _sum_by_kind(
-    xp: Any,
-    models: Array,
-    squares: Array,
-    shares: Array,
-    wf: Array,
-    w: Array,
-    zero_model_chi2: Array,
-    bands: Array,
-) -> tuple[Array]:
-    """exp(-chi^2 / 2), summed over each kind's templates.
-
-    If even the best model fits badly, the errors are scaled up until its chi^2 is 2 a band.
-    """
-    # gain = (sum w f t)^2 / sum w t^2, by which a model lowers chi^2. It is worked on in place.
-    gain = wf @ models
-    gain *= xp.abs(gain)  # a negative scale is no fit
-    gain /= w @ squares
-    best_gain = gain.max(1)
-    inflation = xp.maximum(1, (zero_model_chi2 - best_gain) / (2 * xp.maximum(bands, 1)))
-    gain -= best_gain[:, None]
-    gain *= (0.5 / inflation)[:, None]
-    templates = shares.shape[1]
-    shape = len(gain), templates, models.shape[1] // templates
-    return (shares @ xp.exp(xp.maximum(gain, _MIN_LOG_LIKELIHOOD)).reshape(shape),)
+def chi_squares(models: Array, flux: Array, weight: Array) -> Array:
+    """The likelihood's chi^2 = f'Wf - c' G^-1 c, for one model (mean, modes by bands) a source."""
+    models, flux, weight = (part.astype(float) for part in (models, flux, weight))
+    weighted = models * weight[:, None]
+    gram = weighted @ models.swapaxes(1, 2)
+    cross = weighted @ flux[:, :, None]
+    gram[:, 0, 0] += 1e-30
+    amplitude = np.maximum(cross[:, 0, 0] / gram[:, 0, 0], 0.5 / np.sqrt(gram[:, 0, 0]))
+    gram += np.diag([0, 1, 1, 1]) / amplitude[:, None, None] ** 2
+    gain = (cross * np.linalg.solve(gram, cross)).sum((1, 2))
+    # A negative amplitude is no fit.
+    return np.maximum((weight * flux**2).sum(1) - np.where(cross[:, 0, 0] > 0, gain, 0), 0)
