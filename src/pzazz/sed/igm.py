@@ -1,4 +1,4 @@
-"""Mean absorption by intergalactic hydrogen: Madau 1995."""
+"""Mean absorption by intergalactic hydrogen: Madau 1995, and the wing before reionisation."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,3 +29,16 @@ def igm_transmission(wavelength: Array, z: ArrayLike) -> Array:
         - 0.023 * (source**1.68 - x**1.68)
     )
     return np.exp(-forest - continuum)
+
+
+def damping_wing(wavelength: Array, z: ArrayLike) -> Array:
+    """exp(-tau) redward of Lyman alpha, from the neutral gas before z = 6 (Miralda-Escude 1998).
+
+    At d = wavelength / Lyman alpha - 1, gas that spans d to d + D in ln(1+z) gives
+    tau = tau_GP R / pi (1 / d - 1 / (d + D)), where tau_GP R / pi = 0.0032 ((1+z) / 7)^1.5.
+    The neutral share is taken to rise from 0 at z = 6 to 1 at 8.5.
+    """
+    source = 1 + np.asarray(z, float)[..., None]
+    neutral, span = np.clip((source - 7) / 2.5, 0, 1), np.log(np.maximum(source / 7, 1))
+    offset = np.maximum(wavelength / LYMAN_ALPHA - 1, 0.001)
+    return np.exp(-0.0032 * neutral * (source / 7) ** 1.5 * (1 / offset - 1 / (offset + span)))

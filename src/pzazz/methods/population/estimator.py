@@ -1,6 +1,7 @@
 """The method `population`: the shipped model, adapted to a catalogue's photometry."""
 
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,14 +15,14 @@ from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator
 from pzazz.methods.photometry.brightness import Brightness
 from pzazz.methods.photometry.features import depths
-from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, Adaptation, Field
+from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, SHAPES, Adaptation
+from pzazz.methods.population.field import Field
 from pzazz.methods.population.gradient import View
 from pzazz.methods.population.library import load_library
 from pzazz.methods.population.misfit import refuse_misfits, refuse_vega
 from pzazz.methods.population.model import PopulationModel
-from pzazz.methods.population.offsets import no_offsets, usual_log_floors
 from pzazz.methods.population.photometry import Sources, reference_bands
-from pzazz.methods.population.spectra import filter_weights, observed_fluxes, redshift_nodes
+from pzazz.methods.population.spectra import redshift_nodes
 from pzazz.methods.training_set import TrainingSet
 from pzazz.sed.filters import Filter, load_filter
 from pzazz.sed.igm import LYMAN_ALPHA
@@ -29,10 +30,12 @@ from pzazz.sed.names import curves_for_bands
 
 MIN_FILTERS = 2
 _MIN_REACH, _MAX_REACH = 3.0, 20.0
+# What is freed, for what share of the steps, and by how many prior widths a step.
+_STAGES = (POPULATION, 0.15, 0.2), (PHOTOMETRY, 0.4, 0.15), (SHAPES, 0.45, 0.08)
 _MIN_SOURCES = 20  # to adapt to
 # Colours alone give floors that are too small, since a wrong redshift can take up some misfit.
 # This and the blur were chosen on surveys that were left out of the learning.
-_MODEL_ERROR = 0.015  # of the flux
+_MODEL_ERROR = 0.0  # of the flux
 # Sigmas in ln(1+z), and their shares: the nodes' spacing, and two tails for what the model lacks.
 _BLUR = np.array([[0.006, 0.96], [0.03, 0.03], [0.3, 0.01]])
 
@@ -48,7 +51,7 @@ class Population(Estimator):
     adapt : bool, default True
         Whether to fit the catalogue's own mix of sources, zero points and error floors.
     steps : int, default 160
-        Of that fit, each on 384 sources.
+        Of that fit, each on 256 sources.
     """
 
     adapt: bool = True
@@ -82,7 +85,7 @@ class Population(Estimator):
         preference = reference_bands(catalog, pivots, Brightness.fit(catalog, rng).name)
 
         nodes = redshift_nodes(train.grid.zmax)
-        field = _field_through(list(curves.values()), pivots, nodes)
+        field = Field.through(load_library(), list(curves.values()), nodes)
         sources = Sources.of(catalog, depth, preference)
         adapts = self.adapt and len(catalog) >= _MIN_SOURCES
         adaptation = Adaptation(bands, pivots, field, nodes, sources, catalog.weight)
@@ -92,7 +95,7 @@ class Population(Estimator):
             grid=train.grid,
             bands=bands,
             nodes=nodes,
-            fluxes=(field.fluxes * np.exp(view.log_zero_points)).astype(np.float32),
+            fluxes=(view.fluxes * np.exp(view.log_zero_points)).astype(np.float32),
             luminosity_functions=view.luminosity_functions,
             is_agn=field.is_agn,
             depth=depth,
@@ -109,22 +112,16 @@ class Population(Estimator):
         return replace(model, findings=tuple(findings))
 
 
-def _field_through(filters: list[Filter], pivots: Array, nodes: Array) -> Field:
-    """The shipped model, through these filters."""
-    library = load_library()
-    weights = filter_weights(filters, nodes)
-    fluxes = observed_fluxes(np, library.spectra, library.drift, weights, nodes.astype(np.float32))
-    return Field(fluxes, library.luminosity_functions, library.is_agn, usual_log_floors(pivots))
-
-
 def _checked_view(adaptation: Adaptation, steps: int, rng: np.random.Generator) -> View:
     """The model after these steps of adapting, unless a band is in the wrong unit."""
-    offsets = no_offsets(len(adaptation.field.is_agn), len(adaptation.bands))
+    offsets = adaptation.field.no_offsets()
     refuse_vega(adaptation, adaptation.view(offsets), rng)
     if steps:
-        # The mix settles first, or the zero points would take up some of it.
-        offsets = adaptation.fit(offsets, POPULATION, 3 * steps // 8, rng)
-        offsets = adaptation.fit(offsets, POPULATION + PHOTOMETRY, 5 * steps // 8, rng)
+        # Each kind of offset settles before the next is freed, which would take up some of it.
+        free: tuple[str, ...] = ()
+        for more, share, rate in _STAGES:
+            free += more
+            offsets = adaptation.fit(offsets, free, ceil(share * steps), rate, rng)
     view = adaptation.view(offsets)
     refuse_misfits(adaptation, view, rng)
     return view

@@ -3,7 +3,7 @@
 With N = sum prior x L at a source's known redshift, D the same over all redshifts, and P the sum of
 the prior alone at that redshift, the loss is
 
-    -ln(N / D) - GENERATIVE ln(N / P),
+    -ln(N / D) - generative ln(N / P),
 
 that is, -ln p(z | fluxes) and a share of -ln p(colours | z, reference flux). Without a redshift
 N = D, and only the second term is left. The gradient of the logarithm of such a sum is the mean
@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pzazz.core.stored import Array
-from pzazz.methods.population.likelihood import Products, draw_pairs, log_likelihood
+from pzazz.methods.population.likelihood import Products, log_likelihood
+from pzazz.methods.population.loops import draw_pairs
 from pzazz.methods.population.photometry import Sources, weights
 from pzazz.methods.population.prior import log_counts, prior_tables
 
-GENERATIVE = 0.3
 _DRAWS = 8  # from each sum
 _WRONG = 0.01  # the share of known redshifts that are wrong
 _MIN_FLOOR = 0.005  # of the flux
@@ -45,15 +45,22 @@ class View(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """Pairs drawn for a batch of sources."""
+    """Pairs of component and redshift, sources by draws, and what each term counts in the loss."""
 
     sources: Sources
-    pairs: Array  # sources by the sums (D, N, P) by draws
-    factors: Array  # sources by those sums: the loss's derivative by the logarithm of each
+    pairs: Array  # drawn from prior x L; those terms count by `factors`
+    factors: Array
+    prior_pairs: Array  # drawn from the prior alone
+    prior_factors: Array
 
 
 def draw(
-    view: View, nodes: Array, sources: Sources, labels: Array, rng: np.random.Generator
+    view: View,
+    nodes: Array,
+    sources: Sources,
+    labels: Array | None,
+    generative: float,
+    rng: np.random.Generator,
 ) -> tuple[Draws, Array]:
     """The draws for a batch, and each source's ln D, ln N and ln P.
 
@@ -63,28 +70,34 @@ def draw(
     priors, which = prior_tables(
         view.luminosity_functions, nodes, fluxes, sources.band, sources.log_flux
     )
-    levels = (np.arange(_DRAWS) + rng.random((len(labels), 1))) / _DRAWS
+    levels = (np.arange(_DRAWS) + rng.random((len(which), 1))) / _DRAWS
     weight = view.weights(np, sources).astype(np.float32)
+    known = np.ones((len(which), len(nodes)), np.float32) if labels is None else labels
     products = Products.of(fluxes)
-    pairs, log_sums = draw_pairs(products, sources.flux, weight, priors, which, labels, levels)
+    pairs, log_sums = draw_pairs(products, sources.flux, weight, priors, which, known, levels)
     agreement = np.exp(log_sums[:, 1] - log_sums[:, 0])
-    right = agreement / (agreement + _WRONG * np.where(labels.min(1) < 1, labels.mean(1), 0))
-    factors = right[:, None] * np.array([1, -1 - GENERATIVE, GENERATIVE])
-    return Draws(sources, pairs, factors.astype(np.float32)), log_sums
+    right = agreement / (agreement + _WRONG * np.where(known.min(1) < 1, known.mean(1), 0))
+    each = np.tile(right[:, None] / (len(right) * _DRAWS), _DRAWS).astype(np.float32)
+    if labels is None:
+        fitted, factors = pairs[:, 1], -generative * each
+    else:
+        fitted = np.hstack([pairs[:, 0], pairs[:, 1]])
+        factors = np.hstack([each, -(1 + generative) * each])
+    return Draws(sources, fitted, factors, pairs[:, 2], generative * each), log_sums
 
 
 def surrogate_loss(xp: Any, view: View, geometry: Array, draws: Draws) -> Any:
-    """A mean over the sources whose gradient is that of the loss."""
-    sources, pairs = draws.sources, draws.pairs
-    component, node = xp.divmod(pairs, len(geometry))
-    band = sources.band[:, None, None]
-    log_own = xp.log(view.fluxes[component, node, 0, band]) + view.log_zero_points[band]
-    log_amplitude = sources.log_flux[:, None, None] - log_own
-    log_prior = log_counts(xp, view.luminosity_functions[component], geometry[node], log_amplitude)
+    """A number whose gradient is that of the mean loss."""
+    sources = draws.sources
+    fluxes = view.fluxes * xp.exp(view.log_zero_points)
 
-    models = view.fluxes[component[:, :2], node[:, :2]] * xp.exp(view.log_zero_points)
-    models = models.reshape(len(pairs), -1, *models.shape[3:])
+    def log_prior(pairs: Array) -> Any:
+        component, node = xp.divmod(pairs, len(geometry))
+        log_own = xp.log(fluxes[component, node, 0, sources.band[:, None]])
+        log_amplitude = sources.log_flux[:, None] - log_own
+        return log_counts(xp, view.luminosity_functions[component], geometry[node], log_amplitude)
+
+    models = fluxes.reshape(-1, *fluxes.shape[2:])[draws.pairs]
     log_fit = log_likelihood(xp, models, sources.flux, view.weights(xp, sources))
-    log_fit = log_fit.reshape(len(pairs), 2, -1)
-    total = (draws.factors * log_prior.mean(2)).sum()
-    return (total + (draws.factors[:, :2] * log_fit.mean(2)).sum()) / len(pairs)
+    joint = (draws.factors * (log_prior(draws.pairs) + log_fit)).sum()
+    return joint + (draws.prior_factors * log_prior(draws.prior_pairs)).sum()

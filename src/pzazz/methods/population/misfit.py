@@ -86,7 +86,7 @@ def _median_residuals(adaptation: Adaptation, view: View, rng: np.random.Generat
     # A band that few sources have is judged too, on the first that have it.
     chosen = (measured & (measured.cumsum(0) <= _SOURCES)).any(1)
     draws, _ = adaptation.draw(view, rows[chosen], rng)
-    sources, pair = draws.sources, draws.pairs[:, 0, draws.pairs.shape[2] // 2]
+    sources, pair = draws.sources, draws.pairs[:, draws.pairs.shape[1] // 2]
     component, node = np.divmod(pair, len(adaptation.nodes))
     model = view.fluxes[component, node, 0].astype(float)
     weight = view.weights(np, sources)

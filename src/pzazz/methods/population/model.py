@@ -12,9 +12,10 @@ from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Model
-from pzazz.methods.population.likelihood import TAILS, Products, posteriors
+from pzazz.methods.population.likelihood import TAILS, Products
 from pzazz.methods.population.photometry import Sources, weights
-from pzazz.methods.population.prior import prior_tables
+from pzazz.methods.population.posterior import posteriors
+from pzazz.methods.population.prior import distinct_fluxes, prior_tables
 
 _FALSE_ALARM = 0.005  # under Student's errors, chi^2 over its degrees of freedom follows F
 _MARGIN = 0.7  # in ln(flux), past the sources that the model was adapted to
@@ -69,7 +70,7 @@ class PopulationModel(Model):
         sources = Sources.of(catalog.with_bands(self.bands), self.depth, self.preference)
         posterior = np.zeros((len(catalog), 2, len(self.nodes)), np.float32)
         chi2 = np.zeros(len(catalog))
-        _, table = np.unique(sources.band + 1j * sources.log_flux, return_inverse=True)
+        table = distinct_fluxes(sources.band, sources.log_flux)[2]
         for group in np.unique(table // _MAX_TABLES):
             rows = np.flatnonzero(table // _MAX_TABLES == group)
             posterior[rows], chi2[rows] = self._posteriors(sources.take(rows))

@@ -51,13 +51,19 @@ def log_counts(xp: Any, parameters: Array, geometry: Array, log_amplitude: Array
     return (log_phi + log_volume) + (p[6] + p[7] * y) * xp.clip(x, -12, 12) - cut_off
 
 
+def distinct_fluxes(band: Array, log_flux: Array) -> tuple[Array, Array, Array]:
+    """The band and ln(flux) of each distinct pair of them, and which pair each source has."""
+    cases, which = np.unique(band + 1j * log_flux, return_inverse=True)
+    return cases.real.astype(int), cases.imag, which
+
+
 def prior_tables(
     parameters: Array, nodes: Array, fluxes: Array, band: Array, log_flux: Array
 ) -> tuple[Array, Array]:
     """p(component, redshift | flux in one band) for each distinct flux, and each source's table."""
-    cases, which = np.unique(band + 1j * log_flux, return_inverse=True)
-    log_own = np.log(fluxes[:, :, 0, cases.real.astype(int)]).transpose(2, 0, 1)
-    log_amplitude = np.ascontiguousarray(cases.imag[:, None, None] - log_own, np.float32)
+    bands, log_fluxes, which = distinct_fluxes(band, log_flux)
+    log_own = np.log(fluxes[:, :, 0, bands]).transpose(2, 0, 1)
+    log_amplitude = np.ascontiguousarray(log_fluxes[:, None, None] - log_own, np.float32)
     log_prior = log_counts(
         np, parameters[:, None].astype(np.float32), geometry(nodes), log_amplitude
     )

@@ -8,7 +8,7 @@ import numpy as np
 from pzazz.core.stored import Array
 from pzazz.sed.curves import cell_integrals
 from pzazz.sed.filters import Filter
-from pzazz.sed.igm import LYMAN_ALPHA
+from pzazz.sed.igm import LYMAN_ALPHA, damping_wing
 from pzazz.sed.inoue import inoue_transmission
 
 CELL = 0.005  # in ln(wavelength)
@@ -24,6 +24,12 @@ def redshift_nodes(zmax: float) -> Array:
     return np.arange(NODE_STEP / 2, np.log1p(zmax), NODE_STEP)
 
 
+def hats(knots: int) -> Array:
+    """Knots by cells. They are closest from the ultraviolet to 1 micron, where the features are."""
+    place = np.interp(np.log(WAVELENGTH), np.log([700, 1100, 1e4, 3e5]), [0, 0.04, 0.75, 1])
+    return np.maximum(0, 1 - np.abs(place * (knots - 1) - np.arange(knots)[:, None])).astype("f4")
+
+
 def filter_weights(filters: Sequence[Filter], nodes: Array) -> Array:
     """Bands by redshifts by cells: what f_nu in each rest-frame cell adds to the band's flux.
 
@@ -37,6 +43,7 @@ def filter_weights(filters: Sequence[Filter], nodes: Array) -> Array:
         edges = LOG_EDGES + nodes[:, None]
         weights[band] = cell_integrals(curve.wavelength, curve.response, edges) / area
     weights[:, :, :absorbed] *= transmission
+    weights *= damping_wing(WAVELENGTH, np.expm1(nodes))
     return np.where(weights > 1e-9, weights, 0)
 
 

@@ -13,7 +13,8 @@ from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Model
-from pzazz.methods.population.likelihood import Products, log_likelihood, posteriors
+from pzazz.methods.population.likelihood import Products, log_likelihood
+from pzazz.methods.population.posterior import posteriors
 from pzazz.methods.templates.photometry import Photometry, on_own_scale
 from pzazz.methods.templates.prior import Prior
 from pzazz.sed.library import Kind

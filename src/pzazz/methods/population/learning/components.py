@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from pzazz.core.stored import Array
-from pzazz.methods.population.spectra import CELL, MODES, WAVELENGTH
+from pzazz.methods.population.spectra import CELL, MODES, WAVELENGTH, hats
 from pzazz.sed import curves
 from pzazz.sed.agn import quasar
 from pzazz.sed.dust import calzetti
@@ -64,12 +64,6 @@ class Start(NamedTuple):
     third_mode: Array  # components by cells: young stars, or an AGN's hot dust, over the continuum
     luminosity_functions: Array
     is_agn: Array
-
-
-def _hats(knots: int) -> Array:
-    """Knots by cells. They are closest from the ultraviolet to 1 micron, where the features are."""
-    place = np.interp(np.log(WAVELENGTH), np.log([700, 1100, 1e4, 3e5]), [0, 0.04, 0.75, 1])
-    return np.maximum(0, 1 - np.abs(place * (knots - 1) - np.arange(knots)[:, None])).astype("f4")
 
 
 def _profiles(lines: dict[Any, float]) -> Array:
@@ -192,11 +186,11 @@ def no_changes(start: Start) -> Parameters:
 def components(xp: Any, start: Start, p: Parameters) -> tuple[Array, Array, Array]:
     """The spectra, their drift and the luminosity functions, as `Library` holds them."""
     traits = start.traits
-    log_continua = start.log_continua + _SHARED_WIDTH * traits @ p["shared_curve"] @ _hats(
+    log_continua = start.log_continua + _SHARED_WIDTH * traits @ p["shared_curve"] @ hats(
         _SHARED_KNOTS
     )
     for knots, width in _OWN_CURVES.items():
-        log_continua = log_continua + width * p[f"curve_{knots}"] @ _hats(knots)
+        log_continua = log_continua + width * p[f"curve_{knots}"] @ hats(knots)
     continua = xp.exp(log_continua)
     log_lines = 0.5 * p["line_strength"] + 0.3 * (p["own_lines"] + traits @ p["shared_lines"])
     lines = continua * ((start.equivalent_widths * xp.exp(log_lines)) @ start.profiles)
@@ -207,7 +201,7 @@ def components(xp: Any, start: Start, p: Parameters) -> tuple[Array, Array, Arra
     modes = xp.stack([dust * mean, 0.4 * lines, start.third_mode * continua], 1)
     modes = modes * xp.exp(0.3 * (p["mode_size"] + (traits @ p["shared_mode_size"])[..., None]))
     bends = p["own_modes"] + xp.tensordot(traits, p["shared_modes"], 1)
-    modes = modes + mean[:, None] * (_MODE_WIDTH * bends @ _hats(_MODE_KNOTS))
+    modes = modes + mean[:, None] * (_MODE_WIDTH * bends @ hats(_MODE_KNOTS))
 
     drift = 0.4 * (p["drift"] + traits @ p["shared_drift"])
     change = p["own_luminosity"] + traits @ p["shared_luminosity"]

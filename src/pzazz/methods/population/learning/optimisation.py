@@ -18,6 +18,7 @@ from pzazz.methods.population.spectra import observed_fluxes
 log = logging.getLogger("pzazz")
 
 _BATCH = 512
+_GENERATIVE = 1.0  # the weight of ln p(colours | z), against 1 for ln p(z | fluxes)
 _MEMORY = 0.9, 0.99
 _RATE = 0.05  # prior widths a step
 # The loss is a mean, against which each prior counts as it would on this many sources. A survey's
@@ -46,7 +47,7 @@ def learn(start: Start, surveys: Sequence[Survey], steps: int, rng: np.random.Ge
         rows = rng.integers(len(survey.log_z), size=_BATCH)
         sources = survey.batch(rows, rng)
         draws, log_sums = draw(
-            jax.device_get(view), survey.nodes, sources, survey.labels(rows), rng
+            jax.device_get(view), survey.nodes, sources, survey.labels(rows), _GENERATIVE, rng
         )
         of_shared, of_own = gradient_function(*parameters, view.fluxes, draws)
 
