@@ -50,13 +50,24 @@ _TELLING = {
         "wfc3_ir_{}",
         "wfc3_uvis_{}",
         "roman_wfi_{}",
+        "jwst_niriss_{}",
     ),
     r"i[ab](\d{3})": ("subaru_suprimecam_ia{}",),
-    r"(w[1-4])": ("wise_{}",),
+    r"w(?:ise)?([1-4])": ("wise_w{}",),
     r"(?:ch|irac)([1-4])": ("spitzer_irac_ch{}",),
     r"([fn]uv)": ("galex_{}",),
     r"([grizy])hsc": ("hsc_{}",),
     r"(vis)": ("euclid-{}",),
+}
+
+# Other ways to write a name, in lower case.
+_RESPELLINGS = {
+    r"(sdss\.[ugriz])p$": r"\1",  # CIGALE's
+    r"i[ab]768": "ia767",
+    r"irac_?3[._]?6": "ch1",
+    r"irac_?4[._]?5": "ch2",
+    r"irac_?5[._]?8": "ch3",
+    r"irac_?8[._]?0": "ch4",
 }
 
 
@@ -84,14 +95,17 @@ def curves_for_bands(bands: Sequence[str], instruments: Sequence[str] = ()) -> d
 
 def _curve_for(band: str, instruments: Sequence[str]) -> str | None:
     curves = {name.lower(): name for name in named_filters()}
-    if band.lower() in curves:
-        return curves[band.lower()]
-    parts = re.split(r"[^a-z0-9]+", band.lower())
+    band = band.lower()
+    if band in curves:
+        return curves[band]
+    for pattern, usual in _RESPELLINGS.items():
+        band = re.sub(pattern, usual, band)
+    parts = re.split(r"[^a-z0-9]+", band)
     for part in parts:
         for pattern, forms in _TELLING.items():
             if match := re.fullmatch(pattern, part):
                 names = [form.format(match[1]) for form in forms]
-                names.sort(key=lambda name: not set(name.split("_")[:-1]) & set(parts))
+                names.sort(key=lambda name: -len(set(name.split("_")[:-1]) & set(parts)))
                 return next((curves[name] for name in names if name in curves), None)
 
     named = [part for part in parts if part in _SPELLINGS]

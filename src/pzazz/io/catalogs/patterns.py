@@ -53,8 +53,8 @@ _NOT_A_BAND = re.compile(
     # X-rays
     r"|x_?ray|chandra|xmm|rosat|kev|^flux_(x|[\d.p]+[_-][\d.p]+)$"
     # Short words, which count only between separators
-    r"|(^|[_.])(unc|snr?|lim|limit|zp|max|min|ratio|var|weight|soft|hard|full|line|stellar|dust"
-    r"|radio|lo|hi)([_.]|$)"
+    r"|(^|[_.])(unc|snr?|lim|limit|max|min|ratio|var|weight|soft|hard|full|line|stellar|dust"
+    r"|radio|lo|hi|(?<!^sdss\.)zp)([_.]|$)"  # sdss.zp is CIGALE's z band
     # Colours
     rf"|colou?r|(?<![a-z0-9]){BAND_NAME}(mag)?[-_]{BAND_NAME}(mag)?(?![a-z0-9])",
     re.I,
