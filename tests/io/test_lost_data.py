@@ -238,10 +238,11 @@ def here(tmp_path, monkeypatch):
         "--config c.toml -o c.toml",
         "--calibrators g.dat -o g.dat",
         "--preset eazy -o zphot.translate",
+        "-o FILTER.RES",
     ],
 )
 def test_a_model_replaces_none_of_its_inputs(here, options):
-    for name in "g.dat", "seds.list", "zphot.translate":
+    for name in "g.dat", "seds.list", "zphot.translate", "FILTER.RES":
         Path(name).write_text("g.dat")
     Path("c.toml").write_text('filter.g = "g.dat"')
     assert "overwrite the input" in pzazz_cli("fit", "train.csv", *options.split(), status=2).stderr

@@ -19,6 +19,7 @@ from pzazz.io.catalogs.reading import Reading
 from pzazz.io.catalogs.source import open_catalog, read_catalog
 from pzazz.io.tables.dispatch import read_columns, write_table
 from pzazz.sed.filters import load_filter
+from pzazz.sed.names import curves_for_bands
 
 NAN = np.nan
 
@@ -442,3 +443,25 @@ def test_published_files_that_would_be_misread(data):
     assert (
         read_catalog(data / "raw/sdss_dr5_qso/SDSS_QSO.tab.gz", z="z").state == State.UNOBSERVED
     ).any()
+
+
+@pytest.mark.parametrize(
+    ("preset", "names", "curves"),
+    [
+        (
+            "euclid",
+            "flux_g_ext_hsc_2fwhm_aper flux_r_ext_decam_2fwhm_aper flux_vis_2fwhm_aper",
+            ["hsc_g", "decam_r", "Euclid-VIS"],
+        ),
+        ("cigale", "sdss.zp sdss.zp_err WISE1 WISE1_err", ["sdss_z0", "wise_w1"]),
+        (
+            None,
+            "flux_IA768 flux_jwst_niriss_f150w flux_IRAC_36",
+            ["subaru_suprimecam_ia767", "jwst_niriss_f150w", "spitzer_irac_ch1"],
+        ),
+    ],
+)
+def test_every_band_gets_a_curve(preset, names, curves):
+    source = opened(names, preset=preset)
+    implied = curves_for_bands(source.bands)
+    assert [band.filter or implied[band.name] for band in source.reading.bands] == curves

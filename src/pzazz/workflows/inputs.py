@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pzazz.core.stored import walk
-from pzazz.io.catalogs.presets import load_preset
+from pzazz.io.catalogs.eazy import EazyFiles
 from pzazz.io.catalogs.reading import Reading
 from pzazz.io.tables.paths import locate, named_paths
 from pzazz.methods.base import Estimator
@@ -16,9 +16,9 @@ from pzazz.workflows.options import FitOptions, TableLike
 
 
 def input_files(catalogs: Sequence[TableLike], readings: Sequence[Reading]) -> list[Any]:
-    """List the catalogues, and the filter curves and translation files that the readings name."""
+    """List the catalogues, EAZY's files beside them, and the curves that the readings name."""
     curves = [band.filter for reading in readings for band in reading.bands]
-    files = [*_curve_files(curves), *_translation_files(catalogs, readings)]
+    files = [*_curve_files(curves), *_eazy_files(catalogs)]
     return [*catalogs, *filter(Path.is_file, files)]
 
 
@@ -39,7 +39,7 @@ def fit_input_files(
     Returns
     -------
     list
-        The catalogues, calibrators, filter curves, translation files and templates.
+        The catalogues, calibrators, filter curves, EAZY's files and templates.
     """
     sources = [*catalogs, options.zero_points.calibrators]
     readings = [options.train_reading, options.target_reading]
@@ -57,12 +57,10 @@ def _curve_files(curves: Sequence[Any]) -> Iterator[Path]:
             yield from (place.path for place in locate(file))
 
 
-def _translation_files(sources: Sequence[Any], readings: Sequence[Reading]) -> Iterator[Path]:
-    presets = [load_preset(name) for reading in readings for name in reading.preset]
-    folders = [Path(name).parent for source in sources for name in named_paths(source)]
-    for preset in presets:
-        if preset.translation:
-            yield from (folder / preset.translation for folder in folders)
+def _eazy_files(sources: Sequence[Any]) -> Iterator[Path]:
+    for source in sources:
+        for name in named_paths(source):
+            yield from EazyFiles.beside(name).paths
 
 
 def _template_files(estimators: Sequence[Estimator]) -> Iterator[Path]:

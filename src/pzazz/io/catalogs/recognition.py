@@ -48,6 +48,7 @@ def resolve(
     reading: Reading,
     like: Reading | None,
     need_bands: bool,
+    presets: Sequence[Preset] = (),
 ) -> tuple[Reading, dict[str, str]]:
     """Work out which of a table's columns mean what.
 
@@ -63,6 +64,8 @@ def resolve(
         How a model's training file was read.
     need_bands : bool
         Whether to refuse a table whose bands are missing or ambiguous.
+    presets : sequence of Preset, optional
+        The conventions to follow, in place of those that `reading` names.
 
     Returns
     -------
@@ -73,7 +76,7 @@ def resolve(
     """
     training = like or Reading()
     header = Header(names, units)
-    presets = [load_preset(name) for name in reading.preset]
+    presets = presets or [load_preset(name) for name in reading.preset]
 
     def choose_column(given: str | None, *defaults: str | None) -> str | None:
         return required(given, names) if given else _find_first(defaults, names)

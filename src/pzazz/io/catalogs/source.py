@@ -16,6 +16,7 @@ from pzazz.core.conditions import Condition
 from pzazz.core.errors import InputError, option, require
 from pzazz.core.stored import Array
 from pzazz.io.catalogs.census import Census
+from pzazz.io.catalogs.eazy import follow_eazy
 from pzazz.io.catalogs.markers import (
     RedshiftCounts,
     find_markers,
@@ -25,7 +26,6 @@ from pzazz.io.catalogs.markers import (
     without_markers,
 )
 from pzazz.io.catalogs.measurements import BandReader, is_gap_marker
-from pzazz.io.catalogs.presets import read_translation
 from pzazz.io.catalogs.reading import BY_NAME, Band, Reading
 from pzazz.io.catalogs.recognition import find, required, resolve
 from pzazz.io.catalogs.units import is_magnitude
@@ -110,7 +110,8 @@ def read_catalog(
     Returns
     -------
     Catalog
-        The rows, in order, with fluxes and errors in microjansky.
+        The rows, in order, with fluxes and errors in microjansky, and any filter curves that the
+        bands, a preset or EAZY's filter numbers give.
 
     Examples
     --------
@@ -139,7 +140,9 @@ def read_catalog(
         columns=columns,
         **misspelt,
     )
-    return open_catalog(source, reading).read()
+    opened = open_catalog(source, reading)
+    curves = {band.name: band.filter for band in opened.reading.bands if band.filter}
+    return replace(opened.read(), filters=curves)
 
 
 def open_catalog(
@@ -330,11 +333,9 @@ class _FromTable(CatalogSource):
         with reading_errors(self.name):
             if not read_z:
                 reading = replace(reading, z=find(reading.z, table.names))
-            if not (reading.bands or reading.photometry or like):
-                bands = read_translation(self.name, reading.preset, table.names)
-                reading = replace(reading, bands=bands)
+            reading, presets = follow_eazy(self.name, table.names, reading, bool(like))
             self.reading, self._unit_origins = resolve(
-                table.names, table.units, reading, like, need_bands
+                table.names, table.units, reading, like, need_bands, presets
             )
             self._readers = [BandReader(band) for band in self.reading.bands]
             self._conditions = _parse_conditions(reading, table.names)
@@ -522,7 +523,10 @@ def _resolve_for_catalog(catalog: Catalog, reading: Reading, like: Reading) -> R
     resolved, _ = resolve(list(catalog.columns), {}, options, like, need_bands=False)
     for name in *resolved.extras, *resolved.columns:
         catalog.column(name)  # raises if the catalogue lacks it
-    bands = tuple(Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy") for name in catalog.bands)
+    bands = tuple(
+        Band(name, f"flux_{name}", f"fluxerr_{name}", "ujy", catalog.filters.get(name))
+        for name in catalog.bands
+    )
     return replace(resolved, z="z_spec", id="id", bands=bands)
 
 

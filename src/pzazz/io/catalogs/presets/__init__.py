@@ -14,9 +14,6 @@ from pzazz.io.catalogs.reading import Band
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
-# A line of EAZY's translation file: a column, and F<n> or E<n> for filter n's flux or error.
-_TRANSLATION_LINE = re.compile(r"^[ \t]*([^#\s]+)[ \t]+([FE]\d+)\b", re.M)
-
 
 @dataclass(frozen=True)
 class Survey:
@@ -34,6 +31,8 @@ class Survey:
         A / E(B-V).
     filter : str or None
         The name of its filter curve.
+    cameras : mapping of str to str
+        Its curve, by a word of its column's name, where that depends on the camera.
     index : int or None
         Its place in vector columns.
     """
@@ -43,6 +42,7 @@ class Survey:
     extinction: Sequence[str] = ()
     coefficient: float | None = None
     filter: str | None = None
+    cameras: Mapping[str, str] = field(default_factory=dict)
     index: int | None = None
 
 
@@ -60,8 +60,6 @@ class Preset:
         Names of the id column.
     position : sequence of str
         The columns of RA and Dec.
-    translation : str or None
-        The name of a file beside the catalogue that pairs its columns.
     every : mapping
         Fields of `Survey` that hold for every band.
     band : mapping
@@ -72,7 +70,6 @@ class Preset:
     photometry: Sequence[str] = ()
     id: Sequence[str] = ()
     position: Sequence[str] = ()
-    translation: str | None = None
     every: Mapping[str, Any] = field(default_factory=dict)
     band: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
@@ -141,28 +138,6 @@ def survey_of(band: Band, bands: Sequence[Band], presets: Sequence[Preset]) -> S
         conventions |= preset.every
         if name := known_part(band.name, preset.band):
             conventions |= preset.band[name]
+    if camera := known_part(band.value, conventions.get("cameras", ())):
+        conventions["filter"] = conventions["cameras"][camera]
     return Survey(**conventions)
-
-
-def read_translation(
-    catalog: str, presets: Sequence[str], names: Sequence[str]
-) -> tuple[Band, ...]:
-    """The bands in EAZY's translation file, if one lies beside the file `catalog`.
-
-    Only the columns among `names` are taken.
-    """
-    files = [preset.translation for preset in map(load_preset, presets) if preset.translation]
-    if not files:
-        return ()
-    path = Path(catalog).with_name(files[0])
-    if not (Path(catalog).is_file() and path.is_file()):
-        return ()
-
-    lines = _TRANSLATION_LINE.findall(path.read_text(encoding="utf-8-sig"))
-    column_of = {code: column for column, code in lines if column in names}
-    bands = []
-    for column, code in lines:
-        if code.startswith("F") and column in names:
-            name = re.sub(r"^(f|flux)_|_flux$", "", column, flags=re.I)
-            bands.append(Band(name, column, column_of.get(f"E{code[1:]}")))
-    return tuple(bands)
