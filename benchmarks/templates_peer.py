@@ -59,8 +59,8 @@ def nearest(pivots, wavelength):
     return 1 + int(np.argmin(np.abs(pivots - wavelength)))
 
 
-def lephare(folder, templates, test):
-    """The COSMOS recipe: Calzetti's law alone, lines from the ultraviolet, its own N(z) prior."""
+def lephare_config(folder, templates, test):
+    """Its default settings, for these bands and templates. Call this before importing it."""
     os.environ.update(LEPHAREDIR=str(folder), LEPHAREWORK=str(folder / "work"))
     shutil.copytree(
         templates.parent, folder / "sed" / "GAL" / templates.parent.name, dirs_exist_ok=True
@@ -78,44 +78,49 @@ def lephare(folder, templates, test):
     Path("output.para").write_text("\n".join([*COLUMNS, ""]))
     import lephare as lp
 
-    count, blue, red = (
-        len(test["bands"]),
-        nearest(test["pivots"], 4500),
-        nearest(test["pivots"], 7700),
-    )
-    config = lp.default_cosmos_config | {
+    blue = nearest(test["pivots"], 4500)
+    return lp.default_cosmos_config | {
         "FILTER_REP": str(folder / "filt"),
         "FILTER_LIST": ",".join(f"{band}.pb" for band in test["bands"]),
         "FILTER_CALIB": "0",
         "GAL_SED": str(folder / "sed" / "GAL" / templates.parent.name / templates.name),
         "ZPHOTLIB": "CE_COSMOS",
+        "MAG_REF": str(blue),
+        "MABS_REF": str(blue),
+        "MABS_CONTEXT": "0",
+        "PARA_OUT": str(folder / "output.para"),
+    }
+
+
+def lephare_table(rows, z):
+    columns = {"id": rows["id"]}
+    for band, flux, error in zip(rows["bands"], rows["flux"].T, rows["error"].T, strict=True):
+        columns |= {f"f_{band}": flux * 1e-29, f"e_{band}": error * 1e-29}
+    return Table(
+        columns | {"context": np.zeros(len(z), int), "zspec": z, "text": np.full(len(z), "-")}
+    )
+
+
+def lephare(folder, templates, test):
+    """The COSMOS recipe: Calzetti's law alone, lines from the ultraviolet, its own N(z) prior."""
+    red = nearest(test["pivots"], 7700)
+    config = lephare_config(folder, templates, test) | {
         "EXTINC_LAW": "SB_calzetti.dat",
         "MOD_EXTINC": "13,31",
         "EB_V": "0.,0.05,0.1,0.2,0.3,0.4,0.5",
         "EM_DISPERSION": "0.5,1.,2.",
-        "ERR_SCALE": ",".join([str(FLOOR)] * count),
+        "ERR_SCALE": ",".join([str(FLOOR)] * len(test["bands"])),
         "ERR_FACTOR": "1.",
         "NZ_PRIOR": f"{red},{red}",
-        "MAG_REF": str(blue),
-        "MABS_REF": str(blue),
-        "MABS_CONTEXT": "0",
         "ADAPT_BAND": str(red),
         "ADAPT_LIM": "10,26",
-        "PARA_OUT": str(folder / "output.para"),
     }
-
-    def table(rows, z):
-        columns = {"id": rows["id"]}
-        for band, flux, error in zip(rows["bands"], rows["flux"].T, rows["error"].T, strict=True):
-            columns |= {f"f_{band}": flux * 1e-29, f"e_{band}": error * 1e-29}
-        return Table(
-            columns | {"context": np.zeros(len(z), int), "zspec": z, "text": np.full(len(z), "-")}
-        )
+    import lephare as lp
 
     def fit(**more):
         start = time.process_time()
         output, _ = lp.process(
-            config | more, table(test, np.full(len(test["z"]), -99.0)), write_outputs=True
+            config | more, lephare_table(test, np.full(len(test["z"]), -99.0)), write_outputs=True
         )
         seconds = time.process_time() - start
         return {
@@ -125,16 +130,13 @@ def lephare(folder, templates, test):
     lp.prepare(config, star_config=None, qso_config=None)
     train = np.load("train.npz")
     offsets = lp.calculate_offsets_from_input(
-        config | {"AUTO_ADAPT": "YES"}, table(train, train["z"])
+        config | {"AUTO_ADAPT": "YES"}, lephare_table(train, train["z"])
     )
     return {"no": fit(), "zero points": fit(APPLY_SYSSHIFT=",".join(map(str, offsets)))}
 
 
-def eazy(folder, templates, test):
-    """All twelve templates at once, which hold their own dust and lines.
-
-    Zero points are not adapted.
-    """
+def eazy_config(templates, test):
+    """Write its input files, and return the settings that name them."""
     shutil.copytree(templates.parents[1], "templates", dirs_exist_ok=True)
     with Path("filters.res").open("w") as file:
         for band, pivot in zip(test["bands"], test["pivots"], strict=True):
@@ -149,20 +151,29 @@ def eazy(folder, templates, test):
         }
     Table(columns).write("catalog.fits", overwrite=True)
     Path("zphot.translate").write_text("id id\n")
+    return {
+        "CATALOG_FILE": "catalog.fits",
+        "FILTERS_RES": "filters.res",
+        "TEMPLATES_FILE": f"templates/{templates.parent.name}/{templates.name}",
+        "PRIOR_ABZP": 23.9,
+        "N_MIN_COLORS": 3,
+    }
+
+
+def eazy(folder, templates, test):
+    """All twelve templates at once, which hold their own dust and lines.
+
+    Zero points are not adapted.
+    """
     # Its own template error, about 1%, is not shipped. Beside the floor, a constant serves.
     np.savetxt("template_error.txt", np.c_[np.geomspace(90, 1e7, 50), np.full(50, 0.05)])
     from eazy.photoz import PhotoZ
 
-    settings = {
-        "CATALOG_FILE": "catalog.fits",
-        "FILTERS_RES": "filters.res",
-        "TEMPLATES_FILE": f"templates/{templates.parent.name}/{templates.name}",
+    settings = eazy_config(templates, test) | {
         "TEMP_ERR_FILE": "template_error.txt",
         "SYS_ERR": FLOOR / 1.0857,
         "PRIOR_FILE": "prior.txt",
         "PRIOR_FILTER": nearest(test["pivots"], 7700),
-        "PRIOR_ABZP": 23.9,
-        "N_MIN_COLORS": 3,
         "Z_MAX": 7.0,
     }
     fit = PhotoZ(translate_file="zphot.translate", params=settings, n_proc=-1)
