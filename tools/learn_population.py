@@ -21,9 +21,10 @@ from scipy.spatial import KDTree
 
 import pzazz
 from pzazz.core.compute.parallel import using_threads
+from pzazz.methods.population.gradient import PHOTOMETRIC, SPECTROSCOPIC
 from pzazz.methods.population.learning.components import components, starting_components
 from pzazz.methods.population.learning.optimisation import learn
-from pzazz.methods.population.learning.surveys import PHOTOMETRIC, SPECTROSCOPIC, Sampling, Survey
+from pzazz.methods.population.learning.surveys import Sampling, Survey
 from pzazz.methods.population.library import SHIPPED, Library
 
 
@@ -125,7 +126,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=SHIPPED)
     parser.add_argument("--without", action="append", default=[], choices=SOURCES)
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")

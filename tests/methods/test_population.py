@@ -13,15 +13,21 @@ from scipy.special import logsumexp, softmax
 
 import pzazz
 from pzazz import Catalog, Flag, InputError
+from pzazz.core.compute.device import CPU, Device, using_device
 from pzazz.io.tables.dispatch import read_columns, write_table
-from pzazz.methods.population import likelihood
+from pzazz.methods.population import likelihood, loops
+from pzazz.methods.population.gradient import SPECTROSCOPIC
 from pzazz.methods.population.learning.components import components, starting_components
 from pzazz.methods.population.learning.optimisation import learn
-from pzazz.methods.population.learning.surveys import SPECTROSCOPIC, Sampling, Survey
+from pzazz.methods.population.learning.surveys import Sampling, Survey
 from pzazz.methods.population.library import SHIPPED, load_library
+from pzazz.methods.population.photometry import Sources
+from pzazz.methods.population.posterior import posteriors
 from pzazz.methods.population.prior import geometry, prior_tables
+from pzazz.methods.population.selection import Region
 from pzazz.methods.population.spectra import filter_weights, observed_fluxes, redshift_nodes
 from pzazz.sed.filters import load_filter
+from pzazz.sed.igm import damping_wing
 from pzazz.sed.inoue import inoue_transmission
 from pzazz.sed.names import curves_for_bands
 
@@ -91,17 +97,19 @@ def random_problem(seed, sources):
     return fluxes, flux, weight, priors, which, np.array(dense)
 
 
+@pytest.mark.parametrize("device", [CPU, Device(jax=True)], ids=["loops", "arrays"])
 @given(st.integers(0, 10**6))
-def test_the_fast_likelihood_equals_the_dense_one(seed):
-    fluxes, flux, weight, priors, which, dense = random_problem(seed, 19)
+def test_the_fast_likelihood_equals_the_dense_one(device, seed):
+    fluxes, flux, weight, priors, which, dense = random_problem(seed, 67)
     products, kinds = likelihood.Products.of(fluxes), np.array([0, 1, 0])
-    found = likelihood.posteriors(products, flux, weight, priors, which, kinds)[0]
+    with using_device(device):
+        found = posteriors(products, flux, weight, priors, which, kinds)[0]
     joint = softmax(dense + np.log(priors[which]), (1, 2))
     assert_allclose(found[:, 0], joint[:, 0] + joint[:, 2], atol=2e-4)
     assert_allclose(found[:, 1], joint[:, 1], atol=2e-4)
-    models = np.broadcast_to(fluxes.reshape(21, 4, 5), (19, 21, 4, 5))
+    models = np.broadcast_to(fluxes.reshape(21, 4, 5), (67, 21, 4, 5))
     by_arrays = likelihood.log_likelihood(np, models, flux, weight)
-    assert_allclose(by_arrays, dense.reshape(19, 21), atol=1e-3)
+    assert_allclose(by_arrays, dense.reshape(67, 21), atol=1e-3)
 
 
 def test_pairs_are_drawn_in_proportion_to_their_terms():
@@ -109,7 +117,7 @@ def test_pairs_are_drawn_in_proportion_to_their_terms():
     labels = np.tile(np.linspace(0.1, 1, 7, dtype=np.float32), (2, 1))
     levels = np.tile((np.arange(2000) + 0.5) / 2000, (2, 1))
     products = likelihood.Products.of(fluxes)
-    pairs, log_sums = likelihood.draw_pairs(products, flux, weight, priors, which, labels, levels)
+    pairs, log_sums = loops.draw_pairs(products, flux, weight, priors, which, labels, levels)
     for source in range(2):
         log_prior, log_label = np.log(priors[which[source]]), np.log(labels[source])
         joint = log_prior + dense[source]
@@ -127,6 +135,14 @@ def test_absorption_has_the_published_depths():
     assert found[3:] == pytest.approx([np.exp(-tau), 1], rel=2e-3)
     assert found[1] == pytest.approx(found[2], rel=0.02)
     assert found[0] < 0.2 * found[1]
+
+
+def test_the_damping_wing_appears_before_reionisation():
+    found = damping_wing(1215.67 * np.array([1.01, 1.5]), [5.0, 13.0])
+    assert_allclose(found[0], 1)
+    # The gas from z = 6 to 13 spans ln 2.
+    tau = 0.0032 * 2**1.5 * (1 / 0.01 - 1 / (0.01 + np.log(2)))
+    assert found[1] == pytest.approx([np.exp(-tau), 0.99], abs=2e-3)
 
 
 def test_distances_agree_with_astropy():
@@ -183,6 +199,36 @@ def test_a_zero_point_is_found_from_photometry_alone(galaxies, model):
     adapted = pzazz.fit(None, shifted, steps=60)
     moved = 2.5 * np.log10(adapted.core.fluxes[0, 50, 0] / model.core.fluxes[0, 50, 0])
     assert moved[2] - (moved[1] + moved[3]) / 2 == pytest.approx(-0.1, abs=0.03)
+
+
+def curvature(catalog):
+    return catalog.magnitude[:, 1:4] @ [1, -2, 1]
+
+
+def test_a_region_ends_at_a_cut_and_not_in_a_tail(galaxies):
+    def sources(catalog):
+        return Sources.of(catalog, np.ones(len(BANDS)), np.arange(len(BANDS))[::-1])
+
+    pivots, others = np.arange(len(BANDS)), drawn(1000, seed=1)
+    assert Region.of(sources(galaxies), pivots).holds(sources(others)).mean() > 0.9
+    cut = np.nanmedian(curvature(galaxies))
+    region = Region.of(sources(galaxies[curvature(galaxies) < cut]), pivots)
+    inside = region.holds(sources(others))
+    assert inside[curvature(others) < cut].mean() > 0.8
+    assert inside[curvature(others) > cut + 0.03].mean() < 0.02
+
+
+def test_a_cut_in_colour_is_not_taken_for_a_zero_point():
+    parent = drawn(4000).with_bands(BANDS[:5])
+    sample = parent[curvature(parent) < np.nanquantile(curvature(parent), 0.15)]
+    plain, adapted = (pzazz.fit(None, sample, steps=60, adapt=on) for on in (False, True))
+    moved = 2.5 * np.log10(np.median(adapted.core.fluxes / plain.core.fluxes, (0, 1))[0])
+    cut = np.nanmedian(curvature(parent)) - np.median(curvature(sample))
+    assert abs(moved[1:4] @ [1, -2, 1]) < 0.15 * cut
+    nll = [
+        pzazz.score(pzazz.Outcomes.of(m.predict(sample), sample))["nll"] for m in (plain, adapted)
+    ]
+    assert nll[1] < nll[0] + 0.03
 
 
 def test_quasars_are_recognised_unaided(galaxies, model):

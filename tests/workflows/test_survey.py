@@ -408,6 +408,14 @@ def test_workers_take_a_few_rows_or_none(files, expected, cluster, rows, tmp_pat
     )
 
 
+def test_workers_predict_with_the_population_model(cluster, tmp_path):
+    target = pzazz.simulate(0, 300)[1]
+    model = pzazz.fit(None, target, filters="lsst", adapt=False)
+    pzazz.predict(model, target, tmp_path / "z.parquet", scheduler=cluster[0], partition_rows=100)
+    found = pd.read_parquet(tmp_path / "z.parquet")
+    assert_allclose(found.z_mean, model.predict(target).estimates["z_mean"], atol=1e-4)
+
+
 def test_fits_run_on_the_workers_and_their_errors_come_back(cluster):
     def refuse(item):
         raise InputError(f"no {item}")

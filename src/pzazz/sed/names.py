@@ -117,3 +117,14 @@ def _curve_for(band: str, instruments: Sequence[str]) -> str | None:
         if len(letters) == 1:
             return table[letters[0]]
     return None
+
+
+def stand_in_curves(bands: Sequence[str]) -> dict[str, str]:
+    """Find a curve like that of each band whose name gives a rough wavelength, such as ``g``."""
+    usual = INSTRUMENTS["vista"] | INSTRUMENTS["suprime"] | INSTRUMENTS["lsst"]
+    curves = {}
+    for band in bands:
+        letters = [part for part in re.split(r"[^a-z0-9]+", band.lower()) if part in usual]
+        if len(letters) == 1:
+            curves[band] = usual[letters[0]]
+    return curves

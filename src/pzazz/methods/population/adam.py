@@ -21,11 +21,10 @@ class Adam:
         self._moments = start(parameters)
         self._sources = sources
 
-    def descend(self, gradient: dict[str, Array], rate: float) -> None:
-        """Move by about `rate` prior widths, given the mean loss's gradient."""
-        gradient = {name: gradient[name] for name in self.parameters}
+    def descend(self, gradient: dict[str, Array], rates: dict[str, float]) -> None:
+        """Move each parameter by about its rate in prior widths, given the mean loss's gradient."""
         self.parameters, self._moments = self._step(
-            self.parameters, self._moments, gradient, rate, self._sources
+            self.parameters, self._moments, gradient, rates, self._sources
         )
 
 
@@ -36,9 +35,10 @@ def _compiled(b1: float, b2: float) -> tuple[Any, Any]:
 
     optimiser = optax.scale_by_adam(b1=b1, b2=b2)
 
-    def step(parameters: Any, moments: Any, gradient: Any, rate: float, sources: float) -> Any:
+    def step(parameters: Any, moments: Any, gradient: Any, rates: Any, sources: float) -> Any:
         gradient = jax.tree.map(lambda g, p: g + p / sources, gradient, parameters)
         moves, moments = optimiser.update(gradient, moments)
-        return jax.tree.map(lambda p, move: p - rate * move, parameters, moves), moments
+        moved = jax.tree.map(lambda p, rate, move: p - rate * move, parameters, rates, moves)
+        return moved, moments
 
     return jax.jit(optimiser.init), jax.jit(step)

@@ -1,86 +1,152 @@
-"""Fitting the model's offsets to a survey's photometry."""
+"""A catalogue that the model is fitted to, and the gradient of its loss."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
 
+from pzazz.core.catalog import Catalog
 from pzazz.core.compute.device import load_jax
 from pzazz.core.stored import Array
+from pzazz.methods.photometry.brightness import Brightness
+from pzazz.methods.photometry.features import depths
 from pzazz.methods.population.adam import Adam
 from pzazz.methods.population.field import Field, adapted_view
-from pzazz.methods.population.gradient import Draws, View, draw, surrogate_loss
+from pzazz.methods.population.gradient import Draws, View, draw, redshift_labels, surrogate_loss
 from pzazz.methods.population.offsets import Offsets
-from pzazz.methods.population.photometry import Sources
+from pzazz.methods.population.photometry import Sources, reference_bands
 from pzazz.methods.population.prior import geometry
 from pzazz.methods.population.selection import Region, selection_draws
 
 POPULATION, PHOTOMETRY = ("own", "shared"), ("zero_points", "floors", "error_factor")
 SHAPES = ("shared_curve", "mode_size")
-_BATCH = 256
+# What each stage frees, its share of the steps, and its rate in prior widths a step. Each kind of
+# offset settles before the next is freed, which would take up some of it.
+_STAGES = (POPULATION, 0.15, 0.2), (PHOTOMETRY, 0.4, 0.15), (SHAPES, 0.45, 0.08)
+_BATCH, _JUDGED = 256, 1024  # sources
 _GENERATIVE = 0.3  # the weight of ln p(colours), against 1 for ln p(z | fluxes)
 _MEMORY = 0.8, 0.95
-_MAX_WEIGHT = 2000  # sources; no more can outweigh the prior, since the model is not exact
+_MAX_WEIGHT = 4000  # sources; no more can outweigh the prior, since the model is not exact
 
 
 @dataclass(frozen=True)
 class Adaptation:
-    """Sources to adapt to. No redshift of theirs is known."""
+    """Sources to fit, and the model through their filters."""
 
-    bands: tuple[str, ...]
-    pivots: Array  # angstroms
+    catalog: Catalog
     field: Field
-    nodes: Array
+    depth: Array
+    preference: Array  # of the bands, for a luminosity
     sources: Sources
-    weight: Array
 
-    def draw(self, view: View, rows: Array, rng: np.random.Generator) -> tuple[Draws, Array]:
-        """Pairs of component and redshift for these rows, and their ln p(colours | flux)."""
-        draws, log_sums = draw(view, self.nodes, self.sources.take(rows), None, _GENERATIVE, rng)
-        return draws, log_sums[:, 0]
+    @classmethod
+    def of(cls, catalog: Catalog, field: Field, rng: np.random.Generator) -> "Adaptation":
+        """From a catalogue in the field's bands."""
+        depth = depths(catalog)
+        preference = reference_bands(catalog, field.pivots, Brightness.fit(catalog, rng).name)
+        return cls(catalog, field, depth, preference, Sources.of(catalog, depth, preference))
 
     def view(self, offsets: Offsets) -> View:
         """The model with these offsets."""
         return adapted_view(np, offsets, self.field)
 
-    @cached_property
-    def region(self) -> Region:
-        """What these sources occupy of colour and magnitude."""
-        return Region.of(self.sources, self.pivots)
+    def draw(self, view: View, rows: Array, rng: np.random.Generator) -> tuple[Draws, Array]:
+        """Pairs of component and redshift for these rows, and their ln p(colours | flux)."""
+        batch = self.sources.take(rows)
+        (draws,), log_sums = draw(view, self.field.nodes, batch, None, _GENERATIVE, rng)
+        return draws, log_sums[:, 0]
 
-    def fit(
-        self,
-        offsets: Offsets,
-        free: tuple[str, ...],
-        steps: int,
-        rate: float,
-        rng: np.random.Generator,
+    @cached_property
+    def chance(self) -> Array:
+        """Of each source, to be drawn for a batch."""
+        weight = self.catalog.weight * self._region.holds(self.sources)
+        return weight / weight.sum()
+
+    @property
+    def size(self) -> float:
+        """How many sources these count for, against the offsets' priors."""
+        return float(min(1 / (self.chance @ self.chance), _MAX_WEIGHT))
+
+    def gradient(
+        self, offsets: Offsets, rng: np.random.Generator, among: Array | None = None
     ) -> Offsets:
-        """Descend on the `free` offsets, by `rate` prior widths a step and at last by none."""
-        jax = load_jax()
-        chance = self.weight * self.region.holds(self.sources)
-        chance = chance / chance.sum()
-        sources = min(1 / (chance @ chance), _MAX_WEIGHT)
-        with jax.default_device(jax.devices("cpu")[0]):
-            field, places = jax.device_put((self.field, geometry(self.nodes)))
-            adam = Adam({name: offsets[name] for name in free}, _MEMORY, float(sources))
-            for step, rows in enumerate(rng.choice(len(chance), (steps, _BATCH), p=chance)):
-                view = self.view(offsets)
-                draws = self.draw(view, rows, rng)[0]
-                batches = draws, selection_draws(view, self.region, draws, draws.sources.log_flux, rng)
-                gradient = _gradient()(offsets, field, places, batches)
-                adam.descend(gradient, rate * min(1, 2 * (steps - step) / (steps + 1)))
-                offsets = offsets | jax.device_get(adam.parameters)
+        """Of the mean loss, from a batch: of any sources, or of those `among` with redshifts."""
+        chance = self.chance if among is None else self.chance * among / (self.chance @ among)
+        rows = rng.choice(len(chance), _BATCH, p=chance)
+        view, nodes, batch = self.view(offsets), self.field.nodes, self.sources.take(rows)
+        labels, rank = None, batch.log_flux
+        if among is not None:
+            rank = np.log1p(self.catalog.z[rows])
+            labels = redshift_labels(nodes, rank)
+        draws = draw(view, nodes, batch, labels, _GENERATIVE, rng)[0]
+        simulated, log_share = selection_draws(view, self._region, draws[0], rank, rng)
+        parts = [_gradient()(offsets, *self._on_cpu, part) for part in (*draws, simulated)]
+        total = {name: np.sum([part[name] for part in parts], 0) for name in offsets}
+        if among is None:
+            # The model is least exact in its tails. So sources that are only a share Z of it
+            # count for that share, in all but their own population.
+            share = np.exp(log_share, dtype=np.float32)
+            total |= {name: share * total[name] for name in total if name not in POPULATION}
+        return total
+
+    def log_probability(self, offsets: Offsets, seed: int) -> float:
+        """The mean ln p(colours | flux, selected). With one seed, two of them share their noise."""
+        rng, view = np.random.default_rng(seed), self.view(offsets)
+        rows = rng.choice(len(self.chance), _JUDGED, p=self.chance)
+        draws, log_p = self.draw(view, rows, rng)
+        rank = self.sources.log_flux[rows]
+        return float(log_p.mean()) - selection_draws(view, self._region, draws, rank, rng)[1]
+
+    def fit(self, steps: int, rng: np.random.Generator) -> Offsets:
+        """The offsets that the photometry alone calls for."""
+        offsets = self.field.no_offsets()
+        free: tuple[str, ...] = ()
+        for more, share, rate in _STAGES:
+            free += more
+            rates = dict.fromkeys(free, rate)
+            offsets = descend(
+                lambda at: self.gradient(at, rng), offsets, rates, ceil(share * steps), self.size
+            )
         return offsets
+
+    @cached_property
+    def _region(self) -> Region:
+        return Region.of(self.sources, self.field.pivots)
+
+    @cached_property
+    def _on_cpu(self) -> Any:
+        jax = load_jax()
+        return jax.device_put((self.field, geometry(self.field.nodes)), jax.devices("cpu")[0])
+
+
+def descend(
+    gradient: Callable[[Offsets], Offsets],
+    offsets: Offsets,
+    rates: Mapping[str, float],
+    steps: int,
+    size: float,
+) -> Offsets:
+    """Follow the gradient of a mean over `size` sources, by `rates` that at last fall to zero."""
+    jax = load_jax()
+    with jax.default_device(jax.devices("cpu")[0]):
+        adam = Adam(offsets, _MEMORY, size)
+        for step in range(steps):
+            cooling = min(1, 2 * (steps - step) / (steps + 1))
+            adam.descend(
+                gradient(offsets), {name: cooling * rates.get(name, 0.0) for name in offsets}
+            )
+            offsets = jax.device_get(adam.parameters)
+    return offsets
 
 
 @cache
 def _gradient() -> Any:
     jax = load_jax()
 
-    def loss(offsets: Offsets, field: Field, places: Array, batches: tuple[Draws, ...]) -> Any:
-        view = adapted_view(jax.numpy, offsets, field)
-        return sum(surrogate_loss(jax.numpy, view, places, draws) for draws in batches)
+    def loss(offsets: Offsets, field: Field, places: Array, draws: Draws) -> Any:
+        return surrogate_loss(jax.numpy, adapted_view(jax.numpy, offsets, field), places, draws)
 
     return jax.jit(jax.grad(loss))

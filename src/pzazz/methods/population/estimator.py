@@ -1,7 +1,6 @@
 """The method `population`: the shipped model, adapted to a catalogue's photometry."""
 
 from dataclasses import replace
-from math import ceil
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,19 +9,15 @@ import numpy as np
 from pzazz.core.catalog import POGSON, Catalog
 from pzazz.core.errors import require
 from pzazz.core.flags import Flag
+from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
-from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator
-from pzazz.methods.photometry.brightness import Brightness
-from pzazz.methods.photometry.features import depths
-from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, SHAPES, Adaptation
+from pzazz.methods.population.adaptation import Adaptation
 from pzazz.methods.population.field import Field
 from pzazz.methods.population.gradient import View
-from pzazz.methods.population.library import load_library
 from pzazz.methods.population.misfit import refuse_misfits, refuse_vega
 from pzazz.methods.population.model import PopulationModel
-from pzazz.methods.population.photometry import Sources, reference_bands
-from pzazz.methods.population.spectra import redshift_nodes
+from pzazz.methods.population.offsets import Offsets
 from pzazz.methods.training_set import TrainingSet
 from pzazz.sed.filters import Filter, load_filter
 from pzazz.sed.igm import LYMAN_ALPHA
@@ -30,14 +25,9 @@ from pzazz.sed.names import curves_for_bands
 
 MIN_FILTERS = 2
 _MIN_REACH, _MAX_REACH = 3.0, 20.0
-# What is freed, for what share of the steps, and by how many prior widths a step.
-_STAGES = (POPULATION, 0.15, 0.2), (PHOTOMETRY, 0.4, 0.15), (SHAPES, 0.45, 0.08)
-_MIN_SOURCES = 20  # to adapt to
-# Colours alone give floors that are too small, since a wrong redshift can take up some misfit.
-# This and the blur were chosen on surveys that were left out of the learning.
-_MODEL_ERROR = 0.0  # of the flux
+MIN_SOURCES = 20  # to adapt to
 # Sigmas in ln(1+z), and their shares: the nodes' spacing, and two tails for what the model lacks.
-_BLUR = np.array([[0.006, 0.96], [0.03, 0.03], [0.3, 0.01]])
+_BLUR = np.array([[0.005, 0.96], [0.03, 0.03], [0.3, 0.01]])
 
 
 class Population(Estimator):
@@ -50,12 +40,12 @@ class Population(Estimator):
     ----------
     adapt : bool, default True
         Whether to fit the catalogue's own mix of sources, zero points and error floors.
-    steps : int, default 160
+    steps : int, default 240
         Of that fit, each on 256 sources.
     """
 
     adapt: bool = True
-    steps: int = 160
+    steps: int = 240
 
     needs_spectra: ClassVar[bool] = False
     uses_spectra: ClassVar[bool] = False
@@ -75,62 +65,55 @@ class Population(Estimator):
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> PopulationModel:
         curves = _curves(train)
-        bands = tuple(curves)
-        pivots = np.array([curve.pivot for curve in curves.values()])
-        catalog = (train if target is None else target).with_bands(bands)
-        catalog = catalog[(catalog.measured.sum(1) >= MIN_FILTERS) & (catalog.weight > 0)]
+        field = Field.through(list(curves.values()), train.grid.zmax)
+        catalog = with_colors(train if target is None else target, tuple(curves))
         if not len(catalog):
-            catalog = train.with_bands(bands)
-        depth = depths(catalog)
-        preference = reference_bands(catalog, pivots, Brightness.fit(catalog, rng).name)
-
-        nodes = redshift_nodes(train.grid.zmax)
-        field = Field.through(load_library(), list(curves.values()), nodes)
-        sources = Sources.of(catalog, depth, preference)
-        adapts = self.adapt and len(catalog) >= _MIN_SOURCES
-        adaptation = Adaptation(bands, pivots, field, nodes, sources, catalog.weight)
-        view = _checked_view(adaptation, self.steps if adapts else 0, rng)
-
-        model = PopulationModel(
-            grid=train.grid,
-            bands=bands,
-            nodes=nodes,
-            fluxes=(view.fluxes * np.exp(view.log_zero_points)).astype(np.float32),
-            luminosity_functions=view.luminosity_functions,
-            is_agn=field.is_agn,
-            depth=depth,
-            preference=preference,
-            flux_range=_flux_range(catalog, depth),
-            floors=np.hypot(view.floors(np), _MODEL_ERROR),
-            error_factor=float(np.exp(view.log_error_factor)),
-            blur=_BLUR,
-        )
+            catalog = train.with_bands(tuple(curves))
+        adaptation = Adaptation.of(catalog, field, rng)
+        adapts = self.adapt and len(catalog) >= MIN_SOURCES
+        view = adaptation.view(checked_offsets(adaptation, self.steps if adapts else 0, rng))
+        model = adapted_model(adaptation, view, train.grid)
         findings = _curve_notes(train)
         if adapts:
-            findings.append(_photometry_note(bands, view))
+            findings.append(_photometry_note(catalog.bands, view))
             findings.append(_population_note(model.predict(catalog.sample(2000, rng))))
         return replace(model, findings=tuple(findings))
 
 
-def _checked_view(adaptation: Adaptation, steps: int, rng: np.random.Generator) -> View:
-    """The model after these steps of adapting, unless a band is in the wrong unit."""
+def with_colors(catalog: Catalog, bands: tuple[str, ...]) -> Catalog:
+    """In these bands, the sources that have two of them and a weight."""
+    catalog = catalog.with_bands(bands)
+    return catalog[(catalog.measured.sum(1) >= MIN_FILTERS) & (catalog.weight > 0)]
+
+
+def checked_offsets(adaptation: Adaptation, steps: int, rng: np.random.Generator) -> Offsets:
+    """Those after these steps of adapting, unless a band is in the wrong unit."""
     offsets = adaptation.field.no_offsets()
     refuse_vega(adaptation, adaptation.view(offsets), rng)
     if steps:
-        # Each kind of offset settles before the next is freed, which would take up some of it.
-        free: tuple[str, ...] = ()
-        for more, share, rate in _STAGES:
-            free += more
-            offsets = adaptation.fit(offsets, free, ceil(share * steps), rate, rng)
-    view = adaptation.view(offsets)
-    refuse_misfits(adaptation, view, rng)
-    return view
+        offsets = adaptation.fit(steps, rng)
+    refuse_misfits(adaptation, adaptation.view(offsets), rng)
+    return offsets
 
 
-def _flux_range(catalog: Catalog, depth: Array) -> Array:
-    """Of ln(flux) in each band, with none taken as fainter than the depth."""
-    log_flux = np.ma.masked_invalid(np.log(np.maximum(catalog.flux, depth)))
-    return np.array([log_flux.min(0).filled(-99), log_flux.max(0).filled(99)])
+def adapted_model(adaptation: Adaptation, view: View, grid: Grid) -> PopulationModel:
+    """What gives PDFs of sources like these."""
+    # No flux is taken as fainter than the depth.
+    log_flux = np.ma.masked_invalid(np.log(np.maximum(adaptation.catalog.flux, adaptation.depth)))
+    return PopulationModel(
+        grid=grid,
+        bands=adaptation.catalog.bands,
+        nodes=adaptation.field.nodes,
+        fluxes=(view.fluxes * np.exp(view.log_zero_points)).astype(np.float32),
+        luminosity_functions=view.luminosity_functions,
+        is_agn=adaptation.field.is_agn,
+        depth=adaptation.depth,
+        preference=adaptation.preference,
+        flux_range=np.array([log_flux.min(0).filled(-99), log_flux.max(0).filled(99)]),
+        floors=view.floors(np),
+        error_factor=float(np.exp(view.log_error_factor)),
+        blur=_BLUR,
+    )
 
 
 def _curve_names(catalog: Catalog) -> dict[str, str]:

@@ -20,8 +20,10 @@ from pzazz.methods.population.likelihood import Products, log_likelihood
 from pzazz.methods.population.loops import draw_pairs
 from pzazz.methods.population.photometry import Sources, weights
 from pzazz.methods.population.prior import log_counts, prior_tables
+from pzazz.methods.population.spectra import NODE_STEP
 
-_DRAWS = 8  # from each sum
+SPECTROSCOPIC, PHOTOMETRIC = 0.6 * NODE_STEP, 0.024  # a label's width in ln(1+z)
+DRAWS = 8  # from each sum
 _WRONG = 0.01  # the share of known redshifts that are wrong
 _MIN_FLOOR = 0.005  # of the flux
 
@@ -45,13 +47,22 @@ class View(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """Pairs of component and redshift, sources by draws, and what each term counts in the loss."""
+    """Terms of the loss, `DRAWS` in a row for each source of a batch.
+
+    A pair is a component and a redshift, as one index.
+    """
 
     sources: Sources
-    pairs: Array  # drawn from prior x L; those terms count by `factors`
-    factors: Array
-    prior_pairs: Array  # drawn from the prior alone
-    prior_factors: Array
+    pair: Array  # of a term ln(prior x L)
+    factor: Array  # what that term counts in the loss
+    prior_pair: Array  # of a term ln(prior)
+    prior_factor: Array
+
+
+def redshift_labels(nodes: Array, log_z: Array, width: Array | float = SPECTROSCOPIC) -> Array:
+    """Sources by nodes: the likelihood of each one's known ln(1+z), or 1 throughout for NaN."""
+    distance = ((nodes[:, None] - log_z) / width).T
+    return np.exp(-np.minimum(np.nan_to_num(distance) ** 2 / 2, 30)).astype(np.float32, order="C")
 
 
 def draw(
@@ -61,8 +72,8 @@ def draw(
     labels: Array | None,
     generative: float,
     rng: np.random.Generator,
-) -> tuple[Draws, Array]:
-    """The draws for a batch, and each source's ln D, ln N and ln P.
+) -> tuple[list[Draws], Array]:
+    """The draws from N and P and, with labels, those from D; and each source's ln D, N and P.
 
     `labels` is sources by redshifts: the likelihood of each known redshift, or 1 throughout.
     """
@@ -70,34 +81,36 @@ def draw(
     priors, which = prior_tables(
         view.luminosity_functions, nodes, fluxes, sources.band, sources.log_flux
     )
-    levels = (np.arange(_DRAWS) + rng.random((len(which), 1))) / _DRAWS
+    levels = (np.arange(DRAWS) + rng.random((len(which), 1))) / DRAWS
     weight = view.weights(np, sources).astype(np.float32)
     known = np.ones((len(which), len(nodes)), np.float32) if labels is None else labels
     products = Products.of(fluxes)
     pairs, log_sums = draw_pairs(products, sources.flux, weight, priors, which, known, levels)
+
     agreement = np.exp(log_sums[:, 1] - log_sums[:, 0])
     right = agreement / (agreement + _WRONG * np.where(known.min(1) < 1, known.mean(1), 0))
-    each = np.tile(right[:, None] / (len(right) * _DRAWS), _DRAWS).astype(np.float32)
+    share = (right / (len(right) * DRAWS)).astype(np.float32).repeat(DRAWS)
+    repeated = sources.take(np.arange(len(right)).repeat(DRAWS))
+    from_d, from_n, from_p = pairs.swapaxes(0, 1).reshape(3, -1)
     if labels is None:
-        fitted, factors = pairs[:, 1], -generative * each
-    else:
-        fitted = np.hstack([pairs[:, 0], pairs[:, 1]])
-        factors = np.hstack([each, -(1 + generative) * each])
-    return Draws(sources, fitted, factors, pairs[:, 2], generative * each), log_sums
+        return [Draws(repeated, from_n, -generative * share, from_p, generative * share)], log_sums
+    return [
+        Draws(repeated, from_n, -(1 + generative) * share, from_p, generative * share),
+        Draws(repeated, from_d, share, from_p, 0 * share),
+    ], log_sums
 
 
 def surrogate_loss(xp: Any, view: View, geometry: Array, draws: Draws) -> Any:
-    """A number whose gradient is that of the mean loss."""
+    """A number whose gradient is these draws' part of that of the mean loss."""
     sources = draws.sources
     fluxes = view.fluxes * xp.exp(view.log_zero_points)
 
-    def log_prior(pairs: Array) -> Any:
-        component, node = xp.divmod(pairs, len(geometry))
-        log_own = xp.log(fluxes[component, node, 0, sources.band[:, None]])
-        log_amplitude = sources.log_flux[:, None] - log_own
+    def log_prior(pair: Array) -> Any:
+        component, node = xp.divmod(pair, len(geometry))
+        log_amplitude = sources.log_flux - xp.log(fluxes[component, node, 0, sources.band])
         return log_counts(xp, view.luminosity_functions[component], geometry[node], log_amplitude)
 
-    models = fluxes.reshape(-1, *fluxes.shape[2:])[draws.pairs]
-    log_fit = log_likelihood(xp, models, sources.flux, view.weights(xp, sources))
-    joint = (draws.factors * (log_prior(draws.pairs) + log_fit)).sum()
-    return joint + (draws.prior_factors * log_prior(draws.prior_pairs)).sum()
+    models = fluxes.reshape(-1, 1, *fluxes.shape[2:])[draws.pair]
+    log_fit = log_likelihood(xp, models, sources.flux, view.weights(xp, sources))[:, 0]
+    joint = draws.factor @ (log_prior(draws.pair) + log_fit)
+    return joint + draws.prior_factor @ log_prior(draws.prior_pair)

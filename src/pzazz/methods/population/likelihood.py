@@ -63,6 +63,20 @@ def log_likelihood(xp: Any, models: Array, flux: Array, weight: Array) -> Array:
     return (log_weights - xp.log(determinant)) / 2 - power * xp.log1p(chi2 / TAILS)
 
 
+def best_fits(models: Array, flux: Array, weight: Array) -> tuple[Array, Array]:
+    """The fitted fluxes U G^-1 c, and chi^2. Each source has one of `models` (4, bands)."""
+    models, flux, weight = (part.astype(float) for part in (models, flux, weight))
+    weighted = models * weight[:, None]
+    gram = weighted @ models.swapaxes(1, 2)
+    cross = weighted @ flux[:, :, None]
+    gram[:, 0, 0] += 1e-30
+    amplitude = np.maximum(cross[:, 0, 0] / gram[:, 0, 0], 0.5 / np.sqrt(gram[:, 0, 0]))
+    gram += np.diag([0, 1, 1, 1]) / amplitude[:, None, None] ** 2
+    coefficients = np.linalg.solve(gram, cross) * (cross[:, :1] > 0)  # a negative one is no fit
+    chi2 = (weight * flux**2).sum(1) - (cross * coefficients).sum((1, 2))
+    return (coefficients * models).sum(1), np.maximum(chi2, 0)
+
+
 class Products(NamedTuple):
     """A table of fluxes, as the matrix products want it: components by bands by the rest."""
 

@@ -6,7 +6,8 @@ from pzazz.core.catalog import POGSON
 from pzazz.core.errors import InputError
 from pzazz.core.stored import Array
 from pzazz.methods.population.adaptation import Adaptation
-from pzazz.methods.population.gradient import View
+from pzazz.methods.population.gradient import DRAWS, View
+from pzazz.methods.population.likelihood import best_fits
 from pzazz.methods.population.offsets import USUAL_FLOOR
 
 _SOURCES, _MIN_SOURCES = 128, 15
@@ -25,14 +26,14 @@ def refuse_vega(adaptation: Adaptation, view: View, rng: np.random.Generator) ->
     This comes before adapting, which would explain them by dusty or distant galaxies. Each infrared
     band is tried alone, with all that are redder, and with all infrared ones that are bluer.
     """
-    bands, pivots = adaptation.bands, adaptation.pivots
+    bands, pivots = adaptation.catalog.bands, adaptation.field.pivots
     infrared = pivots > 10_000
-    if len(adaptation.weight) < _MIN_SOURCES or not infrared.any():
+    if len(adaptation.catalog) < _MIN_SOURCES or not infrared.any():
         return
     functions = view.luminosity_functions.copy()
     functions[adaptation.field.is_agn, 0] += _AGN_BOOST
     view = view._replace(luminosity_functions=functions)
-    rows = rng.permutation(len(adaptation.weight))[:_SOURCES]
+    rows = rng.permutation(len(adaptation.catalog))[:_SOURCES]
     as_given = adaptation.draw(view, rows, rng)[1]
     vega = np.interp(pivots, list(_VEGA), list(_VEGA.values()))
 
@@ -61,7 +62,7 @@ def refuse_vega(adaptation: Adaptation, view: View, rng: np.random.Generator) ->
 
 def refuse_misfits(adaptation: Adaptation, view: View, rng: np.random.Generator) -> None:
     """Refuse a band whose detections lie far from the adapted model's fluxes."""
-    if len(adaptation.weight) < _MIN_SOURCES:
+    if len(adaptation.catalog) < _MIN_SOURCES:
         return
     residuals = _median_residuals(adaptation, view, rng)
     slack = np.sqrt(np.exp(adaptation.field.log_floors) / USUAL_FLOOR)
@@ -69,7 +70,8 @@ def refuse_misfits(adaptation: Adaptation, view: View, rng: np.random.Generator)
     worst = excess.argmax()
     if excess[worst] <= 1:
         return
-    band, pivot, offset = adaptation.bands[worst], adaptation.pivots[worst], residuals[worst]
+    band, pivot = adaptation.catalog.bands[worst], adaptation.field.pivots[worst]
+    offset = residuals[worst]
     cause = "Check its --unit and its --filter, and those of its neighbours."
     if pivot < _ULTRAVIOLET and offset > 0:
         cause += f" If it is infrared, its curve (at {pivot:.0f} angstroms) may be in nanometres."
@@ -81,21 +83,21 @@ def refuse_misfits(adaptation: Adaptation, view: View, rng: np.random.Generator)
 
 def _median_residuals(adaptation: Adaptation, view: View, rng: np.random.Generator) -> Array:
     """How many magnitudes brighter than its model each band is; NaN unless most are detections."""
-    rows = rng.permutation(len(adaptation.weight))
+    rows = rng.permutation(len(adaptation.catalog))
     measured = adaptation.sources.error[rows] > 0
     # A band that few sources have is judged too, on the first that have it.
     chosen = (measured & (measured.cumsum(0) <= _SOURCES)).any(1)
     draws, _ = adaptation.draw(view, rows[chosen], rng)
-    sources, pair = draws.sources, draws.pairs[:, draws.pairs.shape[1] // 2]
-    component, node = np.divmod(pair, len(adaptation.nodes))
-    model = view.fluxes[component, node, 0].astype(float)
-    weight = view.weights(np, sources)
-    amplitude = (weight * sources.flux * model).sum(1) / ((weight * model**2).sum(1) + 1e-300)
-    detected = (sources.flux > 3 * sources.error) & (amplitude[:, None] > 0)
+    middle = np.arange(DRAWS // 2, len(draws.pair), DRAWS)
+    sources, pair = draws.sources.take(middle), draws.pair[middle]
+    component, node = np.divmod(pair, len(adaptation.field.nodes))
+    # With its modes, since a sample that was cut in colour lies to one side of the mean spectra.
+    model = best_fits(view.fluxes[component, node], sources.flux, view.weights(np, sources))[0]
+    detected = (sources.flux > 3 * sources.error) & (model > 0)
     needed = np.maximum(_MIN_SOURCES, (sources.error > 0).sum(0) / 2)
     residuals = np.full(model.shape[1], np.nan)
     for band in np.flatnonzero(detected.sum(0) >= needed):
         rows = detected[:, band]
-        ratio = sources.flux[rows, band] / (amplitude[rows] * model[rows, band])
+        ratio = sources.flux[rows, band] / model[rows, band]
         residuals[band] = POGSON * np.log(np.median(ratio))
     return residuals

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pzazz.core.stored import Array
-from pzazz.methods.population.gradient import Draws, View
+from pzazz.methods.population.gradient import DRAWS, Draws, View
 from pzazz.methods.population.likelihood import TAILS
 from pzazz.methods.population.photometry import Sources
 
@@ -52,7 +52,7 @@ class Region(NamedTuple):
     def holds(self, sources: Sources) -> Array:
         """Which sources lie inside. A bound on a band that a source lacks does not apply."""
         values = _project(sources, self.directions)
-        return ~((values < self.low) | (values > self.high)).any(1)
+        return ((values < self.low) | (values > self.high)).sum(1) == 0
 
 
 def _project(sources: Sources, directions: Array) -> Array:
@@ -82,19 +82,19 @@ def simulate(view: View, like: Sources, pairs: Array, rng: np.random.Generator) 
 
 def selection_draws(
     view: View, region: Region, draws: Draws, rank: Array, rng: np.random.Generator
-) -> Draws:
-    """Simulated sources whose surrogate loss has the gradient of ln Z.
+) -> tuple[Draws, float]:
+    """Simulated sources whose surrogate loss has the gradient of the mean ln Z; and that mean.
 
     Sources that are near in `rank`, their flux or their redshift, are taken to have the same Z.
     """
-    order = np.argsort(rank)
-    pairs = draws.prior_pairs[order]
-    like = draws.sources.take(order.repeat(pairs.shape[1]))
-    simulated = simulate(view, like, pairs.ravel(), rng)
-    inside = region.holds(simulated).reshape(-1, _GROUP * pairs.shape[1])
+    order = (DRAWS * np.argsort(rank)[:, None] + np.arange(DRAWS)).ravel()
+    pair = draws.prior_pair[order]
+    simulated = simulate(view, draws.sources.take(order), pair, rng)
+    inside = region.holds(simulated).reshape(-1, _GROUP * DRAWS)
     share = inside.mean(1, keepdims=True)
-    excess = (inside - share) / np.maximum(share, _MIN_SHARE)
-    factors = (draws.prior_factors[order].ravel() * excess.ravel()).astype(np.float32)[:, None]
+    bounded = np.maximum(share, _MIN_SHARE)
+    excess = (inside - share) / bounded
+    factor = (draws.prior_factor[order] * excess.ravel()).astype(np.float32)
     # Another draw from the same prior gives the gradient of that prior's own sum.
-    others = rng.permuted(pairs, axis=1)
-    return Draws(simulated, pairs.reshape(-1, 1), factors, others.reshape(-1, 1), -factors)
+    other = rng.permuted(pair.reshape(-1, DRAWS), axis=1).ravel()
+    return Draws(simulated, pair, factor, other, -factor), float(np.log(bounded).mean())

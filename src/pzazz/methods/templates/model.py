@@ -13,7 +13,7 @@ from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Model
-from pzazz.methods.population.likelihood import Products, log_likelihood
+from pzazz.methods.population.likelihood import Products, best_fits, log_likelihood
 from pzazz.methods.population.posterior import posteriors
 from pzazz.methods.templates.photometry import Photometry, on_own_scale
 from pzazz.methods.templates.prior import Prior
@@ -65,7 +65,7 @@ class TemplateFit(Model):
             self.grid,
             by_redshift @ self._spread,
             template=np.array(self.names)[best],
-            chi2=chi_squares(self.fluxes[best, by_redshift.argmax(1)], flux, weight),
+            chi2=best_fits(self.fluxes[best, by_redshift.argmax(1)], flux, weight)[1],
             is_agn=self.kinds[best] == Kind.AGN,
             p_agn=posterior[:, 1].sum(1, float),
         )
@@ -134,17 +134,3 @@ def _at_peak(
     joint = log_likelihood(xp, fluxes[peak].transpose(0, 3, 1, 2), flux, weight) + xp.log(prior)
     most = joint.max(1)
     return joint.argmax(1), most + xp.log(xp.exp(joint - most[:, None]).sum(1))
-
-
-def chi_squares(models: Array, flux: Array, weight: Array) -> Array:
-    """The likelihood's chi^2 = f'Wf - c' G^-1 c, for one model (mean, modes by bands) a source."""
-    models, flux, weight = (part.astype(float) for part in (models, flux, weight))
-    weighted = models * weight[:, None]
-    gram = weighted @ models.swapaxes(1, 2)
-    cross = weighted @ flux[:, :, None]
-    gram[:, 0, 0] += 1e-30
-    amplitude = np.maximum(cross[:, 0, 0] / gram[:, 0, 0], 0.5 / np.sqrt(gram[:, 0, 0]))
-    gram += np.diag([0, 1, 1, 1]) / amplitude[:, None, None] ** 2
-    gain = (cross * np.linalg.solve(gram, cross)).sum((1, 2))
-    # A negative amplitude is no fit.
-    return np.maximum((weight * flux**2).sum(1) - np.where(cross[:, 0, 0] > 0, gain, 0), 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pzazz.core.compute.device import load_jax
 from pzazz.methods.population.adam import Adam
-from pzazz.methods.population.gradient import View, draw, surrogate_loss
+from pzazz.methods.population.gradient import View, draw, redshift_labels, surrogate_loss
 from pzazz.methods.population.learning.components import Start, components, no_changes
 from pzazz.methods.population.learning.surveys import Survey
 from pzazz.methods.population.offsets import no_offsets, usual_log_floors, view_of
@@ -18,12 +18,14 @@ from pzazz.methods.population.spectra import observed_fluxes
 log = logging.getLogger("pzazz")
 
 _BATCH = 512
-_GENERATIVE = 1.0  # the weight of ln p(colours | z), against 1 for ln p(z | fluxes)
+# The weight of ln p(colours | z), against 1 for ln p(z | fluxes). Less bends the spectra toward the
+# surveys at hand, and did worse on one that was left out.
+_GENERATIVE = 3.0
 _MEMORY = 0.9, 0.99
 _RATE = 0.05  # prior widths a step
 # The loss is a mean, against which each prior counts as it would on this many sources. A survey's
 # own offsets are held tighter, so that what surveys have in common goes to the spectra.
-_SHARED_SOURCES, _OWN_SOURCES = 15_000, 600
+_SHARED_SOURCES, _OWN_SOURCES = 5000, 600
 
 
 def learn(start: Start, surveys: Sequence[Survey], steps: int, rng: np.random.Generator) -> Any:
@@ -46,14 +48,16 @@ def learn(start: Start, surveys: Sequence[Survey], steps: int, rng: np.random.Ge
         view = view_function(*parameters)
         rows = rng.integers(len(survey.log_z), size=_BATCH)
         sources = survey.batch(rows, rng)
+        labels = redshift_labels(survey.nodes, survey.log_z[rows], survey.width[rows])
         draws, log_sums = draw(
-            jax.device_get(view), survey.nodes, sources, survey.labels(rows), _GENERATIVE, rng
+            jax.device_get(view), survey.nodes, sources, labels, _GENERATIVE, rng
         )
-        of_shared, of_own = gradient_function(*parameters, view.fluxes, draws)
+        joined = jax.tree.map(lambda *parts: np.concatenate(parts), *draws)
+        of_shared, of_own = gradient_function(*parameters, view.fluxes, joined)
 
         rate = _RATE * min(step / 50, 1, 1.5 * (1 - step / steps))
-        shared.descend(of_shared, rate)
-        own[s].descend(of_own, 1.5 * rate)
+        shared.descend(of_shared, dict.fromkeys(of_shared, rate))
+        own[s].descend(of_own, dict.fromkeys(of_own, 1.5 * rate))
 
         loss = np.minimum(log_sums[:, 0] - log_sums[:, 1], 10).mean()
         losses[s] += max(1 / turns[s], 0.05) * (loss - losses[s])

@@ -11,7 +11,6 @@ from pzazz.methods.population.photometry import Sources, reference_bands
 from pzazz.methods.population.spectra import NODE_STEP, filter_weights, redshift_nodes
 from pzazz.sed.filters import load_filter
 
-SPECTROSCOPIC, PHOTOMETRIC = 0.6 * NODE_STEP, 0.024  # a label's width in ln(1+z)
 _MIN_BANDS, _FEW_BANDS = 4, 7
 
 
@@ -69,8 +68,3 @@ class Survey:
         kept = in_range & (order < _FEW_BANDS)
         thinned = (rng.random((len(rows), 1)) < 0.5) & (kept.sum(1, keepdims=True) >= _MIN_BANDS)
         return self.sources.take(rows).hiding(thinned & ~kept)
-
-    def labels(self, rows: Array) -> Array:
-        """Sources by nodes: the likelihood of each one's known redshift, or 1 throughout."""
-        distance = (self.nodes - self.log_z[rows, None]) / self.width[rows, None]
-        return np.exp(-np.minimum(np.nan_to_num(distance) ** 2 / 2, 30)).astype(np.float32)
