@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import sys
 from functools import cache
 
 import numpy as np
@@ -19,6 +20,10 @@ from shifts import (
 )
 
 import pzazz
+from pzazz.core.compute.parallel import using_threads
+from pzazz.workflows.expectation import expectation
+from pzazz.workflows.options import FitOptions
+from pzazz.workflows.training import Training
 
 SIZES = (50, 200, 2000)  # of a target
 
@@ -26,17 +31,20 @@ SIZES = (50, 200, 2000)  # of a target
 @cache
 def saved_model(survey, method):
     """Fitted with no target, as a model that is handed on is."""
-    return pzazz.fit(unshifted(survey).train, method=method, **without_curves(method))
-
-
-def without_curves(method):
-    """Or `auto` would take them from band names such as f444w."""
-    return {"use_templates": False} if method == "auto" else {}
+    return pzazz.fit(unshifted(survey).train, method=method)
 
 
 def fitted(shift, method, with_filters):
-    options = {"filters": CURVES.get(shift.survey)} if with_filters else without_curves(method)
-    return pzazz.fit(shift.train, shift.target.without_redshifts(), method=method, **options)
+    """The model, and what a run would forecast for the target."""
+    keywords = {"method": method, "filters": CURVES.get(shift.survey) if with_filters else None}
+    options = FitOptions.from_keywords(keywords, has_training=True)
+    with using_threads():
+        training = Training.of(shift.train, shift.target.without_redshifts(), options)
+        fit = training.fit()
+        held_out = fit.held_out()
+        is_shifted = fit.shift is not None and fit.shift.distinct
+        weight = fit.shift.weights if is_shifted else training.train.weight
+        return fit.model, expectation(training, fit.model, held_out, weight[held_out.rows])
 
 
 def scores(model, target):
@@ -56,15 +64,16 @@ def fits(surveys, options):
     for shift in [shift for survey in surveys for shift in fitted_shifts(survey)][
         :: options.stride
     ]:
-        ours, plain = (
-            scores(fitted(shift, method, options.filters), shift.target)
-            for method in (options.method, "network")
-        )
+        model, expected = fitted(shift, options.method, options.filters)
+        network = pzazz.fit(shift.train, shift.target.without_redshifts(), method="network")
+        ours, plain = scores(model, shift.target), scores(network, shift.target)
         row = {"shift": str(shift), "NLL": ours["nll"], "bias": ours["tomo"]}
-        rows.append(
-            row
-            | {"NLL lost": ours["nll"] - plain["nll"], "bias added": ours["tomo"] - plain["tomo"]}
-        )
+        row |= {"NLL lost": ours["nll"] - plain["nll"], "bias added": ours["tomo"] - plain["tomo"]}
+        row["network's bias"] = plain["tomo"]
+        for name, (low, _, high) in expected.scores.items():
+            row[f"{name} in range"] = low <= ours[name] <= high
+        rows.append(row)
+        print(row, expected, ours, file=sys.stderr, flush=True)
 
     def badness(row):
         return max(row["NLL lost"] / 0.03, row["bias added"] / 0.01)
@@ -74,12 +83,15 @@ def fits(surveys, options):
         f"{sum(badness(row) > 1 for row in rows)} of {len(rows)} lose over 0.03 in NLL or 0.01 in "
         "bias."
     )
-    for key in ("NLL lost", "bias added", "bias"):
+    for key in ("NLL lost", "bias added", "bias", "network's bias"):
         values = [row[key] for row in rows]
         print(
             f"{key}: worst {max(values):.3f}, mean {np.mean(values):.3f}, "
-            f"median {np.median(values):.3f}"
+            f"median {np.median(values):.4f}"
         )
+    for name in "outliers", "nmad":
+        held = sum(row[f"{name} in range"] for row in rows)
+        print(f"The forecast range holds the true {name} in {held} of {len(rows)}.")
 
 
 def noise(surveys, options):

@@ -12,7 +12,7 @@ from pzazz.methods.gpz import GPz
 from pzazz.methods.network import Network
 from pzazz.methods.photometry.density_ratio import DensityRatio
 from pzazz.methods.photometry.features import Colors, Features, LogFluxes, Magnitudes
-from pzazz.methods.population import Population
+from pzazz.methods.population import Population, WithPopulation
 from pzazz.methods.strategies.calibrate import Calibrate
 from pzazz.methods.strategies.contours import ColorContours
 from pzazz.methods.strategies.debias import Debias
@@ -76,6 +76,7 @@ __all__ = [
     "State",
     "Templates",
     "WeightedValidation",
+    "WithPopulation",
     "combine",
     "compare",
     "evaluate",

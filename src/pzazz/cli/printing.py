@@ -87,6 +87,8 @@ def run(result: "Run", folder: str) -> None:
             click.echo()
             table([headed(row) for row in rows])
     click.echo()
+    if "forecast" in validation:
+        click.echo(f"Can I use these redshifts? {validation['forecast']['verdict']}")
     tally(result.tally)
     path = Path(folder)
     click.echo(f"Wrote {path / 'redshifts.fits'}. Start with {path / 'report.html'}.")

@@ -161,8 +161,25 @@ class Estimator(Settings):
         )
         if not self.needs_spectra and not train.has_redshift.any():
             return without_spectra(train, zmax or self.reach)
-        reach = max(part.reach for part in walk(self, Estimator)) if train.filters else 0.0
+        if isinstance(train, TrainingSet):
+            return with_spectra(train, rng)
+        reach = max(part.least_zmax(train) for part in walk(self, Estimator))
         return with_spectra(train, rng, zmax, reach)
+
+    def least_zmax(self, train: Catalog) -> float:
+        """Give the least redshift at which the grid should end.
+
+        Parameters
+        ----------
+        train : Catalog
+            The training set.
+
+        Returns
+        -------
+        float
+            By default `reach` if there are filter curves, and otherwise 0.
+        """
+        return self.reach if train.filters else 0.0
 
     def fit_each(
         self, draw: Draw, target: Catalog | None, streams: Sequence[np.random.Generator]

@@ -9,11 +9,10 @@ from pzazz.methods.base import Estimator
 from pzazz.methods.gpz import GPz
 from pzazz.methods.network import Network
 from pzazz.methods.photometry.features import Colors
-from pzazz.methods.population import Population
+from pzazz.methods.population import Population, WithPopulation
 from pzazz.methods.strategies.calibrate import Calibrate
 from pzazz.methods.strategies.contours import ColorContours
 from pzazz.methods.strategies.debias import Debias
-from pzazz.methods.strategies.extrapolate import Extrapolate
 from pzazz.methods.strategies.hybrid import Combine, Hierarchical
 from pzazz.methods.strategies.logz import LogZ
 from pzazz.methods.strategies.resample import Resample
@@ -34,7 +33,7 @@ def _auto() -> Estimator:
     # Out-of-fold PDFs are of one network, and understate the ensemble that is shipped.
     stack = Stack((Network(), forest, GPz(max_sources=20_000)), reserved=0.5)
     # Weighting the spectra toward the target loses more often than it gains.
-    return Adapt(Extrapolate(Calibrate(stack)), choosing=0, learning=0)
+    return Adapt(WithPopulation(Calibrate(stack)), choosing=0, learning=0)
 
 
 def _split_by_region(estimator: Estimator) -> Split:
@@ -66,9 +65,9 @@ RECIPES: dict[str, Callable[[], Estimator]] = {
 
 
 EFFORTS: dict[str, dict[str, Any]] = {
-    "quick": {"members": (Network(),), "search": False, "length": 0.6},
+    "quick": {"members": (Network(),), "search": False, "length": 0.6, "tuning": 0.5},
     "normal": {},
-    "thorough": {"repeats": 3, "trees": 128},
+    "thorough": {"repeats": 3, "trees": 128, "tuning": 2},
 }
 
 

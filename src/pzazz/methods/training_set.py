@@ -39,11 +39,14 @@ class TrainingSet(Catalog):
         marked.
     label : {"z", "log z"}
         What a learner is to fit.
+    target_is_offset : bool, default False
+        Whether the target needed zero points to match these sources.
     """
 
     grid: Grid
     held_out: Array
     label: Literal["z", "log z"] = "z"
+    target_is_offset: bool = False
 
     row_fields: ClassVar[tuple[str, ...]] = (*Catalog.row_fields, "held_out")
 

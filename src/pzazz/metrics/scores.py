@@ -12,7 +12,7 @@ from pzazz.metrics.outcomes import Outcomes
 
 OUTLIER = 0.15  # of |d|
 TOMOGRAPHIC_BINS = 5
-_MAD_TO_SIGMA = 1.4826  # a Gaussian's standard deviation over its median absolute deviation
+MAD_TO_SIGMA = 1.4826  # a Gaussian's standard deviation over its median absolute deviation
 _MIN_DENSITY = 1e-3  # per unit redshift; so that one outlier does not decide the likelihood
 _TAIL = 1e-3  # of the PIT, at each end
 _BOOTSTRAP_ROWS = 3000  # the most in one resample
@@ -71,7 +71,7 @@ _SIGNED = (-np.inf, np.inf)
 METRICS = {
     "n": Metric("Sources", "Sources with a spectroscopic redshift", len),
     "nmad": Metric(
-        "NMAD", "1.4826 median |d|, the robust scatter", lambda o: _MAD_TO_SIGMA * o.median(o.miss)
+        "NMAD", "1.4826 median |d|, the robust scatter", lambda o: MAD_TO_SIGMA * o.median(o.miss)
     ),
     "outliers": _percentage(
         "Outliers", "Share with |d| > 0.15, or without an estimate", lambda o: o.miss > OUTLIER

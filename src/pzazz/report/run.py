@@ -19,6 +19,7 @@ from pzazz.report import confidence, figures, photometry
 from pzazz.report.page import Figure, Section, Table, with_error
 from pzazz.report.run_tables import analysis_section
 from pzazz.report.sections import distribution_section, flags_table, scores_section
+from pzazz.report.verdict import Expectation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,6 +74,8 @@ class RunReport:
         The diagnostic tables of validation.json.
     notes : list of str
         What the model says about its fit.
+    expectation : Expectation or None
+        What the target rests on, and its forecast scores. None if it has no photometry.
     shift_is_described : bool, default False
         Whether `notes` say how the target differs, so that the report need not.
     """
@@ -94,11 +97,12 @@ class RunReport:
     stacked: Array
     tables: Mapping[str, Sequence[Mapping[str, Any]]]
     notes: Sequence[str]
+    expectation: Expectation | None
     shift_is_described: bool = False
 
     def sections(self) -> list[Section]:
         """Build the sections that have something to show, in order."""
-        sections = [self._verdict()]
+        sections = []
         spectra = {"Training spectra": self.train.z}
         if self.validated:
             sections.append(scores_section("Validation", f"Scored on {self.how}", self.validated))
@@ -117,7 +121,8 @@ class RunReport:
             Section("What the forests use", "", list(self._importance_figures())),
             analysis_section(self.tables),
         ]
-        return [section for section in sections if section.items]
+        findings = Section("What the fit found", self._findings())
+        return [self._verdict(), findings, *(section for section in sections if section.items)]
 
     def _verdict(self) -> Section:
         # From the sample that is least like the target to that which is most like it.
@@ -136,10 +141,15 @@ class RunReport:
         return Section("Can I use these redshifts?", self._verdict_text(), tables)
 
     def _verdict_text(self) -> str:
-        lines = [
+        lines = [] if self.expectation is None else self.expectation.sentences()
+        lines.append(
             f"{self.flagged:,} of {self.rows:,} target sources are flagged; "
             "select flags == 0 for the rest."
-        ]
+        )
+        return "\n".join(lines)
+
+    def _findings(self) -> str:
+        lines = []
         if not self.validated:
             lines.append("No spectra were used, so nothing was validated.")
         elif self.shift is None and not self.notes:
@@ -316,7 +326,7 @@ def _headline_table(samples: Mapping[str, Outcomes]) -> Table:
     if _REWEIGHTED in samples:
         caption = (
             "Validation flatters a fainter target. "
-            "Reweighting mends that only where there are spectra."
+            "Reweighting mends that only where there are spectra, so go by the forecast above."
         )
     else:
         caption = "Errors are 68% intervals."

@@ -30,6 +30,7 @@ from pzazz.report.export import check_export, check_report, write_report
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
 from pzazz.workflows import run_tables
+from pzazz.workflows.expectation import expectation
 from pzazz.workflows.inputs import fit_input_files
 from pzazz.workflows.luminosity import XrayLuminosity
 from pzazz.workflows.model import PhotoZ
@@ -344,6 +345,7 @@ def _build_report(
         stacked=tally.stacked,
         tables={name: rows for name, rows in tables.items() if rows},
         notes=model.notes(),
+        expectation=expectation(training, model, held_out, weight),
     )
 
 
@@ -389,6 +391,8 @@ def _summarise_validation(
     """What validation.json holds."""
     validation = scorecard(report.validated)
     validation |= {"rows": held_out.how, "method": model.facts["Method"], "notes": model.notes()}
+    if report.expectation:
+        validation["forecast"] = report.expectation.summary()
     if report.reweighted:
         validation["reweighted"] = scorecard(report.reweighted)
     if report.scored:

@@ -165,7 +165,7 @@ class Training:
             findings += (f"{len(file.stars)} stars were found; p_star needs {MIN_STARS}.",)
         return cls(
             estimator=options.estimator,
-            train=file.sources,
+            train=replace(file.sources, target_is_offset=bool(layout.offsets)),
             stars=file.stars,
             raw_target=sample,
             calibrators=calibrators,

@@ -92,9 +92,9 @@ class Adaptation:
             total |= {name: share * total[name] for name in total if name not in POPULATION}
         return total
 
-    def log_probability(self, offsets: Offsets, seed: int) -> float:
-        """The mean ln p(colours | flux, selected). With one seed, two of them share their noise."""
-        rng, view = np.random.default_rng(seed), self.view(offsets)
+    def log_probability(self, offsets: Offsets) -> float:
+        """The mean ln p(colours | flux, selected). Its fixed seed lessens a difference's noise."""
+        rng, view = np.random.default_rng(0), self.view(offsets)
         rows = rng.choice(len(self.chance), _JUDGED, p=self.chance)
         draws, log_p = self.draw(view, rows, rng)
         rank = self.sources.log_flux[rows]

@@ -1,7 +1,6 @@
 """The method `population`: the shipped model, adapted to a catalogue's photometry."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -13,18 +12,14 @@ from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.methods.base import Estimator
 from pzazz.methods.population.adaptation import Adaptation
-from pzazz.methods.population.field import Field
+from pzazz.methods.population.curves import Curves
 from pzazz.methods.population.gradient import View
 from pzazz.methods.population.misfit import refuse_misfits, refuse_vega
 from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.population.offsets import Offsets
 from pzazz.methods.training_set import TrainingSet
-from pzazz.sed.filters import Filter, load_filter
-from pzazz.sed.igm import LYMAN_ALPHA
-from pzazz.sed.names import curves_for_bands
 
 MIN_FILTERS = 2
-_MIN_REACH, _MAX_REACH = 3.0, 20.0
 MIN_SOURCES = 20  # to adapt to
 # Sigmas in ln(1+z), and their shares: the nodes' spacing, and two tails for what the model lacks.
 _BLUR = np.array([[0.005, 0.96], [0.03, 0.03], [0.3, 0.01]])
@@ -57,23 +52,21 @@ class Population(Estimator):
         self, train: Catalog, rng: np.random.Generator, zmax: float | None = None
     ) -> TrainingSet:
         """By default the grid ends where Lyman alpha reaches the reddest band."""
-        reddest = max(curve.pivot for curve in _curves(train).values())
-        reach = float(np.clip(reddest / LYMAN_ALPHA - 1, _MIN_REACH, _MAX_REACH))
+        reach = _curves(train).reach()
         return super().prepare(train.without_redshifts(), rng, zmax or reach)
 
     def _fit(
         self, train: TrainingSet, target: Catalog | None, rng: np.random.Generator
     ) -> PopulationModel:
         curves = _curves(train)
-        field = Field.through(list(curves.values()), train.grid.zmax)
-        catalog = with_colors(train if target is None else target, tuple(curves))
+        catalog = with_colors(train if target is None else target, curves.bands)
         if not len(catalog):
-            catalog = train.with_bands(tuple(curves))
-        adaptation = Adaptation.of(catalog, field, rng)
+            catalog = train.with_bands(curves.bands)
+        adaptation = Adaptation.of(catalog, curves.field(train.grid.zmax), rng)
         adapts = self.adapt and len(catalog) >= MIN_SOURCES
         view = adaptation.view(checked_offsets(adaptation, self.steps if adapts else 0, rng))
         model = adapted_model(adaptation, view, train.grid)
-        findings = _curve_notes(train)
+        findings = curves.notes()
         if adapts:
             findings.append(_photometry_note(catalog.bands, view))
             findings.append(_population_note(model.predict(catalog.sample(2000, rng))))
@@ -116,31 +109,15 @@ def adapted_model(adaptation: Adaptation, view: View, grid: Grid) -> PopulationM
     )
 
 
-def _curve_names(catalog: Catalog) -> dict[str, str]:
-    """Those of the measured bands, as given or as their names imply. There must be two."""
-    known = curves_for_bands(catalog.bands) | catalog.filters
-    names = {band: known[band] for band in catalog.measured_bands if band in known}
-    lacking = ", ".join(band for band in catalog.bands if band not in known) or "a second band"
+def _curves(catalog: Catalog) -> Curves:
+    curves = Curves.of(catalog)
     require(
-        len(names) >= MIN_FILTERS,
-        f"without spectra, filter curves are needed, and there are none for {lacking}. Name the "
-        "instrument, as in --filter sdss, or give --filter BAND=CURVE or a --preset.",
+        len(curves.bands) >= MIN_FILTERS,
+        "without spectra, filter curves are needed, and there are none for "
+        f"{', '.join(curves.lacking) or 'a second band'}. Name the instrument, as in "
+        "--filter sdss, or give --filter BAND=CURVE or a --preset.",
     )
-    return names
-
-
-def _curves(catalog: Catalog) -> dict[str, Filter]:
-    return {band: load_filter(name) for band, name in _curve_names(catalog).items()}
-
-
-def _curve_notes(train: Catalog) -> list[str]:
-    names = _curve_names(train)
-    used = ", ".join(f"{band} = {Path(name).name}" for band, name in names.items())
-    notes = [f"The population model was seen through {used}."]
-    lacking = ", ".join(band for band in train.measured_bands if band not in names)
-    if lacking:
-        notes.append(f"It leaves out {lacking}, for want of filter curves (--filter).")
-    return notes
+    return curves
 
 
 def _population_note(pdfs: PDFs) -> str:

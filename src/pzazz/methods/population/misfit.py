@@ -97,7 +97,7 @@ def _median_residuals(adaptation: Adaptation, view: View, rng: np.random.Generat
     needed = np.maximum(_MIN_SOURCES, (sources.error > 0).sum(0) / 2)
     residuals = np.full(model.shape[1], np.nan)
     for band in np.flatnonzero(detected.sum(0) >= needed):
-        rows = detected[:, band]
-        ratio = sources.flux[rows, band] / model[rows, band]
+        seen = detected[:, band]
+        ratio = sources.flux[seen, band] / model[seen, band]
         residuals[band] = POGSON * np.log(np.median(ratio))
     return residuals

@@ -214,8 +214,6 @@ class Adapt(CrossFitted):
         notes = [_describe_difference(train, target, shift)]
         if self.choosing or self.learning:
             notes.append("The spectra were weighted toward the target.")
-        if not train.filters:
-            notes.append("Filter curves (--filter or --preset) would let a template fit help.")
         return notes
 
 

@@ -34,7 +34,7 @@ class StackModel(Model):
     def notes(self) -> list[str]:
         members = zip(self.names, self.shares, strict=True)
         shares = ", ".join(f"{share:.0%} {name}" for name, share in members)
-        note = f"The PDFs are {shares}."
+        note = f"The learnt PDFs are {shares}."
         if self.dropped:
             note += f" {' and '.join(self.dropped)} added nothing."
         return [note]

@@ -1,0 +1,160 @@
+"""Fitting the model to spectra and to a target's photometry together.
+
+The two share the components' spectra. The target's population and photometry are those of the
+training set plus differences, which have priors of their own and are kept only on evidence.
+"""
+
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from pzazz.core.catalog import Catalog
+from pzazz.core.stored import Array
+from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, SHAPES, Adaptation, descend
+from pzazz.methods.population.curves import Curves
+from pzazz.methods.population.estimator import MIN_SOURCES, adapted_model, with_colors
+from pzazz.methods.population.model import PopulationModel
+from pzazz.methods.population.offsets import Offsets
+from pzazz.methods.training_set import TrainingSet
+
+_SYSTEM = (*PHOTOMETRY, "shifts")
+_DIFFERENCES = (*POPULATION, *_SYSTEM)  # what the target may have of its own
+_FROM_PHOTOMETRY = (*_DIFFERENCES, *SHAPES)  # only redshifts may move the rest
+_RATE, _DIFFERENCE_RATE = 0.1, 0.15  # prior widths a step
+_MAX_SOURCES = 20_000  # of each catalogue
+_EARNING = 100  # spectra, which move the model half-way from what photometry alone gave
+# Evidence is a gain in mean ln p(colours). Over these ranges, it goes from counting for nothing to
+# counting in full: for the target's own population, its own photometry, and a learner's correction.
+_POPULATION_EVIDENCE, _SYSTEM_EVIDENCE, _RATIO_EVIDENCE = (0.08, 0.3), (0.1, 0.4), (0.25, 0.6)
+
+
+class Tuned(NamedTuple):
+    """The tuned model, and how the target differs from the spectra.
+
+    Attributes
+    ----------
+    model : PopulationModel
+        For the target.
+    without_half : tuple of PopulationModel
+        For the spectra of each half, from the other half.
+    spectra_population : array
+        The luminosity functions of the spectra.
+    change, foreignness : float
+        From 0 to 1, the evidence that the target is another population, and that it is on another
+        photometric system.
+    """
+
+    model: PopulationModel
+    without_half: tuple[PopulationModel, ...]
+    spectra_population: Array
+    change: float
+    foreignness: float
+
+
+def tuned(
+    train: TrainingSet,
+    half: Array,
+    target: Catalog | None,
+    curves: Curves,
+    length: float,
+    rng: np.random.Generator,
+) -> Tuned:
+    """Tune to each `half` of the spectra, 0 or 1, and average. `length` scales the steps."""
+    field = curves.field(train.grid.zmax)
+    rows = rng.permutation(len(train))[:_MAX_SOURCES]
+    spectra = Adaptation.of(train.with_bands(curves.bands)[rows], field, rng)
+    sample = None
+    if target is not None:
+        target = with_colors(target, curves.bands).sample(_MAX_SOURCES, rng)
+        sample = Adaptation.of(target, field, rng) if len(target) >= MIN_SOURCES else None
+    served = sample or spectra
+
+    # With stand-in curves, photometry alone gives too poor a model to fall back on.
+    earned = 1.0 if curves.stand_ins else spectra.size / (spectra.size + _EARNING)
+    steps = np.clip(served.size / 10, 40, 70 + 200 * (1 - earned))
+    start = served.fit(ceil(length * steps), rng)
+    steps = np.clip(spectra.size / 20, 35 * earned, 50)
+    fits = [
+        _tune(spectra, half[rows] != k, sample, start, ceil(length * steps), rng) for k in (0, 1)
+    ]
+    ours, theirs = (_between(first, second, 0.5) for first, second in zip(*fits, strict=True))
+
+    final, change, foreignness = ours, 0.0, 0.0
+    if sample is not None:
+        population, system = _evidence(spectra, sample, ours, theirs)
+        change = _ramp(population, _RATIO_EVIDENCE)
+        # A cut in redshift can pass for another system, which must also show in the zero points.
+        foreignness = _ramp(system, _SYSTEM_EVIDENCE) * train.target_is_offset
+        final = _between(final, theirs, _ramp(population, _POPULATION_EVIDENCE), POPULATION)
+        final = _between(final, theirs, foreignness, _SYSTEM)
+    # Spectra on another system bend the model through the wrong curves.
+    final = _between(start, final, earned * (1 if curves.stand_ins else 1 - foreignness / 2))
+
+    def model(sources: Adaptation, offsets: Offsets) -> PopulationModel:
+        return adapted_model(sources, sources.view(offsets), train.grid)
+
+    without_half = tuple(model(spectra, _between(start, fit[0], earned)) for fit in fits)
+    functions = spectra.view(_between(start, ours, earned)).luminosity_functions
+    return Tuned(model(served, final), without_half, functions, change, foreignness)
+
+
+def _tune(
+    spectra: Adaptation,
+    among: Array,
+    target: Adaptation | None,
+    start: Offsets,
+    steps: int,
+    rng: np.random.Generator,
+) -> tuple[Offsets, Offsets]:
+    """The offsets of the spectra and of the target. Those `among` count for as many as all do."""
+    target_size = 0.0 if target is None else target.size
+    size = spectra.size + target_size
+
+    def split(parameters: Offsets) -> tuple[Offsets, Offsets]:
+        ours = {name: parameters[name] for name in start}
+        return ours, ours | {name: ours[name] + parameters[f"+{name}"] for name in _DIFFERENCES}
+
+    def gradient(parameters: Offsets) -> Offsets:
+        ours, theirs = split(parameters)
+        total = {name: 0 * value for name, value in parameters.items()}
+        for name, value in spectra.gradient(ours, rng, among).items():
+            total[name] += spectra.size / size * value
+        if target is not None:
+            of_target = target.gradient(theirs, rng)
+            for name in _FROM_PHOTOMETRY:
+                total[name] += target_size / size * of_target[name]
+            for name in _DIFFERENCES:
+                total[f"+{name}"] += target_size / size * of_target[name]
+        return total
+
+    differences = {f"+{name}": 0 * start[name] for name in _DIFFERENCES}
+    rates = dict.fromkeys(start, _RATE) | dict.fromkeys(differences, _DIFFERENCE_RATE)
+    return split(descend(gradient, start | differences, rates, steps, size))
+
+
+def _evidence(
+    spectra: Adaptation, target: Adaptation, ours: Offsets, theirs: Offsets
+) -> tuple[float, float]:
+    """What the target's colours gain by its own population, and by its own photometry.
+
+    Each is less what the spectra's colours gain by the same, since offsets that are fitted to
+    colours alone describe any catalogue's colours better.
+    """
+    trials = ours, _between(ours, theirs, 1, _SYSTEM), theirs
+    excess = [target.log_probability(each) - spectra.log_probability(each) for each in trials]
+    return excess[2] - excess[1], excess[1] - excess[0]
+
+
+def _between(
+    first: Offsets, second: Offsets, share: float, names: tuple[str, ...] | None = None
+) -> Offsets:
+    """The first, moved this share of the way to the second, in all offsets or in those named."""
+    return first | {
+        name: first[name] + np.float32(share) * (second[name] - first[name])
+        for name in names or first
+    }
+
+
+def _ramp(value: float, limits: tuple[float, float]) -> float:
+    return float(np.interp(value, limits, (0, 1)))
