@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,14 @@ _BATCH, _JUDGED = 256, 1024  # sources
 _GENERATIVE = 0.3  # the weight of ln p(colours), against 1 for ln p(z | fluxes)
 _MEMORY = 0.8, 0.95
 _MAX_WEIGHT = 4000  # sources; no more can outweigh the prior, since the model is not exact
+
+
+class Judgement(NamedTuple):
+    """How the model, with some offsets, describes a sample."""
+
+    log_probability: float  # the mean ln p(colours | flux, selected)
+    share: float  # Z, of the model's sources that lie in the sample's region
+    log_z: Array  # the ln(1+z) that it gives to some of the sources
 
 
 @dataclass(frozen=True)
@@ -92,13 +100,14 @@ class Adaptation:
             total |= {name: share * total[name] for name in total if name not in POPULATION}
         return total
 
-    def log_probability(self, offsets: Offsets) -> float:
-        """The mean ln p(colours | flux, selected). Its fixed seed lessens a difference's noise."""
+    def judge(self, offsets: Offsets) -> Judgement:
+        """On the same sources each time, which lessens the noise of a difference."""
         rng, view = np.random.default_rng(0), self.view(offsets)
         rows = rng.choice(len(self.chance), _JUDGED, p=self.chance)
         draws, log_p = self.draw(view, rows, rng)
-        rank = self.sources.log_flux[rows]
-        return float(log_p.mean()) - selection_draws(view, self._region, draws, rank, rng)[1]
+        log_share = selection_draws(view, self._region, draws, self.sources.log_flux[rows], rng)[1]
+        drawn = self.field.nodes[draws.pair % len(self.field.nodes)].reshape(_JUDGED, -1)
+        return Judgement(float(log_p.mean()) - log_share, np.exp(log_share), np.median(drawn, 1))
 
     def fit(self, steps: int, rng: np.random.Generator) -> Offsets:
         """The offsets that the photometry alone calls for."""

@@ -12,15 +12,16 @@ from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.methods.base import Estimator
 from pzazz.methods.population.adaptation import Adaptation
+from pzazz.methods.population.caution import vouched_for
 from pzazz.methods.population.curves import Curves
 from pzazz.methods.population.gradient import View
 from pzazz.methods.population.misfit import refuse_misfits, refuse_vega
 from pzazz.methods.population.model import PopulationModel
-from pzazz.methods.population.offsets import Offsets
 from pzazz.methods.training_set import TrainingSet
 
 MIN_FILTERS = 2
 MIN_SOURCES = 20  # to adapt to
+_NEARLY_ALL = 0.9
 # Sigmas in ln(1+z), and their shares: the nodes' spacing, and two tails for what the model lacks.
 _BLUR = np.array([[0.005, 0.96], [0.03, 0.03], [0.3, 0.01]])
 
@@ -63,10 +64,24 @@ class Population(Estimator):
         if not len(catalog):
             catalog = train.with_bands(curves.bands)
         adaptation = Adaptation.of(catalog, curves.field(train.grid.zmax), rng)
+        offsets, share = adaptation.field.no_offsets(), 1.0
+        refuse_vega(adaptation, adaptation.view(offsets), rng)
         adapts = self.adapt and len(catalog) >= MIN_SOURCES
-        view = adaptation.view(checked_offsets(adaptation, self.steps if adapts else 0, rng))
+        if adapts:
+            offsets = adaptation.fit(self.steps, rng)
+        refuse_misfits(adaptation, adaptation.view(offsets), rng)
+        if adapts:
+            offsets, share = vouched_for(adaptation, offsets)
+
+        view = adaptation.view(offsets)
         model = adapted_model(adaptation, view, train.grid)
         findings = curves.notes()
+        if share < _NEARLY_ALL:
+            findings.append(
+                "These sources span too little of colour or redshift to fix their own zero points, "
+                f"so {share:.0%} of those that they suggest was used. If they were cut from a "
+                "larger catalogue, fit that, and predict these with its model."
+            )
         if adapts:
             findings.append(_photometry_note(catalog.bands, view))
             findings.append(_population_note(model.predict(catalog.sample(2000, rng))))
@@ -77,16 +92,6 @@ def with_colors(catalog: Catalog, bands: tuple[str, ...]) -> Catalog:
     """In these bands, the sources that have two of them and a weight."""
     catalog = catalog.with_bands(bands)
     return catalog[(catalog.measured.sum(1) >= MIN_FILTERS) & (catalog.weight > 0)]
-
-
-def checked_offsets(adaptation: Adaptation, steps: int, rng: np.random.Generator) -> Offsets:
-    """Those after these steps of adapting, unless a band is in the wrong unit."""
-    offsets = adaptation.field.no_offsets()
-    refuse_vega(adaptation, adaptation.view(offsets), rng)
-    if steps:
-        offsets = adaptation.fit(steps, rng)
-    refuse_misfits(adaptation, adaptation.view(offsets), rng)
-    return offsets
 
 
 def adapted_model(adaptation: Adaptation, view: View, grid: Grid) -> PopulationModel:

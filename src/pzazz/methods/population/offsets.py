@@ -51,3 +51,13 @@ def view_of(
         log_floors + _FLOOR * offsets["floors"],
         _ERROR_FACTOR * offsets["error_factor"],
     )
+
+
+def between(
+    first: Offsets, second: Offsets, share: float, names: tuple[str, ...] | None = None
+) -> Offsets:
+    """The first, moved this share of the way to the second, in all offsets or in those named."""
+    return first | {
+        name: first[name] + np.float32(share) * (second[name] - first[name])
+        for name in names or first
+    }

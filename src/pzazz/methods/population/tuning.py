@@ -12,10 +12,11 @@ import numpy as np
 from pzazz.core.catalog import Catalog
 from pzazz.core.stored import Array
 from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, SHAPES, Adaptation, descend
+from pzazz.methods.population.caution import vouched_for, vouched_share
 from pzazz.methods.population.curves import Curves
 from pzazz.methods.population.estimator import MIN_SOURCES, adapted_model, with_colors
 from pzazz.methods.population.model import PopulationModel
-from pzazz.methods.population.offsets import Offsets
+from pzazz.methods.population.offsets import Offsets, between
 from pzazz.methods.training_set import TrainingSet
 
 _SYSTEM = (*PHOTOMETRY, "shifts")
@@ -25,8 +26,11 @@ _RATE, _DIFFERENCE_RATE = 0.1, 0.15  # prior widths a step
 _MAX_SOURCES = 20_000  # of each catalogue
 _EARNING = 100  # spectra, which move the model half-way from what photometry alone gave
 # Evidence is a gain in mean ln p(colours). Over these ranges, it goes from counting for nothing to
-# counting in full: for the target's own population, its own photometry, and a learner's correction.
-_POPULATION_EVIDENCE, _SYSTEM_EVIDENCE, _RATIO_EVIDENCE = (0.08, 0.3), (0.1, 0.4), (0.25, 0.6)
+# counting in full.
+_POPULATION_EVIDENCE = 0.08, 0.3  # for the target's own population
+_RATIO_EVIDENCE = 0.25, 0.6  # for correcting a learner to that population
+_SYSTEM_EVIDENCE = 0.05, 0.3  # for its own photometry
+_FOREIGN_EVIDENCE = 0.1, 0.4  # for trusting the spectra less
 
 
 class Tuned(NamedTuple):
@@ -74,28 +78,31 @@ def tuned(
     earned = 1.0 if curves.stand_ins else spectra.size / (spectra.size + _EARNING)
     steps = np.clip(served.size / 10, 40, 70 + 200 * (1 - earned))
     start = served.fit(ceil(length * steps), rng)
+    if not curves.stand_ins:
+        start = vouched_for(served, start)[0]
     steps = np.clip(spectra.size / 20, 35 * earned, 50)
     fits = [
         _tune(spectra, half[rows] != k, sample, start, ceil(length * steps), rng) for k in (0, 1)
     ]
-    ours, theirs = (_between(first, second, 0.5) for first, second in zip(*fits, strict=True))
+    ours, theirs = (between(first, second, 0.5) for first, second in zip(*fits, strict=True))
 
     final, change, foreignness = ours, 0.0, 0.0
     if sample is not None:
         population, system = _evidence(spectra, sample, ours, theirs)
         change = _ramp(population, _RATIO_EVIDENCE)
+        final = between(final, theirs, _ramp(population, _POPULATION_EVIDENCE), POPULATION)
+        own_system = between(final, theirs, _ramp(system, _SYSTEM_EVIDENCE), _SYSTEM)
+        final = between(final, own_system, vouched_share(sample, final, own_system, theirs))
         # A cut in redshift can pass for another system, which must also show in the zero points.
-        foreignness = _ramp(system, _SYSTEM_EVIDENCE) * train.target_is_offset
-        final = _between(final, theirs, _ramp(population, _POPULATION_EVIDENCE), POPULATION)
-        final = _between(final, theirs, foreignness, _SYSTEM)
+        foreignness = _ramp(system, _FOREIGN_EVIDENCE) * train.target_is_offset
     # Spectra on another system bend the model through the wrong curves.
-    final = _between(start, final, earned * (1 if curves.stand_ins else 1 - foreignness / 2))
+    final = between(start, final, earned * (1 if curves.stand_ins else 1 - foreignness / 2))
 
     def model(sources: Adaptation, offsets: Offsets) -> PopulationModel:
         return adapted_model(sources, sources.view(offsets), train.grid)
 
-    without_half = tuple(model(spectra, _between(start, fit[0], earned)) for fit in fits)
-    functions = spectra.view(_between(start, ours, earned)).luminosity_functions
+    without_half = tuple(model(spectra, between(start, fit[0], earned)) for fit in fits)
+    functions = spectra.view(between(start, ours, earned)).luminosity_functions
     return Tuned(model(served, final), without_half, functions, change, foreignness)
 
 
@@ -141,19 +148,11 @@ def _evidence(
     Each is less what the spectra's colours gain by the same, since offsets that are fitted to
     colours alone describe any catalogue's colours better.
     """
-    trials = ours, _between(ours, theirs, 1, _SYSTEM), theirs
-    excess = [target.log_probability(each) - spectra.log_probability(each) for each in trials]
+    trials = ours, between(ours, theirs, 1, _SYSTEM), theirs
+    excess = [
+        target.judge(each).log_probability - spectra.judge(each).log_probability for each in trials
+    ]
     return excess[2] - excess[1], excess[1] - excess[0]
-
-
-def _between(
-    first: Offsets, second: Offsets, share: float, names: tuple[str, ...] | None = None
-) -> Offsets:
-    """The first, moved this share of the way to the second, in all offsets or in those named."""
-    return first | {
-        name: first[name] + np.float32(share) * (second[name] - first[name])
-        for name in names or first
-    }
 
 
 def _ramp(value: float, limits: tuple[float, float]) -> float:
