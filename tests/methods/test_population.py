@@ -36,7 +36,7 @@ JWST = ("f090w", "f115w", "f150w", "f200w", "f277w", "f356w", "f444w")
 
 
 def drawn(n, bands=BANDS, magnitude=23.0, agn=False, z=None, seed=0):
-    """Simulated sources from the shipped model itself, with errors of 3%."""
+    """Simulated sources from the shipped model itself, within 0.4 mag, with errors of 3%."""
     rng, library = np.random.default_rng(seed), load_library()
     nodes = redshift_nodes(20)
     filters = [load_filter(name) for name in curves_for_bands(bands).values()]
@@ -53,6 +53,7 @@ def drawn(n, bands=BANDS, magnitude=23.0, agn=False, z=None, seed=0):
     mix = np.column_stack([np.ones(n), rng.standard_normal((n, 3))])
     true = np.einsum("nj,njb->nb", mix, fluxes[component, node])
     true *= flux / fluxes[component, node, 0, middle, None]
+    true *= 10 ** rng.uniform(-0.15, 0.15, (n, 1))
     error = np.full(true.shape, 0.03 * flux)
     redshift = np.expm1(nodes[node] + rng.uniform(-0.005, 0.005, n))
     return Catalog.from_fluxes(bands, rng.normal(true, error), error, z=redshift)
@@ -231,6 +232,13 @@ def test_a_cut_in_colour_is_not_taken_for_a_zero_point():
     assert nll[1] < nll[0] + 0.03
 
 
+def test_a_narrow_range_of_redshift_does_not_fix_a_zero_point():
+    sample = drawn(400, BANDS[:5], magnitude=18.0, z=0.15)
+    factor = np.where(np.array(BANDS[:5]) == "g_lsst", 1.08, 1)
+    model = pzazz.fit(None, replace(sample, flux=sample.flux * factor), steps=60)
+    assert any("too little of colour or redshift" in note for note in model.notes())
+
+
 def test_quasars_are_recognised_unaided(galaxies, model):
     quasars = drawn(300, magnitude=19.5, agn=True, z=1.8)
     assert pzazz.fit(None, quasars, steps=30).predict(quasars).estimates["p_agn"].mean() > 0.9
@@ -330,12 +338,12 @@ def test_the_shipped_library_is_small_and_credits_its_surveys():
 
 
 @pytest.mark.parametrize(
-    ("name", "curves", "nll"), [("cosmos_xmm", "cfht", -1.62), ("jades", None, -1.15)]
+    ("name", "curves", "nll"), [("cosmos_xmm", "cfht", -1.68), ("jades", None, -1.25)]
 )
 def test_real_galaxies_without_spectra(data, name, curves, nll):
     target = pzazz.read_catalog(data / f"suite/{name}/test.parquet")
     pdfs = pzazz.fit(None, target.without_redshifts(), filters=curves).predict(target)
     found = pzazz.score(pzazz.Outcomes.of(pdfs, target))
-    assert found["nmad"] < 0.021
+    assert found["nmad"] < 0.019
     assert found["nll"] < nll
     assert 0.63 < covered(pdfs, target.z) < 0.76

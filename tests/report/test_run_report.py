@@ -64,7 +64,18 @@ def test_the_first_section_gives_the_scores_the_cuts_and_the_flags(ran):
     assert validation["reweighted"]["nmad"] != validation["nmad"]
     assert cuts.rows[0]["Target kept (%)"] == 100
     assert flags.rows[0]["Sources"] == 400 - ran[1].tally.flagged
-    assert "tells the target from the training set" in verdict.text
+    assert "tells the target from the training set" in ran[1].report[1].text
+
+
+def test_the_report_opens_with_a_verdict_and_a_forecast(ran):
+    text, validation = ran[1].report[0].text, ran[1].validation
+    expected = validation["forecast"]
+    # The target is fainter than the spectra, and this method has no physics.
+    assert text.startswith("Only in part")
+    assert expected["on_physics"] == 0 and 0.1 < expected["on_neither"] < 0.3
+    assert f"{expected['on_spectra']:.0%} of the target rests on spectra" in text
+    for name in "nmad", "outliers":
+        assert expected[name]["low"] <= validation["target"][name] <= expected[name]["high"]
 
 
 def test_a_section_appears_only_when_it_applies(ran, tmp_path):
