@@ -102,6 +102,29 @@ def test_without_physics_the_learner_is_left_as_it_is(bands, reason):
     assert_array_equal(pdfs.mass, model.core.learnt.predict(target).mass)
 
 
+def test_bare_names_get_a_long_grid_only_for_a_target_that_leaves_the_spectra(survey):
+    train, target = (replace(part, filters={}) for part in survey)
+    bright = train[(train.flux[:, 3] > np.nanquantile(train.flux[:, 3], 0.8)) & (train.z < 1)]
+    quick = replace(JOINED, tuning=0.05)
+    assert pzazz.fit(bright, target, method=quick).grid.zmax == pytest.approx(7)
+    assert pzazz.fit(bright, bright, method=quick).grid.zmax < 2.01
+
+
+def test_a_unit_that_both_catalogues_share_does_not_mislead_the_model(survey):
+    train, target = (replace(c, flux=1e3 * c.flux, error=1e3 * c.error) for c in survey)
+    model = pzazz.fit(train[:60], target, method=JOINED)
+    assert any("1000 times fainter" in note for note in model.notes())
+    assert scores(model, target)["outliers"] < 12
+
+
+def test_the_verdict_heeds_the_grid_and_the_targets_own_spectra(survey, tmp_path):
+    train, target = survey[0][:300], survey[1][:300]
+    short = pzazz.run(train, target.without_redshifts(), tmp_path, method="gpz", basis=10, zmax=0.5)
+    assert short.validation["forecast"]["verdict"].startswith("Only in part")
+    wrong = pzazz.run(train, replace(target, z=target.z[::-1]), tmp_path, method="gpz", basis=10)
+    assert wrong.validation["forecast"]["verdict"].startswith("Beware")
+
+
 def test_optical_quasars_serve_an_xray_target(data):
     path = data / "raw/sdss_dr5_qso/SDSS_QSO.tab.gz"
     quasars = pzazz.read_catalog(path, z="z", preset="sdss", keep=["ROSAT"])

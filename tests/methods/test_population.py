@@ -271,6 +271,21 @@ def test_a_band_in_vega_is_refused(galaxies, vega):
         pzazz.fit(None, wrong, steps=60)
 
 
+@pytest.mark.parametrize(("factor", "unit"), [(1e3, "njy"), (1e-3, "mjy")])
+def test_fluxes_in_another_unit_are_refused(galaxies, factor, unit):
+    wrong = replace(galaxies, flux=galaxies.flux * factor, error=galaxies.error * factor)
+    with pytest.raises(InputError, match=f"--unit {unit}"):
+        pzazz.fit(None, wrong)
+
+
+def test_wide_floors_do_not_hide_sources_that_nothing_fits(galaxies):
+    noise = np.exp(np.random.default_rng(0).normal(0, 0.35, galaxies.flux.shape))
+    junk = replace(galaxies, flux=galaxies.flux * noise)
+    model = pzazz.fit(None, junk, steps=100)
+    assert any("does not describe" in note for note in model.notes())
+    assert np.all(model.predict(junk).flags & Flag.POOR_FIT)
+
+
 def test_a_curve_in_nanometres_is_refused(galaxies, tmp_path):
     curve = load_filter("vista_vircam_J")
     np.savetxt(tmp_path / "J.dat", np.column_stack([curve.wavelength / 10, curve.response]))

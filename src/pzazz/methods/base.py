@@ -166,13 +166,15 @@ class Estimator(Settings):
         reach = max(part.least_zmax(train) for part in walk(self, Estimator))
         return with_spectra(train, rng, zmax, reach)
 
-    def least_zmax(self, train: Catalog) -> float:
+    def least_zmax(self, train: Catalog, target: Catalog | None = None) -> float:
         """Give the least redshift at which the grid should end.
 
         Parameters
         ----------
         train : Catalog
             The training set.
+        target : Catalog, optional
+            A sample of the target, once that is known.
 
         Returns
         -------

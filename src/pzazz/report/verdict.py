@@ -22,11 +22,14 @@ class Expectation:
         The share that has none, but that the population model or a template fits.
     scores : dict of str to Range
         "nmad", and "outliers" in percent.
+    measured : dict of str to Range, optional
+        The same scores of the target's own spectra, if it has any.
     """
 
     on_spectra: float
     on_physics: float
     scores: Mapping[str, Range]
+    measured: Mapping[str, Range] | None = None
 
     @property
     def on_neither(self) -> float:
@@ -55,6 +58,11 @@ class Expectation:
         return {"verdict": " ".join(self.sentences()), **shares, **scores}
 
     def _verdict(self) -> str:
+        if self.measured and any(self.measured[s].low > self.scores[s].high for s in self.scores):
+            return (
+                "Beware: the target's own spectra score worse than the forecast allows. Unless "
+                "they are untypical of it, check the units and the curves."
+            )
         if self.on_neither > _FEW:
             return "Only in part: many sources rest on nothing, and their PDFs may be wrong."
         if self.scores["outliers"].value > _MANY_OUTLIERS:

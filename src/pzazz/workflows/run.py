@@ -326,6 +326,7 @@ def _build_report(
     tables = _tabulate(training, model, held_out, validated, estimates)
     if target_rows.compare_with:
         tables |= _tabulate_other_code(target_rows.compare_with, estimates, spectra, validated)
+    scored = Outcomes.concatenate(target_rows.outcomes) if target_rows.outcomes else None
     return RunReport(
         train=training.train,
         target=training.target,
@@ -336,7 +337,7 @@ def _build_report(
         shift=shift,
         shift_is_described=any(walk(model, AdaptedModel)),
         reweighted=replace(validated, weight=weight) if has_uneven_weights else None,
-        scored=Outcomes.concatenate(target_rows.outcomes) if target_rows.outcomes else None,
+        scored=scored,
         estimates=estimates,
         other_code=target_rows.compare_with,
         rows=tally.rows,
@@ -345,7 +346,7 @@ def _build_report(
         stacked=tally.stacked,
         tables={name: rows for name, rows in tables.items() if rows},
         notes=model.notes(),
-        expectation=expectation(training, model, held_out, weight),
+        expectation=expectation(training, model, held_out, weight, scored),
     )
 
 

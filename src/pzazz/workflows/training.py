@@ -12,8 +12,9 @@ from pzazz import __version__
 from pzazz.core.catalog import Catalog
 from pzazz.core.duplicates import KnownSources, KnownSpectra, fingerprints
 from pzazz.core.errors import option, reading_target, require
+from pzazz.core.grid import Grid
 from pzazz.core.stellar import STELLAR
-from pzazz.core.stored import Array
+from pzazz.core.stored import Array, walk
 from pzazz.io.catalogs.reading import BY_NAME
 from pzazz.io.catalogs.source import CatalogSource
 from pzazz.methods.base import Estimator, Model
@@ -165,7 +166,7 @@ class Training:
             findings += (f"{len(file.stars)} stars were found; p_star needs {MIN_STARS}.",)
         return cls(
             estimator=options.estimator,
-            train=replace(file.sources, target_is_offset=bool(layout.offsets)),
+            train=_suited_to_target(file.sources, sample, layout, options),
             stars=file.stars,
             raw_target=sample,
             calibrators=calibrators,
@@ -263,6 +264,21 @@ class Training:
             outcome = "give p_star and flag 16"
         finding = f"The training file's {len(self.stars):,} stars, or sources at z = 0, {outcome}."
         return classifier, (finding,)
+
+
+def _suited_to_target(
+    train: TrainingSet, target: Catalog | None, layout: Layout, options: FitOptions
+) -> TrainingSet:
+    """Told whether the target needed zero points, and with a grid that is long enough for it."""
+    if layout.offsets:
+        train = replace(train, target_is_offset=True)
+    if target is None or options.zmax or not train.has_redshift.any():
+        return train
+    target = layout.corrected(target)
+    reach = max(part.least_zmax(train, target) for part in walk(options.estimator, Estimator))
+    if reach <= train.grid.zmax + 1e-6:
+        return train
+    return replace(train, grid=Grid.reaching(reach, train.grid.step))
 
 
 def _random_stream(seed: int, purpose: str) -> np.random.Generator:

@@ -13,6 +13,7 @@ from pzazz.methods.population.selection import Region
 # The ranges of completeness over which the population's offsets, and all others, come to count.
 _POPULATION_COMPLETENESS, _COMPLETENESS = (0.1, 0.7), (0.3, 0.75)
 _PROBES = 5  # one source in so many tests the region of the others
+_WIDE_FLOOR = 6  # times the usual one
 _MAX_MOVE = 0.1  # of all redshifts together, over their spread
 _MAX_STEP = 0.05  # in ln(1+z); a source that moves further has changed solutions
 
@@ -34,6 +35,12 @@ def vouched_share(sample: Adaptation, before: Offsets, after: Offsets, fitted: O
     spread = np.ptp(np.quantile(old, [0.16, 0.84])) / 2
     share = np.interp(_completeness(sample, fitted), _COMPLETENESS, (0, 1))
     return float(min(share, _MAX_MOVE * spread / (move + 1e-9)))
+
+
+def is_undescribed(sample: Adaptation, fitted: Offsets) -> bool:
+    """Whether the fit needed such wide floors, in several bands, as would hide every misfit."""
+    is_wide = sample.view(fitted).log_floors - sample.field.log_floors > np.log(_WIDE_FLOOR)
+    return bool(is_wide.sum() >= max(2, len(is_wide) / 4))
 
 
 def _completeness(sample: Adaptation, fitted: Offsets) -> float:

@@ -6,17 +6,18 @@ from typing import ClassVar
 import numpy as np
 
 from pzazz.core.catalog import POGSON, Catalog
-from pzazz.core.errors import require
+from pzazz.core.errors import InputError, require
 from pzazz.core.flags import Flag
 from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.methods.base import Estimator
 from pzazz.methods.population.adaptation import Adaptation
-from pzazz.methods.population.caution import vouched_for
+from pzazz.methods.population.caution import is_undescribed, vouched_for
 from pzazz.methods.population.curves import Curves
 from pzazz.methods.population.gradient import View
-from pzazz.methods.population.misfit import refuse_misfits, refuse_vega
+from pzazz.methods.population.misfit import refuse_misfits
 from pzazz.methods.population.model import PopulationModel
+from pzazz.methods.population.units import unit_fault
 from pzazz.methods.training_set import TrainingSet
 
 MIN_FILTERS = 2
@@ -65,17 +66,26 @@ class Population(Estimator):
             catalog = train.with_bands(curves.bands)
         adaptation = Adaptation.of(catalog, curves.field(train.grid.zmax), rng)
         offsets, share = adaptation.field.no_offsets(), 1.0
-        refuse_vega(adaptation, adaptation.view(offsets), rng)
+        if fault := unit_fault(adaptation, rng):
+            raise InputError(
+                f"galaxies and AGN fit these colours far better if {fault.finding}. {fault.advice}"
+            )
         adapts = self.adapt and len(catalog) >= MIN_SOURCES
         if adapts:
             offsets = adaptation.fit(self.steps, rng)
         refuse_misfits(adaptation, adaptation.view(offsets), rng)
-        if adapts:
+        findings = curves.notes()
+        fits_nothing = is_undescribed(adaptation, offsets)
+        if fits_nothing:
+            findings.append(
+                "The model does not describe these sources without very wide errors, so all are "
+                "flagged. They may be stars, or have faulty photometry."
+            )
+        elif adapts:
             offsets, share = vouched_for(adaptation, offsets)
 
         view = adaptation.view(offsets)
-        model = adapted_model(adaptation, view, train.grid)
-        findings = curves.notes()
+        model = replace(adapted_model(adaptation, view, train.grid), fits_nothing=fits_nothing)
         if share < _NEARLY_ALL:
             findings.append(
                 "These sources span too little of colour or redshift to fix their own zero points, "

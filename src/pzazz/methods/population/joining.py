@@ -25,6 +25,7 @@ from pzazz.methods.training_set import TrainingSet
 _MIN_FILTERS = 3
 _MIN_HALF = 4  # spectra with colours, in each half
 _USUAL_REACH = 7.0
+_MANY_OUTSIDE = 0.1  # of a target
 _DEEP = 24.0  # mag; a catalogue that is mostly fainter can hold sources beyond that redshift
 _JUDGED = 3000  # sources, of the spectra and of the target
 _START_QUANTILE = 0.8  # of the spectra's magnitudes
@@ -101,9 +102,14 @@ class WithPopulation(CrossFitted):
     def check(self) -> None:
         self.at_least(tuning=0.01)
 
-    def least_zmax(self, train: Catalog) -> float:
+    def least_zmax(self, train: Catalog, target: Catalog | None = None) -> float:
         if not train.filters:
-            return 0.0
+            # With stand-in curves, only a target that leaves the spectra is worth the longer grid.
+            if not isinstance(train, TrainingSet) or not target or not self.use_templates:
+                return 0.0
+            is_placed = len(Curves.of(train, stand_in=True).bands) >= _MIN_FILTERS
+            departs = train.coverage.outside(target[:_JUDGED]).mean() > _MANY_OUTSIDE
+            return _USUAL_REACH if is_placed and departs else 0.0
         magnitudes = train.magnitude[np.isfinite(train.magnitude)]
         curves = Curves.of(train)
         if curves.names and len(magnitudes) and np.median(magnitudes) > _DEEP:
@@ -168,6 +174,10 @@ class WithPopulation(CrossFitted):
             change = physics.change * trust
             population = physics.spectra_population if change else None
             findings = (*curves.notes(), *_notes(junction, change))
+            if physics.fault:
+                findings += (
+                    f"The model took it that {physics.fault.finding}, which fits far better.",
+                )
             return JoinedModel(learner, physics.model, junction, population, change, findings)
 
         def predict_fold(fold: int, rows: Array) -> PDFs:

@@ -50,6 +50,8 @@ class PopulationModel(Model):
     blur : array
         Rows of a sigma in ln(1+z) and its share: the kernel that spreads a node over the grid.
     findings : tuple of str
+    fits_nothing : bool
+        Whether it needed floors so wide that chi^2 says nothing. Every source is then a misfit.
     """
 
     grid: Grid
@@ -65,6 +67,7 @@ class PopulationModel(Model):
     error_factor: float
     blur: Array
     findings: tuple[str, ...] = ()
+    fits_nothing: bool = False
 
     def predict(self, catalog: Catalog) -> PDFs:
         sources = Sources.of(catalog.with_bands(self.bands), self.depth, self.preference)
@@ -81,7 +84,7 @@ class PopulationModel(Model):
         pdfs = PDFs.unflagged(self.grid, mass, chi2=chi2, p_agn=p_agn)
         freedom = np.arange(1, len(self.bands) + 1)
         limits = freedom * fdtri(freedom, TAILS, 1 - _FALSE_ALARM)
-        misfit = chi2 > limits[np.maximum(bands - 2, 0)]
+        misfit = (chi2 > limits[np.maximum(bands - 2, 0)]) | self.fits_nothing
         pdfs = pdfs.flagged(Flag.POOR_FIT, misfit)
         faintest, brightest = self.flux_range[:, sources.band]
         beyond = np.maximum(faintest - sources.log_flux, sources.log_flux - brightest)

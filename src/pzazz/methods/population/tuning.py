@@ -4,6 +4,7 @@ The two share the components' spectra. The target's population and photometry ar
 training set plus differences, which have priors of their own and are kept only on evidence.
 """
 
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -12,11 +13,12 @@ import numpy as np
 from pzazz.core.catalog import Catalog
 from pzazz.core.stored import Array
 from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, SHAPES, Adaptation, descend
-from pzazz.methods.population.caution import vouched_for, vouched_share
+from pzazz.methods.population.caution import is_undescribed, vouched_for, vouched_share
 from pzazz.methods.population.curves import Curves
 from pzazz.methods.population.estimator import MIN_SOURCES, adapted_model, with_colors
 from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.population.offsets import Offsets, between
+from pzazz.methods.population.units import UnitFault, unit_fault
 from pzazz.methods.training_set import TrainingSet
 
 _SYSTEM = (*PHOTOMETRY, "shifts")
@@ -47,6 +49,8 @@ class Tuned(NamedTuple):
     change, foreignness : float
         From 0 to 1, the evidence that the target is another population, and that it is on another
         photometric system.
+    fault : UnitFault or None
+        What the model took the units to be, if not as stated.
     """
 
     model: PopulationModel
@@ -54,6 +58,7 @@ class Tuned(NamedTuple):
     spectra_population: Array
     change: float
     foreignness: float
+    fault: UnitFault | None
 
 
 def tuned(
@@ -68,6 +73,11 @@ def tuned(
     field = curves.field(train.grid.zmax)
     rows = rng.permutation(len(train))[:_MAX_SOURCES]
     spectra = Adaptation.of(train.with_bands(curves.bands)[rows], field, rng)
+    # A learner takes any units that its two catalogues share, so the model is put into them too.
+    fault = unit_fault(spectra, rng)
+    if fault:
+        field = field._replace(fluxes=field.fluxes * np.exp(fault.log_factors, dtype=np.float32))
+        spectra = replace(spectra, field=field)
     sample = None
     if target is not None:
         target = with_colors(target, curves.bands).sample(_MAX_SOURCES, rng)
@@ -92,7 +102,8 @@ def tuned(
         change = _ramp(population, _RATIO_EVIDENCE)
         final = between(final, theirs, _ramp(population, _POPULATION_EVIDENCE), POPULATION)
         own_system = between(final, theirs, _ramp(system, _SYSTEM_EVIDENCE), _SYSTEM)
-        final = between(final, own_system, vouched_share(sample, final, own_system, theirs))
+        if not is_undescribed(sample, theirs):
+            final = between(final, own_system, vouched_share(sample, final, own_system, theirs))
         # A cut in redshift can pass for another system, which must also show in the zero points.
         foreignness = _ramp(system, _FOREIGN_EVIDENCE) * train.target_is_offset
     # Spectra on another system bend the model through the wrong curves.
@@ -103,7 +114,7 @@ def tuned(
 
     without_half = tuple(model(spectra, between(start, fit[0], earned)) for fit in fits)
     functions = spectra.view(between(start, ours, earned)).luminosity_functions
-    return Tuned(model(served, final), without_half, functions, change, foreignness)
+    return Tuned(model(served, final), without_half, functions, change, foreignness, fault)
 
 
 def _tune(
