@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import sys
 from functools import cache
 
 import numpy as np
@@ -73,7 +72,6 @@ def fits(surveys, options):
         for name, (low, _, high) in expected.scores.items():
             row[f"{name} in range"] = low <= ours[name] <= high
         rows.append(row)
-        print(row, expected, ours, file=sys.stderr, flush=True)
 
     def badness(row):
         return max(row["NLL lost"] / 0.03, row["bias added"] / 0.01)

@@ -45,9 +45,10 @@ def speed(options):
     }
     with tempfile.TemporaryDirectory() as folder:
         model, thirty = f"{folder}/model.pzazz", f"{folder}/thirty.parquet"
-        many = dict(list(many.items())[:30])
+        survey = DATA / "surveys/zfourge_cosmos.parquet"
+        many = {band: many[band] for band in pzazz.read_catalog(survey).bands[:30]}
         columns = [f"{kind}_{band}" for band in many for kind in ("flux", "fluxerr")]
-        pd.read_parquet(DATA / "surveys/zfourge_cosmos.parquet", columns=columns).to_parquet(thirty)
+        pd.read_parquet(survey, columns=columns).to_parquet(thirty)
         for path, curves, count in (
             (files("deep2")[1], FILTERS["deep2"], 300_000),
             (thirty, many, 100_000),
