@@ -215,7 +215,7 @@ def test_the_faint_prior_costs_little_where_faint_sources_are_no_further_away():
 def test_auto_holds_the_very_networks_of_the_method_network():
     target = relation(500, 3, brightness=22)
     alone, whole = (
-        pzazz.fit(TRAIN[:600], target, method=m, **SMALL).core for m in ("network", "auto")
+        pzazz.fit(TRAIN[:600], target, method=m, zmax=3, **SMALL).core for m in ("network", "auto")
     )
     stack = next(walk(whole, StackModel))
     assert_allclose(stack.models[0].predict(target).mass, alone.predict(target).mass)

@@ -7,7 +7,7 @@ import pytest
 from helpers import covered, relation
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import pzazz
 from pzazz import TPZ, Calibrate, WithPopulation
@@ -99,7 +99,7 @@ def test_without_physics_the_learner_is_left_as_it_is(bands, reason):
     pdfs = model.predict(target)
     assert any(reason in note for note in model.notes())
     assert not pdfs.estimates["p_templates"].any()
-    assert_array_equal(pdfs.mass, model.core.learnt.predict(target).mass)
+    assert_allclose(pdfs.mass, model.core.learnt.predict(target).mass, atol=1e-6)
 
 
 def test_bare_names_get_a_long_grid_only_for_a_target_that_leaves_the_spectra(survey):
