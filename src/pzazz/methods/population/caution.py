@@ -20,20 +20,21 @@ _MAX_STEP = 0.05  # in ln(1+z); a source that moves further has changed solution
 
 def vouched_for(sample: Adaptation, fitted: Offsets) -> tuple[Offsets, float]:
     """The offsets to use, and the share of its photometric ones that the sample vouches for."""
-    share = float(np.interp(_completeness(sample, fitted), _POPULATION_COMPLETENESS, (0, 1)))
+    filled = completeness(sample, fitted)
+    share = float(np.interp(filled, _POPULATION_COMPLETENESS, (0, 1)))
     population = between(sample.field.no_offsets(), fitted, share, POPULATION)
     population["shared"][:, 0] = fitted["shared"][:, 0]  # the odds of galaxies against AGN
     whole = fitted | {name: population[name] for name in POPULATION}
-    share = vouched_share(sample, population, whole, fitted)
+    share = vouched_share(sample, population, whole, filled)
     return between(population, whole, share), share
 
 
-def vouched_share(sample: Adaptation, before: Offsets, after: Offsets, fitted: Offsets) -> float:
-    """How far to follow a change in the photometry's offsets, which came of the fit `fitted`."""
+def vouched_share(sample: Adaptation, before: Offsets, after: Offsets, filled: float) -> float:
+    """How far to follow a change in the photometry's offsets, at the completeness `filled`."""
     old, new = (sample.judge(offsets).log_z for offsets in (before, after))
     move = abs(np.clip(new - old, -_MAX_STEP, _MAX_STEP).mean())
     spread = np.ptp(np.quantile(old, [0.16, 0.84])) / 2
-    share = np.interp(_completeness(sample, fitted), _COMPLETENESS, (0, 1))
+    share = np.interp(filled, _COMPLETENESS, (0, 1))
     return float(min(share, _MAX_MOVE * spread / (move + 1e-9)))
 
 
@@ -43,7 +44,7 @@ def is_undescribed(sample: Adaptation, fitted: Offsets) -> bool:
     return bool(is_wide.sum() >= max(2, len(is_wide) / 4))
 
 
-def _completeness(sample: Adaptation, fitted: Offsets) -> float:
+def completeness(sample: Adaptation, fitted: Offsets) -> float:
     """Z, over the share of more sources of its own kind that the sample's region would hold."""
     is_probe = np.arange(len(sample.catalog)) % _PROBES == 0
     region = Region.of(sample.sources.take(~is_probe), sample.field.pivots)

@@ -151,11 +151,11 @@ class WithPopulation(CrossFitted):
         start = float(np.quantile(train.brightness(train[rows]), _START_QUANTILE))
         trust = float(np.interp(deficit, _DEFICITS, (1, 0)))
 
-        def junction_without(fold: int | None) -> Junction:
-            kept = folds.fold[rows] != fold
+        def fit_junction(kept: Array) -> Junction:
             share, power = best_trial(likelihoods[kept], weight[kept], len(train))
             return Junction(train.brightness, train.coverage, start, share, power, trust)
 
+        junction_without = replace(folds, evaluation_rows=rows).leave_one_out(fit_junction)
         on_spectra = disagreement(*held_out)
         sample = None if target is None else target[target.measured.any(1)]
         sample = sample.sample(_JUDGED, sample_rng) if sample else None

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import fdtri
 
-from pzazz.core.binning import binned
 from pzazz.core.catalog import Catalog
 from pzazz.core.flags import Flag
 from pzazz.core.grid import Grid
@@ -14,7 +13,7 @@ from pzazz.core.stored import Array
 from pzazz.methods.base import Model
 from pzazz.methods.population.likelihood import TAILS, Products
 from pzazz.methods.population.photometry import Sources, weights
-from pzazz.methods.population.posterior import posteriors
+from pzazz.methods.population.posterior import posteriors, spread_over
 from pzazz.methods.population.prior import distinct_fluxes, prior_tables
 
 _FALSE_ALARM = 0.005  # under Student's errors, chi^2 over its degrees of freedom follows F
@@ -109,7 +108,4 @@ class PopulationModel(Model):
     @cached_property
     def _spread(self) -> Array:
         """Nodes by bins."""
-        edges = np.log1p(self.grid.edges)
-        kernels = [binned(edges, self.nodes, np.full(len(self.nodes), s)) for s in self.blur[:, 0]]
-        spread = np.tensordot(self.blur[:, 1], kernels, 1)
-        return np.where(spread > 1e-12, spread, 0).astype(np.float32)
+        return spread_over(self.grid, self.nodes, self.blur)

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pzazz.core.binning import binned
 from pzazz.core.compute.arrays import by_rows, padded
 from pzazz.core.compute.device import current_device
+from pzazz.core.grid import Grid
 from pzazz.core.stored import Array
 from pzazz.methods.population.likelihood import TAILS, Products, marginalise
 from pzazz.methods.population.loops import sum_posteriors
@@ -28,6 +30,14 @@ def posteriors(
     summed = partial(device.compile(_by_arrays), *tables)
     posterior, least = by_rows(device, summed, [flux, weight, which], 4 * pairs)
     return posterior, least
+
+
+def spread_over(grid: Grid, nodes: Array, blur: Array) -> Array:
+    """Nodes by bins. `nodes` are in ln(1+z), and `blur` has rows of a sigma and its share."""
+    edges = np.log1p(grid.edges)
+    kernels = [binned(edges, nodes, np.full(len(nodes), sigma)) for sigma in blur[:, 0]]
+    spread = np.tensordot(blur[:, 1], kernels, 1)
+    return np.where(spread > 1e-12, spread, 0).astype(np.float32)
 
 
 def _by_arrays(

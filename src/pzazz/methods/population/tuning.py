@@ -13,7 +13,12 @@ import numpy as np
 from pzazz.core.catalog import Catalog
 from pzazz.core.stored import Array
 from pzazz.methods.population.adaptation import PHOTOMETRY, POPULATION, SHAPES, Adaptation, descend
-from pzazz.methods.population.caution import is_undescribed, vouched_for, vouched_share
+from pzazz.methods.population.caution import (
+    completeness,
+    is_undescribed,
+    vouched_for,
+    vouched_share,
+)
 from pzazz.methods.population.curves import Curves
 from pzazz.methods.population.estimator import MIN_SOURCES, adapted_model, with_colors
 from pzazz.methods.population.model import PopulationModel
@@ -103,7 +108,8 @@ def tuned(
         final = between(final, theirs, _ramp(population, _POPULATION_EVIDENCE), POPULATION)
         own_system = between(final, theirs, _ramp(system, _SYSTEM_EVIDENCE), _SYSTEM)
         if not is_undescribed(sample, theirs):
-            final = between(final, own_system, vouched_share(sample, final, own_system, theirs))
+            share = vouched_share(sample, final, own_system, completeness(sample, theirs))
+            final = between(final, own_system, share)
         # A cut in redshift can pass for another system, which must also show in the zero points.
         foreignness = _ramp(system, _FOREIGN_EVIDENCE) * train.target_is_offset
     # Spectra on another system bend the model through the wrong curves.

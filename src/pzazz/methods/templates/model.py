@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from pzazz.core.binning import binned
 from pzazz.core.catalog import Catalog
 from pzazz.core.compute.arrays import by_rows
 from pzazz.core.compute.device import current_device
@@ -14,7 +13,7 @@ from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Model
 from pzazz.methods.population.likelihood import Products, best_fits, log_likelihood
-from pzazz.methods.population.posterior import posteriors
+from pzazz.methods.population.posterior import posteriors, spread_over
 from pzazz.methods.templates.photometry import Photometry, on_own_scale
 from pzazz.methods.templates.prior import Prior
 from pzazz.sed.library import Kind
@@ -122,9 +121,7 @@ class TemplateFit(Model):
     @cached_property
     def _spread(self) -> Array:
         """Redshifts by bins."""
-        edges, nodes = np.log1p(self.grid.edges), np.log1p(self.z)
-        spread = sum(share * binned(edges, nodes, np.full(len(nodes), s)) for s, share in self.blur)
-        return np.where(spread > 1e-12, spread, 0).astype(np.float32)
+        return spread_over(self.grid, np.log1p(self.z), self.blur)
 
 
 def _at_peak(
