@@ -137,7 +137,7 @@ def main() -> None:
     with using_threads():
         parameters = learn(start, surveys, options.steps, np.random.default_rng(options.seed))
     arrays = [array.astype(np.float32) for array in components(np, start, parameters)]
-    Library(*arrays, start.is_agn).save(options.output)
+    Library(*arrays, start.traits[:, 2]).save(options.output)
 
     record = {"pzazz": pzazz.__version__, "steps": options.steps, "seed": options.seed}
     record["surveys"] = [

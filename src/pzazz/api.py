@@ -35,7 +35,9 @@ from pzazz.workflows.match.command import match
 from pzazz.workflows.match.matches import Matches
 from pzazz.workflows.model import PhotoZ, load
 from pzazz.workflows.nz.command import nz
+from pzazz.workflows.plot import plot
 from pzazz.workflows.predict.command import predict
+from pzazz.workflows.reading_pdfs import read_pdfs
 from pzazz.workflows.run import run
 
 __all__ = [
@@ -84,8 +86,10 @@ __all__ = [
     "load",
     "match",
     "nz",
+    "plot",
     "predict",
     "read_catalog",
+    "read_pdfs",
     "run",
     "score",
     "simulate",

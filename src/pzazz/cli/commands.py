@@ -90,6 +90,7 @@ def demo_command(output: str, xray: bool, **chosen: Any) -> None:
 @options.method
 @options.fitting
 @options.contours
+@options.properties
 @options.xray
 @click.option("--compare-with", metavar="COLUMN", help="Another code's redshifts, to compare with.")
 @options.pdf_storage
@@ -173,15 +174,11 @@ def fit_command(train: str, output: str, target: str | None, **chosen: Any) -> N
 @click.option(
     "--partition-rows", type=int, metavar="N", help="Rows in a partition.  [default: 65536]"
 )
-@click.option(
-    "--zero-points",
-    type=click.UNPROCESSED,
-    metavar="auto|off|BAND=MAG,...",
-    help="What to add to the magnitudes.  [default: the model's own]",
-)
+@options.own_zero_points
 @options.naming
 @options.keeping
 @options.matching
+@options.properties
 @options.xray
 @options.spreading
 def predict_command(model: str, catalog: str, output: str, pdfs: str | None, **chosen: Any) -> None:
@@ -196,6 +193,27 @@ def predict_command(model: str, catalog: str, output: str, pdfs: str | None, **c
     options.check_outputs([path for path in (output, pdfs) if not names_folder(path)], [])
     printing.tally(predict(model, catalog, output, pdfs, **chosen))
     printing.written(output, pdfs)
+
+
+@cli.command("plot")
+@click.argument("model")
+@click.argument("catalog")
+@click.option("--ids", metavar="A,B,...", help="The sources to draw.  [default: all, up to 1,000]")
+@click.option("--ids-from", metavar="TABLE", help="Or those in the column id of this table.")
+@click.option(
+    "-o", "--output", required=True, metavar="FILE.pdf|FILE.png", help="A PDF has a page a source."
+)
+@options.own_zero_points
+@options.naming
+@options.matching
+@options.running
+def plot_command(model: str, catalog: str, output: str, **chosen: Any) -> None:
+    """Draw sources' fluxes, fitted spectra and PDFs."""
+    from pzazz.workflows.plot import plot
+
+    options.check_outputs([output], [])
+    plot(model, catalog, output=output, **chosen)
+    printing.written(output, None)
 
 
 @cli.command("evaluate")

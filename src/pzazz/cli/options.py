@@ -297,6 +297,42 @@ xray = _together(
         "--photon-index", type=float, metavar="GAMMA", help="For its K-correction.  [default: 1.8]"
     ),
 )
+properties = _together(
+    click.option(
+        "--properties", is_flag=True, help="Add absolute magnitudes, rest-frame colours and masses."
+    ),
+    click.option(
+        "--at-redshift", metavar="COLUMN", help="Take them at this redshift, where there is one."
+    ),
+    click.option(
+        "--rest-band",
+        "rest_bands",
+        multiple=True,
+        metavar="NAME=CURVE",
+        help="Also the absolute magnitude M_NAME; repeat it.",
+    ),
+    click.option(
+        "--model-fluxes", is_flag=True, help="Also the best spectrum's flux in each band."
+    ),
+    click.option(
+        "--cosmology",
+        metavar="NAME|H0,OMEGA_M",
+        help="Such as Planck18.  [default: 70,0.3; for X-ray luminosities, Planck18]",
+    ),
+    click.option(
+        "--p-above",
+        type=float,
+        multiple=True,
+        metavar="Z",
+        help="Add the probability of a greater redshift; repeat it.",
+    ),
+)
+own_zero_points = click.option(
+    "--zero-points",
+    type=click.UNPROCESSED,
+    metavar="auto|off|BAND=MAG,...",
+    help="What to add to the magnitudes.  [default: the model's own]",
+)
 pdf_storage = _together(
     click.option(
         "--pdf-form",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +11,20 @@ from numpy.typing import ArrayLike
 from pzazz.core.errors import require
 from pzazz.core.flags import DESCRIPTIONS
 from pzazz.core.grid import Grid, check_bins
+from pzazz.core.identifiers import rows_with_ids
 from pzazz.core.notebook import summary as html_summary
 from pzazz.core.stored import Array, Stored
-from pzazz.core.summaries import half_width, per_source, probability_between, summarise
+from pzazz.core.summaries import (
+    half_width,
+    per_source,
+    probability_between,
+    quantiles_at,
+    summarise,
+)
 
 if TYPE_CHECKING:
     from astropy.table import Table
+    from matplotlib.axes import Axes
 
 Columns = dict[str, Array]
 
@@ -26,6 +34,9 @@ _SUMMARIES = (
 )
 _NOTEBOOK_COLUMNS = ("id", "z_phot", "z_lo68", "z_hi68", "z_conf", "flags")
 _NOTEBOOK_ROWS = 5
+_MAX_CURVES = 10
+_VISIBLE = 0.002  # of the highest density; a plot ends soon after the last such bin
+_END_LEVEL = 1e-6  # the probability beyond the quantiles of 0 and 1
 _MAX_DENSITY_VARIANCE_RATIO = 0.1
 
 
@@ -112,6 +123,8 @@ class PDFs:
         `id`, `n_bands` and the columns copied from the input.
     column_rules : ColumnRules, optional
         How the diagnostics are pooled and shifted, and what is derived from them.
+    descriptions : dict of str, optional
+        What the diagnostics mean that the options named, for `table`.
 
     Examples
     --------
@@ -130,6 +143,7 @@ class PDFs:
     summary: Summary = Summary()
     source: dict[str, Array] = field(default_factory=dict)
     column_rules: ColumnRules = PLAIN_COLUMNS
+    descriptions: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_bins(self.mass, self.grid.edges)
@@ -210,10 +224,52 @@ class PDFs:
         PDFs
             A copy.
         """
-        changed = replace(self, diagnostics=self.diagnostics | columns)
+        return self._sharing_summaries(diagnostics=self.diagnostics | columns)
+
+    def with_derived(self, columns: Columns, descriptions: dict[str, str]) -> "PDFs":
+        """Add diagnostics to finished PDFs. A copied column of the same name becomes input_NAME.
+
+        Parameters
+        ----------
+        columns : dict of arrays
+            One value a source.
+        descriptions : dict of str
+            What they mean.
+
+        Returns
+        -------
+        PDFs
+            A copy.
+        """
+        taken = set(map(str.lower, columns))
+        source = {
+            f"input_{name}" if name.lower() in taken else name: column
+            for name, column in self.source.items()
+        }
+        return self._sharing_summaries(
+            diagnostics=self.diagnostics | columns, source=source, descriptions=descriptions
+        )
+
+    def _sharing_summaries(self, **changes: Any) -> "PDFs":
+        changed = replace(self, **changes)
         if "_summaries" in vars(self):
             vars(changed)["_summaries"] = self._summaries
         return changed
+
+    def select(self, ids: ArrayLike) -> "PDFs":
+        """Pick sources by id. For a condition, index with a mask.
+
+        Parameters
+        ----------
+        ids : one id, or a sequence of them
+            One that no source has is an `InputError`.
+
+        Returns
+        -------
+        PDFs
+            In the order of `ids`.
+        """
+        return self[rows_with_ids(self.source.get("id", np.arange(len(self))), ids, "the PDFs")]
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -297,6 +353,95 @@ class PDFs:
         mass, z = self._broadcast(z)
         return probability_between(mass, self.grid.edges, -np.inf, z)
 
+    def probability(self, low: ArrayLike = 0.0, high: ArrayLike = np.inf) -> Array:
+        """Integrate each PDF over a range of redshift.
+
+        Parameters
+        ----------
+        low, high : float or array
+            One redshift for all sources, or one for each. By default the range is open.
+
+        Returns
+        -------
+        array
+            P(low < z < high).
+        """
+        require(not np.any(np.less(high, low)), "the range of redshift ends before it starts.")
+        return np.clip(probability_between(self.mass, self.grid.edges, low, high), 0, 1)
+
+    def quantiles(self, levels: ArrayLike) -> Array:
+        """Find the redshifts below which given probabilities lie.
+
+        Parameters
+        ----------
+        levels : float or array
+            From 0 to 1.
+
+        Returns
+        -------
+        array, sources by levels
+        """
+        levels = np.ravel(levels).astype(float)
+        require(np.all((levels >= 0) & (levels <= 1)), "a quantile's level lies from 0 to 1.")
+        order = np.argsort(levels)
+        rising = np.clip(levels[order], _END_LEVEL, 1 - _END_LEVEL)
+        return quantiles_at(self.mass, self.grid.edges, rising)[:, np.argsort(order)]
+
+    def sample(self, size: int = 1, seed: int | np.random.Generator | None = None) -> Array:
+        """Draw redshifts at random from each PDF.
+
+        Parameters
+        ----------
+        size : int, default 1
+            The draws for each source.
+        seed : int or numpy.random.Generator, optional
+            By default every call gives new draws.
+
+        Returns
+        -------
+        array, sources by draws
+            NaN for a source without a PDF.
+        """
+        levels = np.random.default_rng(seed).random((len(self), size))
+        z = np.empty(levels.shape)
+        for row, mass in enumerate(self.mass):
+            cumulative = np.append(0, mass.cumsum(dtype=float))
+            z[row] = np.interp(levels[row] * cumulative[-1], cumulative, self.grid.edges)
+        return z
+
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+        """Draw each PDF or, if there are over ten, their mean.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, pyplot's current one.
+        **style
+            Passed to Matplotlib's ``stairs``.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if ax is None:
+            from matplotlib.pyplot import gca
+
+            ax = gca()
+        known = self[~np.isnan(self.mass[:, 0])]
+        densities, labels = known.density, known.source.get("id", np.arange(len(known)))
+        if len(known) > _MAX_CURVES:
+            densities, labels = densities.mean(0)[None], np.array([f"{len(known):,} sources"])
+        for density, label in zip(densities, labels, strict=True):
+            named: dict[str, Any] = (
+                {"label": str(label).replace("$", r"\$")} if len(self) > 1 else {}
+            )
+            ax.stairs(density, self.grid.edges, **named | style)
+        if len(known):
+            visible = np.flatnonzero(densities.max(0) > _VISIBLE * densities.max())
+            ax.set_xlim(0, min(1.2 * self.grid.edges[visible[-1] + 1], self.grid.zmax))
+        ax.set(xlabel="Redshift", ylabel="p(z)")
+        return ax
+
     def confidence(self, z: ArrayLike) -> Array:
         """Compute each source's zConf about a redshift.
 
@@ -359,7 +504,8 @@ class PDFs:
         """
         from astropy.table import Table
 
-        descriptions = {name: DESCRIPTIONS[name] for name in self.estimates if name in DESCRIPTIONS}
+        known = DESCRIPTIONS | self.descriptions
+        descriptions = {name: known[name] for name in self.estimates if name in known}
         return Table(self.estimates, descriptions=descriptions)
 
 

@@ -1,11 +1,13 @@
 """The identifiers of sources, and joining two tables by them or by position."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pzazz.core.compute.chunks import READ_ROWS, join_chunks
 from pzazz.core.errors import InputError, require
 from pzazz.core.stored import Array
+from pzazz.io.tables.dispatch import open_table
 
 # The usual names of an id column, in order of preference. The last is LePhare's.
 ID_NAMES = ("id", "object_id", "objectid", "objid", "source_id", "ident")
@@ -18,6 +20,16 @@ class JoinSide(NamedTuple):
     name: str
     rows: int
     ids: Array | None
+
+
+def read_ids(source: Any) -> Array:
+    """The ids in a file or table, from the column with a usual name."""
+    table = open_table(source)
+    spelling = {name.lower(): name for name in table.names}
+    column = next((spelling[name] for name in ID_NAMES if name in spelling), None)
+    if column is None:
+        raise InputError(f"{table.name}: it has no column of ids. Name one 'id'.")
+    return join_chunks([chunk[column] for chunk in table.chunks([column], READ_ROWS, id=column)])
 
 
 def join_rows(left: JoinSide, right: JoinSide, join: str, *, strict: bool) -> Array:

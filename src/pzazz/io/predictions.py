@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -49,12 +49,15 @@ class Outputs:
         "hist" stores densities, per unit redshift, and "quant" stores quantiles.
     column : bool
         Whether to put the PDFs in the table.
+    meanings : dict of str
+        Of the columns that the options named.
     """
 
     estimates: PathLike
     pdfs: PathLike | None = None
     form: str = "hist"
     column: bool = False
+    meanings: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.form not in FORMS:
@@ -82,7 +85,7 @@ class Outputs:
             meaning = f"p(z) between edges exp(k step) - 1; step = {grid.step!r}"
         else:
             meaning = f"z where P(<z) = sin^2(k pi / {2 * len(LEVELS) - 2}), from k = 0"
-        return DESCRIPTIONS | {self._column: meaning}
+        return DESCRIPTIONS | self.meanings | {self._column: meaning}
 
     def encode(self, pdfs: "PDFs") -> Rows:
         """Put a chunk of PDFs in the form in which it is written."""

@@ -4,10 +4,13 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
+
+from pzazz.report.source import SIZE
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -73,15 +76,36 @@ class Figure:
         format : {"pdf", "png", "svg"}, optional
             By default, the ending of the file's name.
         """
-        import matplotlib.style
-
         options: dict[str, Any] = {"dpi": 250}
         if format == "svg":  # for the page: small, and without a date, so that it repeats
             options = {"dpi": 130, "metadata": {"Date": None}}
-        with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-            # In SVG, Matplotlib only measures the text. The browser finds the glyphs.
-            warnings.filterwarnings("ignore", "Glyph .* missing")
+        with own_style():
             self.drawn().savefig(file, format=format, **options)
+
+
+class WideFigure(Figure):
+    """A figure of one source, across the page. Its `draw` takes a whole Matplotlib figure."""
+
+    wide = True
+
+    def drawn(self) -> "matplotlib.figure.Figure":
+        """Draw it on a new Matplotlib figure."""
+        import matplotlib.figure
+
+        figure = matplotlib.figure.Figure(figsize=SIZE)
+        self.draw(figure)
+        return figure
+
+
+@contextmanager
+def own_style() -> Iterator[None]:
+    """Within this, figures do not depend on the user's Matplotlib settings."""
+    import matplotlib.style
+
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # In SVG, Matplotlib only measures the text. The browser finds the glyphs.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 @dataclass(frozen=True)

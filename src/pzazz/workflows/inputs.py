@@ -12,7 +12,7 @@ from pzazz.io.tables.paths import locate, named_paths
 from pzazz.methods.base import Estimator
 from pzazz.methods.templates import Templates
 from pzazz.sed.library import template_files
-from pzazz.workflows.options import FitOptions, TableLike
+from pzazz.workflows.options import ColumnOptions, FitOptions, TableLike
 
 
 def input_files(catalogs: Sequence[TableLike], readings: Sequence[Reading]) -> list[Any]:
@@ -48,6 +48,11 @@ def fit_input_files(
         *_template_files([options.estimator, *other_estimators]),
     ]
     return [*input_files(sources, readings), *filter(Path.is_file, files)]
+
+
+def rest_band_files(options: ColumnOptions) -> list[Path]:
+    """List the files that hold the curves of --rest-band."""
+    return list(filter(Path.is_file, _curve_files([curve for _, curve in options.rest_bands])))
 
 
 def _curve_files(curves: Sequence[Any]) -> Iterator[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 from pzazz.core.catalog import Catalog, State
 from pzazz.core.duplicates import KnownSources
 from pzazz.core.errors import InputError, option, require
-from pzazz.core.stored import Stored
+from pzazz.core.stored import Array, Stored
 from pzazz.io.catalogs.reading import BY_NAME, Reading
 from pzazz.io.catalogs.source import CatalogSource, open_catalog
 from pzazz.methods.photometry.locus import Locus
@@ -132,9 +132,11 @@ class Layout(Stored):
         """A conformed catalogue on the training set's zero points."""
         if not self.offsets:
             return catalog
-        if not self.known:
-            return corrected(catalog, self.offsets, np.ones(len(catalog)))
-        return corrected(catalog, self.offsets, ~self.known.holds(catalog))
+        return corrected(catalog, self.offsets, self.is_corrected(catalog))
+
+    def is_corrected(self, catalog: Catalog) -> Array:
+        """Which sources of a conformed catalogue get the zero points: all but training sources."""
+        return ~self.known.holds(catalog) if self.known else np.ones(len(catalog), bool)
 
     def spectra(self, source: CatalogSource) -> Catalog:
         """Every row of `source` that has a redshift, conformed."""

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _LOG_FLUX_RANGE = (-20, -9.5)  # where log10 of a flux in erg/s/cm2 would lie
 
 @dataclass(frozen=True)
 class XrayLuminosity:
-    """L = 4 pi D_L^2 F (1+z)^(photon_index - 2), with the Planck 2018 cosmology.
+    """L = 4 pi D_L^2 F (1+z)^(photon_index - 2), by default with the Planck 2018 cosmology.
 
     L is in erg/s, in the flux's own band taken at rest.
 
@@ -33,11 +34,13 @@ class XrayLuminosity:
         Of the power law that the K-correction assumes.
     unit : str
         Of F, as Astropy reads it.
+    cosmology : astropy.cosmology.FLRW or None
     """
 
     column: str
     photon_index: float = 1.8
     unit: str = "erg/(s cm2)"
+    cosmology: Any = None
 
     @classmethod
     def of(
@@ -46,6 +49,7 @@ class XrayLuminosity:
         unit: str | None,
         photon_index: float | None,
         declared: Mapping[str, str],
+        cosmology: Any = None,
     ) -> "XrayLuminosity | None":
         """From the options, or None without a column. `declared` holds the file's own units."""
         if not column:
@@ -56,7 +60,7 @@ class XrayLuminosity:
             return None
         if photon_index is None:
             photon_index = cls.photon_index
-        return cls(column, photon_index, unit or declared.get(column) or cls.unit)
+        return cls(column, photon_index, unit or declared.get(column) or cls.unit, cosmology)
 
     def __post_init__(self) -> None:
         require(
@@ -136,5 +140,5 @@ class XrayLuminosity:
         from astropy.cosmology import Planck18
 
         z = np.geomspace(1e-5, 100, 400)
-        distance = Planck18.luminosity_distance(z).to_value("cm")
+        distance = (self.cosmology or Planck18).luminosity_distance(z).to_value("cm")
         return np.log(z), np.log10(4 * np.pi * distance**2 * (1 + z) ** (self.photon_index - 2))

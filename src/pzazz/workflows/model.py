@@ -2,7 +2,7 @@
 
 import logging
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,6 @@ from pzazz.core.grid import Grid
 from pzazz.core.labels import UnseenLabels
 from pzazz.core.notebook import summary
 from pzazz.core.pdfs import PDFs
-from pzazz.core.stellar import class_columns
 from pzazz.core.stored import Array, Stored, walk
 from pzazz.io.atomic import PathLike
 from pzazz.io.catalogs.recognition import find
@@ -34,11 +33,12 @@ from pzazz.methods.photometry.features import FeatureMap
 from pzazz.methods.photometry.zero_points import ZeroPoints, parse_offsets
 from pzazz.methods.stars import StarClassifier
 from pzazz.methods.strategies.rules import ColumnPartition
+from pzazz.workflows.derived import Derived, needed_columns
 from pzazz.workflows.layout import Layout
-from pzazz.workflows.luminosity import XrayLuminosity
 from pzazz.workflows.options import (
     PREDICT_KEYWORDS,
     Bands,
+    Filters,
     PredictOptions,
     Resources,
     TableLike,
@@ -48,8 +48,6 @@ from pzazz.workflows.options import (
 )
 
 log = logging.getLogger("pzazz")
-
-Derived = Callable[[Catalog, PDFs], dict[str, Array]]  # further columns that follow from the PDFs
 
 # A PDF is piled at the grid's edge if the last 5% of the bins hold more than 2% of it.
 _EDGE_FRACTION = 0.05
@@ -77,7 +75,7 @@ class PhotoZ(Model):
     findings : tuple of str
         What the fit found of zero points and stars.
     stars : StarClassifier or None
-        Gives `p_star`, if the training file held enough stars.
+        Adds to `p_star`, if the training file held enough stars.
     out_of_fold : array or None
         For each of the layout's known sources, its z_phot from a fit that never saw it, or NaN.
     """
@@ -101,6 +99,12 @@ class PhotoZ(Model):
         xray_flux: str | None = None,
         xray_unit: str | None = None,
         photon_index: float | None = None,
+        properties: bool = False,
+        at_redshift: str | None = None,
+        rest_bands: Filters = None,
+        model_fluxes: bool = False,
+        cosmology: Any = None,
+        p_above: float | Sequence[float] | None = None,
         z: str | None = None,
         id: str | None = None,
         bands: Bands = None,
@@ -139,6 +143,20 @@ class PhotoZ(Model):
             The unit of those fluxes. By default the file's, or else "erg/(s cm2)".
         photon_index : float, default 1.8
             For their K-correction.
+        properties : bool, default False
+            Add absolute AB magnitudes, rest-frame colours, the ultraviolet slope and the stellar
+            mass, with 68% intervals; and `p_passive` and `p_agn`. The next three imply it.
+        at_redshift : str, optional
+            A column of redshifts at which to take the properties, where it has one.
+        rest_bands : mapping, str, or sequence of str, optional
+            Further bands for absolute magnitudes, as ``{"r": "sdss_r0"}`` or "r=sdss_r0".
+        model_fluxes : bool, default False
+            Add the best spectrum's flux in each band, in microjansky.
+        cosmology : str or astropy.cosmology.FLRW, optional
+            One of Astropy's names, or "H0,OMEGA_M" of a flat universe. By default "70,0.3" for
+            properties, and "Planck18" for X-ray luminosities.
+        p_above : float or sequence of float, optional
+            Add the probability of a greater redshift, in a column such as `p_z_above_5`.
         z, id, bands, unit, preset, photometry, fill, extinction, extras, weight, keep, group_by
             As in `pzazz.fit`. By default the catalogue is read as the training file was.
         threads, device
@@ -189,7 +207,7 @@ class PhotoZ(Model):
         keywords = options | {"zero_points": zero_points}
         return apply_zero_points(self, catalog, PredictOptions.from_keywords(keywords))
 
-    def open(self, catalog: TableLike, **options: Any) -> tuple[CatalogSource, Derived | None]:
+    def open(self, catalog: TableLike, **options: Any) -> tuple[CatalogSource, Derived]:
         """Open and check a catalogue, for `stream`.
 
         Parameters
@@ -197,15 +215,15 @@ class PhotoZ(Model):
         catalog : path, table or Catalog
             The sources, with the model's bands.
         **options
-            How to read and check it, and the X-ray options, as in `predict`. For other zero
+            How to read and check it, and the further columns, as in `predict`. For other zero
             points, use `with_zero_points`.
 
         Returns
         -------
         source : CatalogSource
             The opened catalogue.
-        derived : callable or None
-            Gives the X-ray luminosities, if they were asked for.
+        derived : callable
+            Adds the further columns that were asked for.
         """
         require("zero_points" not in options, "open takes no zero points. Use with_zero_points.")
         return open_target(self, catalog, PredictOptions.from_keywords(options))
@@ -235,7 +253,7 @@ class PhotoZ(Model):
             pdfs = self._mark_training_sources(chunk, pdfs)
             _ = pdfs.estimates  # computed here, on the worker's thread
             if derived is not None:
-                pdfs = pdfs.with_diagnostics(**derived(chunk, pdfs))
+                pdfs = derived(chunk, pdfs)
             return chunk, pdfs
 
         offsets = self.layout.offsets
@@ -293,8 +311,11 @@ class PhotoZ(Model):
         pdfs = pdfs.flagged(Flag.AT_GRID_EDGE, pdfs.mass[:, -edge_bins:].sum(1) > _MAX_EDGE_MASS)
         if self.coverage is not None:
             pdfs = pdfs.flagged(Flag.OUTSIDE_COVERAGE, self.coverage.outside(catalog))
+        p_star = pdfs.diagnostics.get("p_star")  # from the population model
         if self.stars is not None:
-            p_star = self.stars(catalog)
+            # Either may know a kind of star, or a shape, that the other does not.
+            p_star = np.fmax(self.stars(catalog), 0 if p_star is None else p_star)
+        if p_star is not None:
             pdfs = pdfs.flagged(Flag.STAR, p_star > 0.5).with_diagnostics(p_star=p_star)
 
         n_bands = catalog.measured.sum(1, dtype=np.int16)
@@ -411,7 +432,9 @@ def apply_zero_points(model: PhotoZ, catalog: TableLike, options: PredictOptions
             layout.locus is not None,
             "this model cannot measure zero points. Give BAND=MAG,..., or fit again with --target.",
         )
-        source, _ = open_target(model, catalog, replace(options, check_units=False))
+        source = layout.open(
+            catalog, options.reading, allow_missing_bands=options.allow_missing_bands, read_z=False
+        )
         offsets = layout.find_offsets(layout.sample(source))
     elif choice == "off":
         offsets = {}
@@ -421,25 +444,25 @@ def apply_zero_points(model: PhotoZ, catalog: TableLike, options: PredictOptions
 
 
 def open_target(
-    model: PhotoZ, catalog: TableLike, options: PredictOptions
-) -> tuple[CatalogSource, Derived | None]:
+    model: PhotoZ, catalog: TableLike, options: PredictOptions, read_z: bool = False
+) -> tuple[CatalogSource, Derived]:
     """Open and check a catalogue to be predicted; see `PhotoZ.open`."""
-    reading, xray = options.reading, options.xray
-    if xray.flux_column:  # luminosities use any spectra; the PDFs never see them
-        names = column_names(catalog)
-        columns = (xray.flux_column, *class_columns(names))
-        reading = replace(reading, z=find(reading.z, names), columns=columns)
+    reading = replace(options.reading, columns=needed_columns(options.columns, catalog))
+    # Luminosities and plots use any spectra. The PDFs never see them.
+    read_z = read_z or bool(options.columns.xray_flux)
+    if read_z:
+        reading = replace(reading, z=find(reading.z, column_names(catalog)))
     source = model.layout.open(
         catalog,
         reading,
         allow_missing_bands=options.allow_missing_bands,
-        read_z=bool(xray.flux_column),
+        read_z=read_z or (isinstance(catalog, Catalog) and bool(options.columns.at_redshift)),
     )
     if options.check_units is None:
         model.layout.check(source, units=isinstance(catalog, str | Path))
     elif options.check_units:
         model.layout.check(source)
-    return source, XrayLuminosity.of(xray.flux_column, xray.unit, xray.photon_index, source.units)
+    return source, Derived.of(options.columns, source.units, model)
 
 
 def _blank_rows(pdfs: PDFs, rows: Array) -> PDFs:

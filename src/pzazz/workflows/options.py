@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from pzazz.core.catalog import MAX_REDSHIFT
 from pzazz.core.compute import cluster
 from pzazz.core.errors import reading_target, require
 from pzazz.core.stored import walk
@@ -50,14 +53,18 @@ FIT_KEYWORDS: dict[str, Any] = {
     "allow_missing_bands": False,
     "check_units": True,
 }
+COLUMN_KEYWORDS: dict[str, Any] = {
+    **dict.fromkeys(("xray_flux", "xray_unit", "photon_index")),
+    **dict.fromkeys(("at_redshift", "rest_bands", "cosmology", "p_above")),
+    "properties": False,
+    "model_fluxes": False,
+}
 PREDICT_KEYWORDS: dict[str, Any] = {
+    **COLUMN_KEYWORDS,
     **dict.fromkeys(_READING),
     "zero_points": None,
     "allow_missing_bands": False,
     "check_units": None,
-    "xray_flux": None,
-    "xray_unit": None,
-    "photon_index": None,
 }
 
 
@@ -214,12 +221,35 @@ class FitOptions:
 
 
 @dataclass(frozen=True)
-class XrayOptions:
-    """What a user says about X-ray luminosities. None stands for the default."""
+class ColumnOptions:
+    """The further columns that a user asks for, as in `PhotoZ.predict`."""
 
-    flux_column: str | None = None
-    unit: str | None = None
-    photon_index: float | None = None
+    xray_flux: str | None
+    xray_unit: str | None
+    photon_index: float | None
+    properties: bool
+    at_redshift: str | None
+    rest_bands: tuple[tuple[str, Any], ...]
+    model_fluxes: bool
+    cosmology: Any
+    p_above: tuple[float, ...]
+
+    @classmethod
+    def from_keywords(cls, given: Mapping[str, Any]) -> "ColumnOptions":
+        """Pick its own from among these keywords."""
+        keywords = {name: given.get(name, default) for name, default in COLUMN_KEYWORDS.items()}
+        limits = [] if keywords["p_above"] is None else np.ravel(keywords["p_above"]).tolist()
+        require(
+            all(_is_number(z, Real) and 0 < z < MAX_REDSHIFT for z in limits),
+            f"--p-above takes redshifts between 0 and {MAX_REDSHIFT:g}, not {limits}.",
+        )
+        keywords |= {"p_above": tuple(limits), "rest_bands": _pair_filters(keywords["rest_bands"])}
+        return cls(**keywords)
+
+    @property
+    def wants_properties(self) -> bool:
+        """Any of their options asks for them."""
+        return bool(self.properties or self.at_redshift or self.rest_bands or self.model_fluxes)
 
 
 @dataclass(frozen=True)
@@ -230,7 +260,7 @@ class PredictOptions:
     zero_points: ZeroPoints
     allow_missing_bands: bool
     check_units: bool | None
-    xray: XrayOptions
+    columns: ColumnOptions
 
     @classmethod
     def from_keywords(cls, given: Mapping[str, Any]) -> "PredictOptions":
@@ -246,9 +276,7 @@ class PredictOptions:
             zero_points=keywords["zero_points"],
             allow_missing_bands=keywords["allow_missing_bands"],
             check_units=keywords["check_units"],
-            xray=XrayOptions(
-                keywords["xray_flux"], keywords["xray_unit"], keywords["photon_index"]
-            ),
+            columns=ColumnOptions.from_keywords(keywords),
         )
 
 

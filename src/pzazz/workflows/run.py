@@ -1,7 +1,7 @@
 """The main job: fit, validate, predict and report."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,13 +30,16 @@ from pzazz.report.export import check_export, check_report, write_report
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
 from pzazz.workflows import run_tables
+from pzazz.workflows.derived import Derived, needed_columns
+from pzazz.workflows.examples import examples_section
 from pzazz.workflows.expectation import expectation
-from pzazz.workflows.inputs import fit_input_files
-from pzazz.workflows.luminosity import XrayLuminosity
+from pzazz.workflows.inputs import fit_input_files, rest_band_files
 from pzazz.workflows.model import PhotoZ
 from pzazz.workflows.options import (
+    COLUMN_KEYWORDS,
     FIT_KEYWORDS,
     Bands,
+    ColumnOptions,
     Filters,
     FitOptions,
     Resources,
@@ -45,6 +48,7 @@ from pzazz.workflows.options import (
     Units,
     given_keywords,
 )
+from pzazz.workflows.physics import has_physics
 from pzazz.workflows.predict.partitions import predictions
 from pzazz.workflows.predict.streaming import Tally, write_predictions
 from pzazz.workflows.training import Fitted, Training
@@ -89,6 +93,12 @@ def run(
     xray_flux: str | None = None,
     xray_unit: str | None = None,
     photon_index: float | None = None,
+    properties: bool = False,
+    at_redshift: str | None = None,
+    rest_bands: Filters = None,
+    model_fluxes: bool = False,
+    cosmology: Any = None,
+    p_above: float | Sequence[float] | None = None,
     compare_with: str | None = None,
     figures: str | None = None,
     pdf_form: str = "hist",
@@ -151,6 +161,8 @@ def run(
         The unit of those fluxes. By default the file's, or else "erg/(s cm2)".
     photon_index : float, default 1.8
         For their K-correction.
+    properties, at_redshift, rest_bands, model_fluxes, cosmology, p_above
+        Further columns, as in `PhotoZ.predict`.
     compare_with : str, optional
         A column of another code's redshifts, to compare with.
     figures : {"pdf", "png"}, optional
@@ -186,27 +198,30 @@ def run(
     """
     given = given_keywords(locals(), FIT_KEYWORDS) | method_settings
     options = FitOptions.from_keywords(given, has_training=train is not None)
-    given |= {
-        "xray_flux": xray_flux,
-        "xray_unit": xray_unit,
-        "photon_index": photon_index,
-        "compare_with": compare_with,
-    }
+    given |= given_keywords(locals(), COLUMN_KEYWORDS) | {"compare_with": compare_with}
+    columns = ColumnOptions.from_keywords(given)
+    require(
+        not columns.wants_properties or has_physics(options.estimator),
+        "--properties needs the method auto or population.",
+    )
     check_export(figures)
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
-    check_outputs(paths.values(), fit_input_files([train, target], options))
+    check_outputs(
+        paths.values(), fit_input_files([train, target], options) + rest_band_files(columns)
+    )
     check_report(paths["report.html"], _TITLE, figures)
     check_folder(paths.values(), paths["validation.json"], "analysis")
     outputs = Outputs(paths["redshifts.fits"], paths["pdfs.hdf5"], pdf_form, pdf_column)
 
     with Resources(threads, device, workers, scheduler).running(), ExitStack() as on_success:
-        training = _read_catalogs(train, target, options, xray_flux, compare_with)
+        training = _read_catalogs(train, target, options, columns, compare_with)
         source = training.target_source
         assert source is not None
-        luminosity = XrayLuminosity.of(xray_flux, xray_unit, photon_index, source.units)
+        Derived.of(columns, source.units, None)  # so that a bad option is refused before the fit
         fitted = training.fit()
         model = fitted.model
+        derived = Derived.of(columns, source.units, model)
         held_out = fitted.held_out()
 
         temporary = {
@@ -217,15 +232,22 @@ def run(
         model.save(temporary["model.pzazz"])
         target_rows = _TargetRows(training, compare_with)
         outputs = replace(
-            outputs, estimates=temporary["redshifts.fits"], pdfs=temporary["pdfs.hdf5"]
+            outputs,
+            estimates=temporary["redshifts.fits"],
+            pdfs=temporary["pdfs.hdf5"],
+            meanings=derived.descriptions,
         )
-        chunks = predictions(model, source, luminosity)
+        chunks = predictions(model, source, derived)
         tally = write_predictions(chunks, model.grid, outputs, [target_rows])
 
         report = _build_report(training, fitted, held_out, target_rows, tally)
         validation = _summarise_validation(report, model, held_out, tally)
         facts = _list_facts(model, source.name, tally, given)
-        sections = [*report.sections(), provenance_section(facts, [model, training.estimator])]
+        sections = report.sections()
+        examples = examples_section(model, *target_rows.first)
+        if examples.items:
+            sections.append(examples)
+        sections.append(provenance_section(facts, [model, training.estimator]))
         temporary["validation.json"].write_text(json.dumps(validation, indent=1), encoding="utf-8")
         write_report(paths["report.html"], _TITLE, sections, figures, on_success)
     return Run(model, validation, tally, sections)
@@ -235,11 +257,12 @@ def _read_catalogs(
     train: TableLike | None,
     target: TableLike,
     options: FitOptions,
-    xray_flux: str | None,
+    columns: ColumnOptions,
     compare_with: str | None,
 ) -> Training:
     """Read what the fit needs, and the further columns that the report does."""
-    target_columns = [xray_flux, compare_with, *class_columns(column_names(target))]
+    target_columns = [*needed_columns(columns, target), compare_with]
+    target_columns += class_columns(column_names(target))
     training_columns: tuple[str, ...] = ()
     if compare_with and train is not None and _has_column(train, compare_with):
         training_columns = (compare_with,)
@@ -247,7 +270,7 @@ def _read_catalogs(
         train,
         target,
         options,
-        target_columns=tuple(filter(None, target_columns)),
+        target_columns=tuple(dict.fromkeys(filter(None, target_columns))),
         training_columns=training_columns,
     )
 
@@ -261,8 +284,11 @@ def _has_column(table: TableLike, name: str) -> bool:
 class _TargetRows:
     """Watches the target go by, and keeps what the report needs.
 
-    That is the estimates of its first million rows, and the outcomes of a million with redshifts.
+    That is its first chunk, the estimates of its first million rows, and the outcomes of a million
+    with redshifts.
     """
+
+    first: tuple[Catalog, PDFs]
 
     def __init__(self, training: Training, compare_with: str | None) -> None:
         self.compare_with = compare_with
@@ -274,6 +300,8 @@ class _TargetRows:
         self._scored_rows = 0
 
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
+        if not self._parts:
+            self.first = chunk, pdfs
         is_star = classed_as_star(chunk, class_condition(chunk.columns))
         is_fair_test = self._is_new_source(chunk) & ~is_star
         scored = is_fair_test & chunk.has_redshift

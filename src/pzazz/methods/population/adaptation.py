@@ -1,7 +1,7 @@
 """A catalogue that the model is fitted to, and the gradient of its loss."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import ceil
 from typing import Any, NamedTuple
@@ -20,16 +20,25 @@ from pzazz.methods.population.offsets import Offsets
 from pzazz.methods.population.photometry import Sources, reference_bands
 from pzazz.methods.population.prior import geometry
 from pzazz.methods.population.selection import Region, selection_draws
+from pzazz.methods.population.stars import Contest, Stars
 
 POPULATION, PHOTOMETRY = ("own", "shared"), ("zero_points", "floors", "error_factor")
 SHAPES = ("shared_curve", "mode_size")
 # What each stage frees, its share of the steps, and its rate in prior widths a step. Each kind of
 # offset settles before the next is freed, which would take up some of it.
 _STAGES = (POPULATION, 0.15, 0.2), (PHOTOMETRY, 0.4, 0.15), (SHAPES, 0.45, 0.08)
-_BATCH, _JUDGED = 256, 1024  # sources
+_BATCH, _JUDGED, _CONTESTED = 256, 1024, 2048  # sources
 _GENERATIVE = 0.3  # the weight of ln p(colours), against 1 for ln p(z | fluxes)
 _MEMORY = 0.8, 0.95
 _MAX_WEIGHT = 4000  # sources; no more can outweigh the prior, since the model is not exact
+
+
+class Drawn(NamedTuple):
+    """What a batch of sources gave."""
+
+    draws: Draws  # in which each counts by its probability of being no star
+    log_probability: Array  # ln p(colours | flux)
+    p_star: Array
 
 
 class Judgement(NamedTuple):
@@ -61,11 +70,27 @@ class Adaptation:
         """The model with these offsets."""
         return adapted_view(np, offsets, self.field)
 
-    def draw(self, view: View, rows: Array, rng: np.random.Generator) -> tuple[Draws, Array]:
-        """Pairs of component and redshift for these rows, and their ln p(colours | flux)."""
+    def draw(self, view: View, rows: Array, rng: np.random.Generator) -> Drawn:
+        """Pairs of component and redshift for these rows, which may also be stars."""
+        draws, log_galaxy, contest = self._contest(view, self._stars, rows, rng)
+        boosts = contest.best_boosts(min(len(rows), len(self.catalog)))
+        p_star = contest.p_star(boosts)
+        return Drawn(draws.weighted(1 - p_star), log_galaxy + contest.gain(boosts), p_star)
+
+    def contest(self, offsets: Offsets) -> Contest:
+        """Between stars and galaxies, for a sample of the sources."""
+        rng = np.random.default_rng(0)
+        rows = rng.permutation(len(self.catalog))[:_CONTESTED]
+        return self._contest(self.view(offsets), self.field.stars(offsets), rows, rng)[2]
+
+    def _contest(
+        self, view: View, stars: Stars, rows: Array, rng: np.random.Generator
+    ) -> tuple[Draws, Array, Contest]:
         batch = self.sources.take(rows)
         (draws,), log_sums = draw(view, self.field.nodes, batch, None, _GENERATIVE, rng)
-        return draws, log_sums[:, 0]
+        stars = replace(stars, fluxes=stars.fluxes * np.exp(view.log_zero_points))
+        contest = stars.contest(batch, view.floors(np), view.error_factors(np), log_sums[:, 0])
+        return draws, log_sums[:, 0], contest
 
     @cached_property
     def chance(self) -> Array:
@@ -85,11 +110,11 @@ class Adaptation:
         chance = self.chance if among is None else self.chance * among / (self.chance @ among)
         rows = rng.choice(len(chance), _BATCH, p=chance)
         view, nodes, batch = self.view(offsets), self.field.nodes, self.sources.take(rows)
-        labels, rank = None, batch.log_flux
-        if among is not None:
+        if among is None:
+            rank, draws = batch.log_flux, [self.draw(view, rows, rng).draws]
+        else:
             rank = np.log1p(self.catalog.z[rows])
-            labels = redshift_labels(nodes, rank)
-        draws = draw(view, nodes, batch, labels, _GENERATIVE, rng)[0]
+            draws = draw(view, nodes, batch, redshift_labels(nodes, rank), _GENERATIVE, rng)[0]
         simulated, log_share = selection_draws(view, self._region, draws[0], rank, rng)
         parts = [_gradient()(offsets, *self._on_cpu, part) for part in (*draws, simulated)]
         total = {name: np.sum([part[name] for part in parts], 0) for name in offsets}
@@ -104,7 +129,7 @@ class Adaptation:
         """On the same sources each time, which lessens the noise of a difference."""
         rng, view = np.random.default_rng(0), self.view(offsets)
         rows = rng.choice(len(self.chance), _JUDGED, p=self.chance)
-        draws, log_p = self.draw(view, rows, rng)
+        draws, log_p, _ = self.draw(view, rows, rng)
         log_share = selection_draws(view, self._region, draws, self.sources.log_flux[rows], rng)[1]
         drawn = self.field.nodes[draws.pair % len(self.field.nodes)].reshape(_JUDGED, -1)
         return Judgement(float(log_p.mean()) - log_share, np.exp(log_share), np.median(drawn, 1))
@@ -126,9 +151,13 @@ class Adaptation:
         return Region.of(self.sources, self.field.pivots)
 
     @cached_property
+    def _stars(self) -> Stars:
+        return self.field.stars(self.field.no_offsets())
+
+    @cached_property
     def _on_cpu(self) -> Any:
-        jax = load_jax()
-        return jax.device_put((self.field, geometry(self.field.nodes)), jax.devices("cpu")[0])
+        jax, arrays = load_jax(), self.field._replace(filters=())
+        return jax.device_put((arrays, geometry(self.field.nodes)), jax.devices("cpu")[0])
 
 
 def descend(

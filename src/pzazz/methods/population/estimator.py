@@ -10,6 +10,7 @@ from pzazz.core.errors import InputError, require
 from pzazz.core.flags import Flag
 from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
+from pzazz.core.stored import Array
 from pzazz.methods.base import Estimator
 from pzazz.methods.population.adaptation import Adaptation
 from pzazz.methods.population.caution import is_undescribed, vouched_for
@@ -17,6 +18,8 @@ from pzazz.methods.population.curves import Curves
 from pzazz.methods.population.gradient import View
 from pzazz.methods.population.misfit import refuse_misfits
 from pzazz.methods.population.model import PopulationModel
+from pzazz.methods.population.offsets import Offsets
+from pzazz.methods.population.stars import KINDS
 from pzazz.methods.population.units import unit_fault
 from pzazz.methods.training_set import TrainingSet
 
@@ -79,13 +82,15 @@ class Population(Estimator):
         if fits_nothing:
             findings.append(
                 "The model does not describe these sources without very wide errors, so all are "
-                "flagged. They may be stars, or have faulty photometry."
+                "flagged. They may have faulty photometry."
             )
         elif adapts:
             offsets, share = vouched_for(adaptation, offsets)
 
-        view = adaptation.view(offsets)
-        model = replace(adapted_model(adaptation, view, train.grid), fits_nothing=fits_nothing)
+        model = adapted_model(
+            adaptation, offsets, train.grid, star_boosts(adaptation if adapts else None, offsets)
+        )
+        model = replace(model, fits_nothing=fits_nothing)
         if share < _NEARLY_ALL:
             findings.append(
                 "These sources span too little of colour or redshift to fix their own zero points, "
@@ -93,7 +98,7 @@ class Population(Estimator):
                 "larger catalogue, fit that, and predict these with its model."
             )
         if adapts:
-            findings.append(_photometry_note(catalog.bands, view))
+            findings.append(_photometry_note(catalog.bands, adaptation.view(offsets)))
             findings.append(_population_note(model.predict(catalog.sample(2000, rng))))
         return replace(model, findings=tuple(findings))
 
@@ -104,23 +109,41 @@ def with_colors(catalog: Catalog, bands: tuple[str, ...]) -> Catalog:
     return catalog[(catalog.measured.sum(1) >= MIN_FILTERS) & (catalog.weight > 0)]
 
 
-def adapted_model(adaptation: Adaptation, view: View, grid: Grid) -> PopulationModel:
-    """What gives PDFs of sources like these."""
+def star_boosts(sample: Adaptation | None, offsets: Offsets) -> Array:
+    """Those that suit the sample or, without one, those of a field far from the Milky Way."""
+    if sample is None:
+        return np.zeros(len(KINDS))
+    contest = sample.contest(offsets)
+    # A kind that the sample lacks keeps what odds it can, for the next catalogue's sake.
+    harmless = np.minimum(contest.greatest_boosts(), 0)
+    return np.maximum(contest.best_boosts(len(contest.prior)), harmless)
+
+
+def adapted_model(
+    adaptation: Adaptation, offsets: Offsets, grid: Grid, boosts: Array
+) -> PopulationModel:
+    """What gives PDFs of sources like these. `boosts` are those of `Stars`."""
+    view, stars = adaptation.view(offsets), adaptation.field.stars(offsets)
+    zero_points = np.exp(view.log_zero_points)
+    faint_factor, bright_factor = view.error_factors(np).tolist()
     # No flux is taken as fainter than the depth.
     log_flux = np.ma.masked_invalid(np.log(np.maximum(adaptation.catalog.flux, adaptation.depth)))
     return PopulationModel(
         grid=grid,
         bands=adaptation.catalog.bands,
         nodes=adaptation.field.nodes,
-        fluxes=(view.fluxes * np.exp(view.log_zero_points)).astype(np.float32),
+        fluxes=(view.fluxes * zero_points).astype(np.float32),
         luminosity_functions=view.luminosity_functions,
         is_agn=adaptation.field.is_agn,
         depth=adaptation.depth,
         preference=adaptation.preference,
         flux_range=np.array([log_flux.min(0).filled(-99), log_flux.max(0).filled(99)]),
         floors=view.floors(np),
-        error_factor=float(np.exp(view.log_error_factor)),
+        error_factor=bright_factor,
         blur=_BLUR,
+        faint_error_factor=faint_factor,
+        stars=replace(stars, fluxes=stars.fluxes * zero_points, boosts=boosts),
+        rest_frame=adaptation.field.rest_frame(offsets, view.log_zero_points),
     )
 
 
@@ -136,8 +159,12 @@ def _curves(catalog: Catalog) -> Curves:
 
 
 def _population_note(pdfs: PDFs) -> str:
-    agn, misfits = pdfs.diagnostics["p_agn"].mean(), np.mean(pdfs.flags & Flag.POOR_FIT.value > 0)
-    return f"It takes {agn:.0%} of the sources for AGN, and finds no fit for {misfits:.1%}."
+    p_star, misfits = pdfs.diagnostics["p_star"], np.mean(pdfs.flags & Flag.POOR_FIT.value > 0)
+    agn = np.mean((1 - p_star) * pdfs.diagnostics["p_agn"])
+    return (
+        f"It takes {agn:.0%} of the sources for AGN and {p_star.mean():.1%} for stars, "
+        f"and finds no fit for {misfits:.1%}."
+    )
 
 
 def _photometry_note(bands: tuple[str, ...], view: View) -> str:
@@ -147,7 +174,9 @@ def _photometry_note(bands: tuple[str, ...], view: View) -> str:
             bands, view.log_zero_points, view.floors(np), strict=True
         )
     )
+    faint, bright = view.error_factors(np)
     return (
         f"From photometry alone, it found these magnitudes to add (and error floors): {listed}. "
-        f"The stated errors are multiplied by {np.exp(view.log_error_factor):.2f}."
+        f"The stated errors are multiplied by {faint:.2f} in faint fluxes and {bright:.2f} "
+        "in bright ones."
     )

@@ -1,6 +1,7 @@
 """The shipped model through one survey's filters, and the ways in which its spectra may bend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,18 @@ from pzazz.core.stored import Array
 from pzazz.methods.population.gradient import View
 from pzazz.methods.population.library import load_library
 from pzazz.methods.population.offsets import Offsets, no_offsets, usual_log_floors, view_of
+from pzazz.methods.population.rest_frame import RestFrame
 from pzazz.methods.population.spectra import (
     MODES,
     NODE_STEP,
     WAVELENGTH,
+    at_rest,
     filter_weights,
     hats,
     observed_fluxes,
     redshift_nodes,
 )
+from pzazz.methods.population.stars import Stars, load_stars
 from pzazz.sed.filters import Filter
 
 _SHARED_KNOTS, _OWN_KNOTS = 100, 30
@@ -41,6 +45,8 @@ class Field(NamedTuple):
     own_knots: Array
     shift_widths: Array  # of each band
     slopes: Array  # components by redshifts by bands: d ln(flux) / d ln(the filter's wavelength)
+    filters: tuple[Filter, ...]
+    units: Array  # each band's stated flux over its true one
 
     @classmethod
     def through(
@@ -74,6 +80,34 @@ class Field(NamedTuple):
             own_knots=(weights @ hats(_OWN_KNOTS).T).T,
             shift_widths=np.where(is_stand_in, _STAND_IN_SHIFT, _SHIFT + 0 * pivots).astype("f4"),
             slopes=np.clip(rise / (2 * _SLOPE_NODES * NODE_STEP), -20, 20),
+            filters=tuple(filters),
+            units=np.ones(len(filters), np.float32),
+        )
+
+    def in_units(self, units: Array) -> "Field":
+        """For a catalogue whose fluxes are the true ones times these."""
+        return self._replace(fluxes=self.fluxes * units, units=units)
+
+    def stars(self, offsets: Offsets) -> Stars:
+        """The stars through its filters, before any zero points."""
+        stars = load_stars().through(at_rest(self._shifted_filters(offsets)))
+        return replace(stars, fluxes=stars.fluxes * self.units)
+
+    def rest_frame(self, offsets: Offsets, log_zero_points: Array) -> RestFrame:
+        """The spectra whose fluxes `adapted_view` gives."""
+        library, (shared, own, moves, sizes) = load_library(), _bends(np, offsets, self)
+        mean, modes = library.spectra[:, 0], library.spectra[:, 1:]
+        mean = np.maximum(mean + (moves[..., None] * modes).sum(1), 0.2 * mean)
+        spectra = np.concatenate([mean[:, None], modes * sizes[..., None]], 1)
+        spectra *= np.exp(shared @ hats(_SHARED_KNOTS) + own @ hats(_OWN_KNOTS))[:, None]
+        filters, scale = self._shifted_filters(offsets), self.units * np.exp(log_zero_points)
+        return RestFrame(spectra, library.drift / sizes, library.nuclear_share, filters, scale)
+
+    def _shifted_filters(self, offsets: Offsets) -> tuple[Filter, ...]:
+        factors = np.exp(self.shift_widths * offsets["shifts"])
+        return tuple(
+            replace(curve, wavelength=factor * curve.wavelength)
+            for curve, factor in zip(self.filters, factors, strict=True)
         )
 
     def no_offsets(self) -> Offsets:
@@ -92,19 +126,28 @@ class Field(NamedTuple):
 
 def adapted_view(xp: Any, offsets: Offsets, field: Field) -> View:
     """With these offsets. A band's flux is multiplied by the mean of a curve over that band."""
+    shared, own, moves, sizes = _bends(xp, offsets, field)
     bend = xp.exp(
-        xp.tensordot(_SHARED_CURVE * field.traits @ offsets["shared_curve"], field.shared_knots, 1)
-        + xp.tensordot(_OWN_CURVE * offsets["own_curve"], field.own_knots, 1)
+        xp.tensordot(shared, field.shared_knots, 1)
+        + xp.tensordot(own, field.own_knots, 1)
         + field.slopes * (field.shift_widths * offsets["shifts"])
     )
     mean, modes = field.fluxes[:, :, 0], field.fluxes[:, :, 1:]
-    own_moves, shared_moves = xp.split(offsets["moves"], [len(mean)])
-    moves = _MOVE * (own_moves + field.traits @ shared_moves)
     mean = xp.maximum(
         mean + sum(moves[:, j, None, None] * modes[:, :, j] for j in range(MODES)), 0.2 * mean
     )
-    sizes = xp.exp(_MODE_SIZE * field.traits @ offsets["mode_size"])
     fluxes = (
         xp.concatenate([mean[:, :, None], modes * sizes[:, None, :, None]], 2) * bend[:, :, None]
     )
     return view_of(offsets, fluxes, field.luminosity_functions, field.is_agn, field.log_floors)
+
+
+def _bends(xp: Any, offsets: Offsets, field: Field) -> tuple[Array, Array, Array, Array]:
+    """Each component's two curves at their knots, its move along each mode, and their sizes."""
+    own_moves, shared_moves = xp.split(offsets["moves"], [len(field.traits)])
+    return (
+        _SHARED_CURVE * field.traits @ offsets["shared_curve"],
+        _OWN_CURVE * offsets["own_curve"],
+        _MOVE * (own_moves + field.traits @ shared_moves),
+        xp.exp(_MODE_SIZE * field.traits @ offsets["mode_size"]),
+    )

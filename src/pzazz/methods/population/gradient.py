@@ -26,6 +26,8 @@ SPECTROSCOPIC, PHOTOMETRIC = 0.6 * NODE_STEP, 0.024  # a label's width in ln(1+z
 DRAWS = 8  # from each sum
 _WRONG = 0.01  # the share of known redshifts that are wrong
 _MIN_FLOOR = 0.005  # of the flux
+# Sky noise is seldom overstated, and non-detections that are stored as 0 would make it seem so.
+_LEAST_LOG_FACTORS = np.log([0.8, 0.1], dtype=np.float32)
 
 
 class View(NamedTuple):
@@ -35,11 +37,15 @@ class View(NamedTuple):
     luminosity_functions: Array
     log_zero_points: Array  # ln of what each band measures, over the model's flux
     log_floors: Array
-    log_error_factor: Array
+    log_error_factors: Array
 
     def weights(self, xp: Any, sources: Sources) -> Array:
         """Of each source's fluxes."""
-        return weights(xp, sources, self.floors(xp), xp.exp(self.log_error_factor))
+        return weights(xp, sources, self.floors(xp), self.error_factors(xp))
+
+    def error_factors(self, xp: Any) -> Array:
+        """On the stated errors of faint fluxes, and of bright ones."""
+        return xp.exp(xp.maximum(self.log_error_factors, _LEAST_LOG_FACTORS))
 
     def floors(self, xp: Any) -> Array:
         """Each band's error floor, as a fraction of the flux."""
@@ -57,6 +63,11 @@ class Draws(NamedTuple):
     factor: Array  # what that term counts in the loss
     prior_pair: Array  # of a term ln(prior)
     prior_factor: Array
+
+    def weighted(self, weight: Array) -> "Draws":
+        """With each source counting this much."""
+        weight = weight.astype(np.float32).repeat(DRAWS)
+        return self._replace(factor=weight * self.factor, prior_factor=weight * self.prior_factor)
 
 
 def redshift_labels(nodes: Array, log_z: Array, width: Array | float = SPECTROSCOPIC) -> Array:

@@ -75,7 +75,7 @@ class JoinedModel(Model):
     @cached_property
     def _like_spectra(self) -> PopulationModel:
         assert self.physical is not None and self.spectra_population is not None
-        return replace(self.physical, luminosity_functions=self.spectra_population)
+        return replace(self.physical, luminosity_functions=self.spectra_population, stars=None)
 
 
 class WithPopulation(CrossFitted):
@@ -215,6 +215,8 @@ def _joined(junction: Junction, learnt: PDFs, physical: PDFs, catalog: Catalog) 
     """A misfit is flagged only if the spectra do not cover it either."""
     outside = junction.coverage.outside(catalog)
     pdfs = junction(without_method_columns(learnt), physical, catalog, outside)
+    if "p_star" in physical.diagnostics:
+        pdfs = pdfs.with_diagnostics(p_star=physical.diagnostics["p_star"])
     return pdfs.flagged(Flag.POOR_FIT, outside & (physical.flags & Flag.POOR_FIT.value > 0))
 
 

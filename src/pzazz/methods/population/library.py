@@ -23,14 +23,19 @@ class Library:
         How far the mean moves along each mode, in standard deviations for a unit of ln(1+z).
     luminosity_functions : array, components by parameters
         Those of the field, as in `prior.log_counts`.
-    is_agn : array of bool
-        The components that hold an active nucleus.
+    nuclear_share : array
+        The part of each component's light at 5500 angstroms that is an active nucleus's.
     """
 
     spectra: Array
     drift: Array
     luminosity_functions: Array
-    is_agn: Array
+    nuclear_share: Array
+
+    @property
+    def is_agn(self) -> Array:
+        """The components that hold an active nucleus."""
+        return self.nuclear_share > 0
 
     def save(self, path: Path) -> None:
         """Write it as NumPy arrays."""

@@ -57,10 +57,14 @@ def log_likelihood(xp: Any, models: Array, flux: Array, weight: Array) -> Array:
     cross = [(weighted[:, :, i] * flux[:, None]).sum(2) for i in range(4)]
     gain, determinant = marginalise(gram, cross)
     chi2 = xp.maximum((weight * flux**2).sum(1)[:, None] - gain, 0)
-    seen = weight > 0
-    power = (TAILS + seen.sum(1)[:, None] - 1) / 2
-    log_weights = xp.log(xp.where(seen, weight, 1)).sum(1)[:, None]
-    return (log_weights - xp.log(determinant)) / 2 - power * xp.log1p(chi2 / TAILS)
+    power = (TAILS + (weight > 0).sum(1)[:, None] - 1) / 2
+    log_fit = -xp.log(determinant) / 2 - power * xp.log1p(chi2 / TAILS)
+    return log_fit + log_weights(xp, weight)[:, None]
+
+
+def log_weights(xp: Any, weight: Array) -> Array:
+    """ln prod sqrt(W), each source's own factor in L."""
+    return xp.log(xp.where(weight > 0, weight, 1)).sum(1) / 2
 
 
 def best_fits(models: Array, flux: Array, weight: Array) -> tuple[Array, Array]:

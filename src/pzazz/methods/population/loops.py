@@ -82,11 +82,11 @@ def _weigh(chi2: Array, volume: Array, prior: Array, bands: int) -> tuple[float,
 @_compiled
 def sum_posteriors(
     products: Products, flux: Array, weight: Array, priors: Array, which: Array, kinds: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     """`posterior.posteriors`, on a CPU."""
     components, nodes = priors.shape[1:]
     posterior = np.zeros((len(flux), 2, nodes), np.float32)
-    least = np.empty(len(flux))
+    least, log_sums = np.empty(len(flux)), np.empty(len(flux))
     chi2 = np.empty((_BLOCK, components, nodes), np.float32)
     joint = np.empty((_BLOCK, components, nodes), np.float32)
     for start in range(0, len(flux), _BLOCK):
@@ -95,13 +95,15 @@ def sum_posteriors(
         )
         for i in range(start, min(start + _BLOCK, len(flux))):
             own, bands = joint[i - start], np.count_nonzero(weight[i])
-            least[i] = _weigh(chi2[i - start], own, priors[which[i]], int(bands))[0]
+            least[i], scale = _weigh(chi2[i - start], own, priors[which[i]], int(bands))
             for k in range(components):
                 summed, part = posterior[i, kinds[k]], own[k]
                 for z in range(nodes):
                     summed[z] += part[z]
-            posterior[i] /= posterior[i].sum()
-    return posterior, least
+            total = posterior[i].sum()
+            posterior[i] /= total
+            log_sums[i] = np.log(total) + scale
+    return posterior, least, log_sums
 
 
 @_compiled

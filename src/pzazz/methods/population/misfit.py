@@ -27,11 +27,11 @@ def refuse_misfits(adaptation: Adaptation, view: View, rng: np.random.Generator)
         return
     band, pivot = adaptation.catalog.bands[worst], adaptation.field.pivots[worst]
     offset = residuals[worst]
-    cause = "Unless these are stars, check its --unit and --filter, and those of its neighbours."
+    cause = "Check its --unit and --filter, and those of its neighbours."
     if pivot < _ULTRAVIOLET and offset > 0:
         cause += f" If it is infrared, its curve (at {pivot:.0f} angstroms) may be in nanometres."
     raise InputError(
-        f"no galaxy or AGN has these colours: {band} is {abs(offset):.1f} magnitudes "
+        f"no galaxy, AGN or star has these colours: {band} is {abs(offset):.1f} magnitudes "
         f"{'brighter' if offset > 0 else 'fainter'} than the fits. {cause}"
     )
 
@@ -42,8 +42,8 @@ def _median_residuals(adaptation: Adaptation, view: View, rng: np.random.Generat
     measured = adaptation.sources.error[rows] > 0
     # A band that few sources have is judged too, on the first that have it.
     chosen = (measured & (measured.cumsum(0) <= _SOURCES)).any(1)
-    draws, _ = adaptation.draw(view, rows[chosen], rng)
-    middle = np.arange(DRAWS // 2, len(draws.pair), DRAWS)
+    draws, _, p_star = adaptation.draw(view, rows[chosen], rng)
+    middle = np.arange(DRAWS // 2, len(draws.pair), DRAWS)[p_star < 0.5]
     sources, pair = draws.sources.take(middle), draws.pair[middle]
     component, node = np.divmod(pair, len(adaptation.field.nodes))
     # With its modes, since a sample that was cut in colour lies to one side of the mean spectra.

@@ -11,10 +11,12 @@ from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Model
-from pzazz.methods.population.likelihood import TAILS, Products
+from pzazz.methods.population.likelihood import TAILS, Products, log_weights
 from pzazz.methods.population.photometry import Sources, weights
 from pzazz.methods.population.posterior import posteriors, spread_over
 from pzazz.methods.population.prior import distinct_fluxes, prior_tables
+from pzazz.methods.population.rest_frame import RestFrame
+from pzazz.methods.population.stars import Stars
 
 _FALSE_ALARM = 0.005  # under Student's errors, chi^2 over its degrees of freedom follows F
 _MARGIN = 0.7  # in ln(flux), past the sources that the model was adapted to
@@ -45,12 +47,18 @@ class PopulationModel(Model):
     floors : array
         Each band's error floor, as a fraction of the flux.
     error_factor : float
-        On the stated errors.
+        On the stated errors of bright fluxes.
     blur : array
         Rows of a sigma in ln(1+z) and its share: the kernel that spreads a node over the grid.
     findings : tuple of str
     fits_nothing : bool
         Whether it needed floors so wide that chi^2 says nothing. Every source is then a misfit.
+    faint_error_factor : float or None
+        On the stated errors of faint fluxes, if that differs.
+    stars : Stars or None
+        With the survey's zero points. They give `p_star`.
+    rest_frame : RestFrame or None
+        The spectra behind `fluxes`, for properties and plots.
     """
 
     grid: Grid
@@ -67,20 +75,27 @@ class PopulationModel(Model):
     blur: Array
     findings: tuple[str, ...] = ()
     fits_nothing: bool = False
+    faint_error_factor: float | None = None
+    stars: Stars | None = None
+    rest_frame: RestFrame | None = None
 
     def predict(self, catalog: Catalog) -> PDFs:
-        sources = Sources.of(catalog.with_bands(self.bands), self.depth, self.preference)
+        sources = self.sources(catalog)
         posterior = np.zeros((len(catalog), 2, len(self.nodes)), np.float32)
-        chi2 = np.zeros(len(catalog))
+        chi2, log_sums = np.zeros((2, len(catalog)))
         table = distinct_fluxes(sources.band, sources.log_flux)[2]
         for group in np.unique(table // _MAX_TABLES):
             rows = np.flatnonzero(table // _MAX_TABLES == group)
-            posterior[rows], chi2[rows] = self._posteriors(sources.take(rows))
+            posterior[rows], chi2[rows], log_sums[rows] = self._posteriors(sources.take(rows))
 
         mass = posterior.sum(1) @ self._spread
         p_agn = posterior[:, 1].sum(1, float)
         bands = np.count_nonzero(sources.error, axis=1)
         pdfs = PDFs.unflagged(self.grid, mass, chi2=chi2, p_agn=p_agn)
+        if self.stars is not None:
+            log_galaxy = log_sums + log_weights(np, self.weights(sources))
+            contest = self.stars.contest(sources, self.floors, self.error_factors, log_galaxy)
+            pdfs = pdfs.with_diagnostics(p_star=contest.p_star(self.stars.boosts))
         freedom = np.arange(1, len(self.bands) + 1)
         limits = freedom * fdtri(freedom, TAILS, 1 - _FALSE_ALARM)
         misfit = (chi2 > limits[np.maximum(bands - 2, 0)]) | self.fits_nothing
@@ -93,12 +108,24 @@ class PopulationModel(Model):
     def notes(self) -> list[str]:
         return list(self.findings)
 
-    def _posteriors(self, sources: Sources) -> tuple[Array, Array]:
+    def sources(self, catalog: Catalog) -> Sources:
+        """A catalogue's fluxes in the model's bands."""
+        return Sources.of(catalog.with_bands(self.bands), self.depth, self.preference)
+
+    def weights(self, sources: Sources) -> Array:
+        """Of each flux: 1 / sigma^2, with the factors and floors."""
+        return weights(np, sources, self.floors, self.error_factors).astype(np.float32)
+
+    @property
+    def error_factors(self) -> tuple[float, float]:
+        """On the stated errors of faint fluxes, and of bright ones."""
+        return self.faint_error_factor or self.error_factor, self.error_factor
+
+    def _posteriors(self, sources: Sources) -> tuple[Array, Array, Array]:
         priors, which = prior_tables(
             self.luminosity_functions, self.nodes, self.fluxes, sources.band, sources.log_flux
         )
-        weight = weights(np, sources, self.floors, self.error_factor).astype(np.float32)
-        kinds = self.is_agn.astype(np.intp)
+        weight, kinds = self.weights(sources), self.is_agn.astype(np.intp)
         return posteriors(self._products, sources.flux, weight, priors, which, kinds)
 
     @cached_property

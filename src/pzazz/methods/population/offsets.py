@@ -27,7 +27,7 @@ def no_offsets(components: int, bands: int) -> Offsets:
         "shared": (2, len(_SHARED)),
         "zero_points": (bands,),
         "floors": (bands,),
-        "error_factor": (),
+        "error_factor": (2,),
     }
     return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 

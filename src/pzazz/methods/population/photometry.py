@@ -9,7 +9,7 @@ from pzazz.core.stored import Array
 from pzazz.methods.photometry.features import effective_fluxes
 from pzazz.methods.population.prior import MAGNITUDE_STEP
 
-_DETECTED = 3.0  # signal-to-noise ratio
+_DETECTED, _BRIGHT = 3.0, 5.0  # signal-to-noise ratios
 
 
 class Sources(NamedTuple):
@@ -19,6 +19,7 @@ class Sources(NamedTuple):
     error: Array
     band: Array  # the reference band
     log_flux: Array  # ln(flux / microjansky) there, in steps
+    scale: Array  # the microjansky in one unit of `flux`
 
     @classmethod
     def of(cls, catalog: Catalog, depth: Array, preference: Array) -> "Sources":
@@ -39,7 +40,8 @@ class Sources(NamedTuple):
         # The likelihood is the same on any scale, and single precision needs one near 1.
         scale = np.maximum(np.abs(flux) + error, 1e-300).max(1, keepdims=True)
         error = np.where(seen, np.maximum(error / scale, 1e-6), 0)
-        return cls((flux / scale).astype(np.float32), error.astype(np.float32), band, log_flux)
+        flux = (flux / scale).astype(np.float32)
+        return cls(flux, error.astype(np.float32), band, log_flux, scale[:, 0])
 
     def take(self, rows: Array) -> "Sources":
         """These rows."""
@@ -51,10 +53,20 @@ class Sources(NamedTuple):
         return self._replace(flux=np.where(kept, self.flux, 0), error=np.where(kept, self.error, 0))
 
 
-def weights(xp: Any, sources: Sources, floor: Array, error_factor: Any) -> Array:
-    """1 / ((error_factor x error)^2 + (floor x flux)^2), or 0 in a gap."""
+def scaled_errors(xp: Any, sources: Sources, factors: Any) -> Array:
+    """The errors times a factor that goes from `factors[0]` at no signal to `factors[1]`.
+
+    A catalogue that adds a floor of its own overstates its bright errors, and not its sky noise.
+    """
+    signal = xp.maximum(sources.flux, 0) ** 2
+    brightness = signal / (signal + (_BRIGHT * sources.error) ** 2 + 1e-30)
+    return sources.error * (factors[0] + brightness * (factors[1] - factors[0]))
+
+
+def weights(xp: Any, sources: Sources, floor: Array, error_factors: Any) -> Array:
+    """1 / (scaled error^2 + (floor x flux)^2), or 0 in a gap."""
     seen = sources.error > 0
-    variance = (error_factor * sources.error) ** 2 + (floor * sources.flux) ** 2
+    variance = scaled_errors(xp, sources, error_factors) ** 2 + (floor * sources.flux) ** 2
     return xp.where(seen, 1 / xp.where(seen, variance, 1), 0)
 
 

@@ -16,9 +16,10 @@ from pzazz.methods.population.loops import sum_posteriors
 
 def posteriors(
     products: Products, flux: Array, weight: Array, priors: Array, which: Array, kinds: Array
-) -> tuple[Array, Array]:
-    """p(kind, redshift | fluxes), sources by kinds by redshifts; and each source's least chi^2.
+) -> tuple[Array, Array, Array]:
+    """p(kind, redshift | fluxes), sources by kinds by redshifts; the least chi^2; ln sum(prior L).
 
+    The last leaves out the source's own factor, prod sqrt(W).
     Source i has the prior `priors[which[i]]`, and component k is of the kind `kinds[k]`, 0 or 1.
     """
     pairs = priors[0].size
@@ -28,8 +29,8 @@ def posteriors(
     is_kind = np.eye(2, dtype=np.float32)[kinds]
     tables = device.put((products, padded(device, priors), is_kind))
     summed = partial(device.compile(_by_arrays), *tables)
-    posterior, least = by_rows(device, summed, [flux, weight, which], 4 * pairs)
-    return posterior, least
+    posterior, least, log_sums = by_rows(device, summed, [flux, weight, which], 4 * pairs)
+    return posterior, least, log_sums
 
 
 def spread_over(grid: Grid, nodes: Array, blur: Array) -> Array:
@@ -48,7 +49,7 @@ def _by_arrays(
     flux: Array,
     weight: Array,
     which: Array,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     gram = xp.split(xp.einsum("sb,kbe->ske", weight, products.quadratic), 10, axis=2)
     cross = xp.split(xp.einsum("sb,kbe->ske", weight * flux, products.linear), 4, axis=2)
     gain, determinant = marginalise([gram[0] + 1e-12, *gram[1:]], cross)
@@ -57,4 +58,6 @@ def _by_arrays(
     power = (TAILS - 1 + (weight > 0).sum(1, dtype=np.float32))[:, None, None] / 2
     joint = priors[which] * ((TAILS + least) / (TAILS + chi2)) ** power / xp.sqrt(determinant)
     posterior = xp.einsum("skz,kj->sjz", joint, is_kind)
-    return posterior / posterior.sum((1, 2), keepdims=True), least.ravel()
+    total = posterior.sum((1, 2), keepdims=True)
+    log_sums = xp.log(total) - power * xp.log1p(least / TAILS)
+    return posterior / total, least.ravel(), log_sums.ravel()

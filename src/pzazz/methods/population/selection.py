@@ -17,7 +17,7 @@ import numpy as np
 from pzazz.core.stored import Array
 from pzazz.methods.population.gradient import DRAWS, Draws, View
 from pzazz.methods.population.likelihood import TAILS
-from pzazz.methods.population.photometry import Sources
+from pzazz.methods.population.photometry import Sources, scaled_errors
 
 _SLOPES = (-2, -1, -0.5, 0.5, 1, 2)  # of cuts in the plane of two adjacent colours
 _EDGE_QUANTILES = (0.002, 0.02, 0.98, 0.998)
@@ -75,7 +75,8 @@ def simulate(view: View, like: Sources, pairs: Array, rng: np.random.Generator) 
     reference = np.maximum(like.flux, like.error)[rows]
     flux *= (reference / np.maximum(flux[rows], 0.1 * models[:, 0][rows]))[:, None]
     flux = np.clip(flux, 0, 1e4)
-    sigma = np.hypot(np.exp(view.log_error_factor) * like.error, view.floors(np) * flux)
+    error = scaled_errors(np, like._replace(flux=flux), view.error_factors(np))
+    sigma = np.hypot(error, view.floors(np) * flux)
     flux += wildness * sigma * rng.standard_normal(flux.shape, np.float32)
     return like._replace(flux=np.where(like.error > 0, flux, 0))
 

@@ -35,26 +35,44 @@ def filter_weights(filters: Sequence[Filter], nodes: Array) -> Array:
 
     The flux is the mean of f_nu(lambda / (1+z)) exp(-tau), weighted by R(lambda) dln(lambda).
     """
-    absorbed = np.searchsorted(WAVELENGTH, LYMAN_ALPHA)
-    transmission = inoue_transmission(WAVELENGTH[:absorbed], np.expm1(nodes))
     weights = np.empty((len(filters), len(nodes), len(WAVELENGTH)), np.float32)
     for band, curve in enumerate(filters):
         area = cell_integrals(curve.wavelength, curve.response, np.log(curve.wavelength[[0, -1]]))
         edges = LOG_EDGES + nodes[:, None]
         weights[band] = cell_integrals(curve.wavelength, curve.response, edges) / area
-    weights[:, :, :absorbed] *= transmission
-    weights *= damping_wing(WAVELENGTH, np.expm1(nodes))
+    weights *= transmission(np.expm1(nodes))
     return np.where(weights > 1e-9, weights, 0)
+
+
+def at_rest(filters: Sequence[Filter]) -> Array:
+    """Bands by cells: the `filter_weights` of z = 0."""
+    return filter_weights(filters, np.zeros(1))[:, 0]
+
+
+def transmission(z: Array) -> Array:
+    """Redshifts by cells: what the intergalactic medium lets through."""
+    absorbed = np.searchsorted(WAVELENGTH, LYMAN_ALPHA)
+    passed = damping_wing(WAVELENGTH, z)
+    passed[:, :absorbed] *= inoue_transmission(WAVELENGTH[:absorbed], z)
+    return passed
 
 
 def observed_fluxes(xp: Any, spectra: Array, drift: Array, weights: Array, nodes: Array) -> Array:
     """Components by redshifts by (mean, modes) by bands, without the dimming of distance.
 
-    `spectra` is components by (mean, modes) by cells. The mean moves along each mode by `drift`
-    standard deviations for each unit of ln(1+z), so that the spectra evolve.
+    `spectra` is components by (mean, modes) by cells.
     """
     fluxes = spectra.reshape(-1, spectra.shape[2]) @ weights.reshape(-1, weights.shape[2]).T
-    fluxes = fluxes.reshape(*spectra.shape[:2], *weights.shape[:2])
+    return evolved(xp, fluxes.reshape(*spectra.shape[:2], *weights.shape[:2]), drift, nodes)
+
+
+def evolved(xp: Any, fluxes: Array, drift: Array, nodes: Array) -> Array:
+    """Moves the mean along each mode by `drift` standard deviations for each unit of ln(1+z).
+
+    `fluxes` is components by (mean, modes) by bands by redshifts, of which there may be one for
+    all. The result is components by redshifts by (mean, modes) by bands.
+    """
+    fluxes = xp.broadcast_to(fluxes, (*fluxes.shape[:3], len(nodes)))
     mean, modes = fluxes[:, :1], fluxes[:, 1:]
     elapsed = xp.minimum(nodes, 2.0) - PIVOT  # few spectra say what happens past z = 6
     change = (drift[:, :, None, None] * modes).sum(1, keepdims=True) * elapsed

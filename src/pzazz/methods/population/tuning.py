@@ -20,7 +20,7 @@ from pzazz.methods.population.caution import (
     vouched_share,
 )
 from pzazz.methods.population.curves import Curves
-from pzazz.methods.population.estimator import MIN_SOURCES, adapted_model, with_colors
+from pzazz.methods.population.estimator import MIN_SOURCES, adapted_model, star_boosts, with_colors
 from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.population.offsets import Offsets, between
 from pzazz.methods.population.units import UnitFault, unit_fault
@@ -81,7 +81,7 @@ def tuned(
     # A learner takes any units that its two catalogues share, so the model is put into them too.
     fault = unit_fault(spectra, rng)
     if fault:
-        field = field._replace(fluxes=field.fluxes * np.exp(fault.log_factors, dtype=np.float32))
+        field = field.in_units(np.exp(fault.log_factors, dtype=np.float32))
         spectra = replace(spectra, field=field)
     sample = None
     if target is not None:
@@ -115,11 +115,15 @@ def tuned(
     # Spectra on another system bend the model through the wrong curves.
     final = between(start, final, earned * (1 if curves.stand_ins else 1 - foreignness / 2))
 
+    # The spectra are galaxies and AGN, so they show how many would be taken for stars.
+    of_spectra = between(start, ours, earned)
+    boosts = np.minimum(star_boosts(sample, final), spectra.contest(of_spectra).greatest_boosts())
+
     def model(sources: Adaptation, offsets: Offsets) -> PopulationModel:
-        return adapted_model(sources, sources.view(offsets), train.grid)
+        return adapted_model(sources, offsets, train.grid, boosts)
 
     without_half = tuple(model(spectra, between(start, fit[0], earned)) for fit in fits)
-    functions = spectra.view(between(start, ours, earned)).luminosity_functions
+    functions = spectra.view(of_spectra).luminosity_functions
     return Tuned(model(served, final), without_half, functions, change, foreignness, fault)
 
 

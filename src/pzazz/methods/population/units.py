@@ -42,7 +42,7 @@ def unit_fault(sample: Adaptation, rng: np.random.Generator) -> UnitFault | None
         trial = view._replace(
             luminosity_functions=functions, log_zero_points=log_factors.astype(np.float32)
         )
-        return sample.draw(trial, rows, rng)[1]
+        return sample.draw(trial, rows, rng).log_probability
 
     def best_mix(log_factors: Array) -> Array:
         return max((log_probability(log_factors, boost) for boost in _AGN_BOOSTS), key=np.median)

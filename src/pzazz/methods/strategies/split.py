@@ -1,6 +1,6 @@
 """A model for each group of sources."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeVar
@@ -56,14 +56,26 @@ class SplitModel(Model):
         assert model is not None
         return model
 
-    def joined(self, catalog: Catalog, predict: Callable[[int, Array], PDFs]) -> PDFs:
-        """Each source's PDF, from `predict(group, rows of catalog)` for the groups that hold it."""
+    def main_groups(self, catalog: Catalog) -> Iterator[tuple[Array, Model]]:
+        """Each model, with the rows of the catalogue that it has the greatest share of."""
+        shares = self._shares(catalog)[0]
+        main = np.argmax(list(shares.values()), axis=0)
+        for place, k in enumerate(shares):
+            yield np.flatnonzero(main == place), self.model_of(k)
+
+    def _shares(self, catalog: Catalog) -> tuple[dict[int, Array], Array]:
+        """Each model's share of each source, and the share that no group's model has."""
         shares = self.partition.memberships(catalog)
         modelled = [k for k, model in enumerate(self.models) if model is not None]
         group_shares = {k: shares[:, k] for k in modelled}
         remainder = 1 - shares[:, modelled].sum(1)
         if self.fallback is not None:
             group_shares[_FALLBACK] = np.where(remainder > _MIN_FALLBACK_SHARE, remainder, 0)
+        return group_shares, remainder
+
+    def joined(self, catalog: Catalog, predict: Callable[[int, Array], PDFs]) -> PDFs:
+        """Each source's PDF, from `predict(group, rows of catalog)` for the groups that hold it."""
+        group_shares, remainder = self._shares(catalog)
 
         def predict_group(k: int) -> tuple[Array, PDFs, Array]:
             rows = np.flatnonzero(group_shares[k])

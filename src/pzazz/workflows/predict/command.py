@@ -1,5 +1,7 @@
 """Predicting a catalogue of any size, file to file."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pzazz.core.compute.chunks import READ_ROWS
@@ -9,11 +11,12 @@ from pzazz.io.atomic import PathLike, check_outputs
 from pzazz.io.parts import unfinished
 from pzazz.io.predictions import Outputs, names_folder
 from pzazz.methods.photometry.zero_points import ZeroPoints
-from pzazz.workflows.inputs import input_files
+from pzazz.workflows.inputs import input_files, rest_band_files
 from pzazz.workflows.model import PhotoZ, apply_zero_points, load, open_target
 from pzazz.workflows.options import (
     PREDICT_KEYWORDS,
     Bands,
+    Filters,
     PredictOptions,
     Resources,
     TableLike,
@@ -40,6 +43,12 @@ def predict(
     xray_flux: str | None = None,
     xray_unit: str | None = None,
     photon_index: float | None = None,
+    properties: bool = False,
+    at_redshift: str | None = None,
+    rest_bands: Filters = None,
+    model_fluxes: bool = False,
+    cosmology: Any = None,
+    p_above: float | Sequence[float] | None = None,
     z: str | None = None,
     id: str | None = None,
     bands: Bands = None,
@@ -82,6 +91,8 @@ def predict(
         The rows in a partition.
     zero_points, allow_missing_bands, xray_flux, xray_unit, photon_index
         As in `PhotoZ.predict`.
+    properties, at_redshift, rest_bands, model_fluxes, cosmology, p_above
+        Further columns, likewise.
     check_units : bool, default True
         Refuse photometry in other units or on other zero points.
     z, id, bands, unit, preset, photometry, fill, extinction, extras, weight, keep, group_by
@@ -115,11 +126,13 @@ def predict(
     rows = READ_ROWS if partition_rows is None else partition_rows
     require(rows > 0 and rows % 1 == 0, f"--partition-rows must be positive and whole, not {rows}.")
     paths = [path for path in (output, pdfs) if path]
-    check_outputs(paths, input_files([model, catalog], [options.reading]), folders=into_folder)
+    inputs = input_files([model, catalog], [options.reading]) + rest_band_files(options.columns)
+    check_outputs(paths, inputs, folders=into_folder)
 
     photoz = model if isinstance(model, PhotoZ) else load(model)
     photoz = apply_zero_points(photoz, catalog, options)
     source, derived = open_target(photoz, catalog, options)
+    outputs = replace(outputs, meanings=derived.descriptions)
     with Resources(threads, device, workers, scheduler).running():
         if not (into_folder or partition_rows or current_workers()):
             return write_predictions(photoz.stream(source, derived), photoz.grid, outputs)

@@ -18,7 +18,8 @@ from pzazz.core.compute.progress import track
 from pzazz.core.pdfs import PDFs
 from pzazz.io.catalogs.source import CatalogSource
 from pzazz.io.tables.base import Columns
-from pzazz.workflows.model import Derived, PhotoZ
+from pzazz.workflows.derived import Derived
+from pzazz.workflows.model import PhotoZ
 
 R = TypeVar("R")
 

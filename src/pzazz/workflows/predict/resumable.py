@@ -20,7 +20,8 @@ from pzazz.io.parts import PartFolder
 from pzazz.io.predictions import Outputs, Rows, names_folder
 from pzazz.io.qp import read_stored
 from pzazz.io.tables.base import reading_errors
-from pzazz.workflows.model import Derived, PhotoZ
+from pzazz.workflows.derived import Derived
+from pzazz.workflows.model import PhotoZ
 from pzazz.workflows.predict.partitions import SurveyPart, over_partitions, partitions
 from pzazz.workflows.predict.streaming import Tally, write_predictions
 
