@@ -18,7 +18,6 @@ from filters import FILTERS
 from scipy.stats import median_abs_deviation
 
 import pzazz
-from pzazz.methods.population.learning.stars import spliced
 from pzazz.methods.population.spectra import at_rest
 from pzazz.sed.filters import load_filter
 
@@ -89,13 +88,15 @@ def distant():
     rows = []
     for seed in range(3):
         catalog, model = jades(seed)
-        z_phot = model.predict(catalog).estimates["z_phot"]
+        pdfs = model.predict(catalog)
+        z_phot = pdfs.estimates["z_phot"]
         chosen, is_far = z_phot > 5, catalog.z > 5
         rows.append(
             {
                 "seed": seed,
                 "of six beyond 9, put beyond 8": np.sum(z_phot[catalog.z > 9] > 8),
                 "z > 5 complete (%)": 100 * np.mean(chosen[is_far]),
+                "and unflagged (%)": 100 * np.mean((chosen & (pdfs.flags == 0))[is_far]),
                 "pure (%)": 100 * np.mean(is_far[chosen]),
             }
         )
@@ -106,15 +107,8 @@ def held_out_dwarfs(packages):
     """Spectra of 1,000 to 2,400 K that the shipped stars did not learn from."""
     models = learn_stars.bt_settl(packages)
     yield "BT-Settl", [s for (t, _), s in models.items() if 1000 <= t <= 2400 and t % 200]
-    folder = packages / learn_stars.SPEX / "SpectralModels/dback24/SPEX-PRISM"
-    spectra = []
-    for path in sorted(folder.glob("*.gz"))[::5]:
-        temperature = float(path.name.split("_")[1][1:])
-        if temperature >= 1000 and temperature % 200:
-            microns, flux = np.loadtxt(path, skiprows=1).T
-            inner = learn_stars.on_cells(1e4 * microns, flux)
-            spectra.append(spliced(inner, models[temperature, 5.0]))
-    yield "Sonora Diamondback to 2.35 microns", spectra
+    cloudy = learn_stars.diamondback(packages, models)
+    yield "Sonora Diamondback", [s for t, s in cloudy if t >= 1000 and t % 200][::5]
 
 
 def dwarfs():

@@ -40,7 +40,7 @@ def calibrate(found: dict[str, np.ndarray]) -> MassRelation:
     terms = np.column_stack(relation.terms(u_v, v_j, z))
     mass_to_light = found["fast_log_mass"] + 0.4 * found["M_V"]
     ranks = np.digitize(z, [0.5, 1, 1.5, 2, 3, 4])
-    weight = np.bincount(ranks)[ranks] ** -0.25
+    weight = np.bincount(ranks)[ranks] ** -0.4
     fit = least_squares(
         lambda c: weight / weight.mean() * (terms @ c - mass_to_light),
         np.zeros(terms.shape[1]),

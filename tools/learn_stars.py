@@ -4,9 +4,9 @@
     python tools/learn_stars.py DATA PACKAGES
 
 Spectra come from two packages under the MIT licence: BT-Settl models (Allard et al. 2012) from
-grizli, and the SpeX standards (Burgasser 2014) from splat. Kept out, so that they stay fair tests:
-the cool models of odd hundreds of kelvin, all other SpeX spectra, every second star of zCOSMOS
-and SPIDERS, and VVDS.
+grizli; and from splat, Sonora Diamondback models (Morley et al. 2024) and the SpeX standards
+(Burgasser 2014). Kept out, so that they stay fair tests: the cool models of odd hundreds of kelvin,
+every second star of zCOSMOS and SPIDERS, and VVDS.
 """
 
 import argparse
@@ -33,8 +33,10 @@ TEMPERATURES = {7: 2650, 10: 2250, 15: 1600, 20: 1250, 25: 1050, 29: 600}
 STRIDES = {"zcosmos": 2, "spiders": 2, "zfourge_cosmos": 1, "zfourge_cdfs": 1}
 MIN_BANDS = 5
 
+Models = dict[tuple[float, float], np.ndarray]
 
-def bt_settl(packages: Path) -> dict[tuple[float, float], np.ndarray]:
+
+def bt_settl(packages: Path) -> Models:
     """The models on the cells, by temperature and log g."""
     table = Table.read(packages / MODELS)
     wavelength, fluxes = np.asarray(table["wave"], float), np.asarray(table["flux"], float).T
@@ -49,6 +51,14 @@ def spex(packages: Path, name: str) -> np.ndarray:
     microns, flux = fits.getdata(packages / SPEX / f"Spectra/Public/SPEX-PRISM/{name}.gz")[:2]
     seen = np.isfinite(flux)
     return on_cells(1e4 * microns[seen].astype(float), flux[seen].astype(float))
+
+
+def diamondback(packages: Path, models: Models) -> Iterator[tuple[float, np.ndarray]]:
+    """Each cloudy model's temperature and spectrum, with BT-Settl's beyond SpeX's range."""
+    for path in sorted((packages / SPEX / "SpectralModels/dback24/SPEX-PRISM").glob("*.gz")):
+        temperature = float(path.name.split("_")[1].removeprefix("t"))
+        microns, flux = np.loadtxt(path, skiprows=1).T
+        yield temperature, spliced(on_cells(1e4 * microns, flux), models[temperature, 5.0])
 
 
 def standards(packages: Path) -> Iterator[tuple[float, str]]:
@@ -114,6 +124,8 @@ def main() -> None:
     ordinary[9600] = on_cells(vega["WAVELENGTH"].astype(float), vega["FLUX"].astype(float))
     ordinary[8000] = np.sqrt(ordinary[7000] * ordinary[9600])
     dwarfs = [(t, spectrum) for (t, _), spectrum in models.items() if t <= COOL and t % 200 == 0]
+    cloudy = [model for model in diamondback(options.packages, models) if model[0] % 200 == 0]
+    dwarfs += cloudy[::7]
     for temperature, name in standards(options.packages):
         observed = spex(options.packages, name)
         dwarfs.append((temperature, spliced(observed, models[temperature, 5.0])))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from drawing import BANDS, JWST, drawn
 from helpers import covered, pzazz_cli
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,43 +21,16 @@ from pzazz.methods.population.gradient import SPECTROSCOPIC
 from pzazz.methods.population.learning.components import components, starting_components
 from pzazz.methods.population.learning.optimisation import learn
 from pzazz.methods.population.learning.surveys import Sampling, Survey
-from pzazz.methods.population.library import SHIPPED, load_library
+from pzazz.methods.population.library import SHIPPED
 from pzazz.methods.population.photometry import Sources
 from pzazz.methods.population.posterior import posteriors
-from pzazz.methods.population.prior import geometry, prior_tables
+from pzazz.methods.population.prior import geometry
 from pzazz.methods.population.selection import Region
-from pzazz.methods.population.spectra import filter_weights, observed_fluxes, redshift_nodes
+from pzazz.methods.population.spectra import observed_fluxes, redshift_nodes
 from pzazz.sed.filters import load_filter
 from pzazz.sed.igm import damping_wing
 from pzazz.sed.inoue import inoue_transmission
 from pzazz.sed.names import curves_for_bands
-
-BANDS = ("u_lsst", "g_lsst", "r_lsst", "i_lsst", "z_lsst", "y_lsst", "J_vista", "Ks_vista")
-JWST = ("f090w", "f115w", "f150w", "f200w", "f277w", "f356w", "f444w")
-
-
-def drawn(n, bands=BANDS, magnitude=23.0, agn=False, z=None, seed=0):
-    """Simulated sources from the shipped model itself, within 0.4 mag, with errors of 3%."""
-    rng, library = np.random.default_rng(seed), load_library()
-    nodes = redshift_nodes(20)
-    filters = [load_filter(name) for name in curves_for_bands(bands).values()]
-    weights = filter_weights(filters, nodes)
-    fluxes = observed_fluxes(np, library.spectra, library.drift, weights, nodes)
-    flux, middle = 10 ** (0.4 * (23.9 - magnitude)), len(bands) // 2
-    band, log_flux = np.array([middle]), np.log([flux])
-    prior = prior_tables(library.luminosity_functions, nodes, fluxes, band, log_flux)[0][0]
-    prior = prior.astype(float) * (library.is_agn == agn)[:, None]
-    if z is not None:
-        prior *= np.abs(nodes - np.log1p(z)) < 0.006
-    pairs = rng.choice(prior.size, n, p=prior.ravel() / prior.sum())
-    component, node = np.divmod(pairs, len(nodes))
-    mix = np.column_stack([np.ones(n), rng.standard_normal((n, 3))])
-    true = np.einsum("nj,njb->nb", mix, fluxes[component, node])
-    true *= flux / fluxes[component, node, 0, middle, None]
-    true *= 10 ** rng.uniform(-0.15, 0.15, (n, 1))
-    error = np.full(true.shape, 0.03 * flux)
-    redshift = np.expm1(nodes[node] + rng.uniform(-0.005, 0.005, n))
-    return Catalog.from_fluxes(bands, rng.normal(true, error), error, z=redshift)
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +78,9 @@ def test_the_fast_likelihood_equals_the_dense_one(device, seed):
     fluxes, flux, weight, priors, which, dense = random_problem(seed, 67)
     products, kinds = likelihood.Products.of(fluxes), np.array([0, 1, 0])
     with using_device(device):
-        found = posteriors(products, flux, weight, priors, which, kinds)[0]
+        found, _, log_sums = posteriors(products, flux, weight, priors, which, kinds)
+    evidence = logsumexp(dense + np.log(priors[which]), (1, 2))
+    assert_allclose(log_sums + likelihood.log_weights(np, weight), evidence, atol=1e-3)
     joint = softmax(dense + np.log(priors[which]), (1, 2))
     assert_allclose(found[:, 0], joint[:, 0] + joint[:, 2], atol=2e-4)
     assert_allclose(found[:, 1], joint[:, 1], atol=2e-4)

@@ -45,7 +45,9 @@ def read_pdfs(path: PathLike) -> PDFs:
     with np.errstate(invalid="ignore"):
         mass /= mass.sum(1, keepdims=True)
 
+    given = {name: results.columns[name] for name in ("z_phot",) if name in results.columns}
+    if given:
+        mass[np.isnan(given["z_phot"])] = np.nan  # qp holds a stand-in for a source without a PDF
     flags = results.columns.get("flags", np.zeros(len(mass), np.int32))
     flags = np.where(np.isnan(mass[:, 0]), np.int32(Flag.NO_PHOTOMETRY), flags)
-    given = {name: results.columns[name] for name in ("z_phot",) if name in results.columns}
     return PDFs(grid, mass, flags, given, source={} if results.id is None else {"id": results.id})

@@ -37,7 +37,8 @@ class Drawn(NamedTuple):
     """What a batch of sources gave."""
 
     draws: Draws  # in which each counts by its probability of being no star
-    log_probability: Array  # ln p(colours | flux)
+    log_galaxy: Array  # ln p(colours | flux) as a galaxy or AGN
+    log_probability: Array  # the same, or as a star
     p_star: Array
 
 
@@ -74,8 +75,8 @@ class Adaptation:
         """Pairs of component and redshift for these rows, which may also be stars."""
         draws, log_galaxy, contest = self._contest(view, self._stars, rows, rng)
         boosts = contest.best_boosts(min(len(rows), len(self.catalog)))
-        p_star = contest.p_star(boosts)
-        return Drawn(draws.weighted(1 - p_star), log_galaxy + contest.gain(boosts), p_star)
+        p_star, log_either = contest.p_star(boosts), log_galaxy + contest.gain(boosts)
+        return Drawn(draws.weighted(1 - p_star), log_galaxy, log_either, p_star)
 
     def contest(self, offsets: Offsets) -> Contest:
         """Between stars and galaxies, for a sample of the sources."""
@@ -129,7 +130,7 @@ class Adaptation:
         """On the same sources each time, which lessens the noise of a difference."""
         rng, view = np.random.default_rng(0), self.view(offsets)
         rows = rng.choice(len(self.chance), _JUDGED, p=self.chance)
-        draws, log_p, _ = self.draw(view, rows, rng)
+        draws, _, log_p, _ = self.draw(view, rows, rng)
         log_share = selection_draws(view, self._region, draws, self.sources.log_flux[rows], rng)[1]
         drawn = self.field.nodes[draws.pair % len(self.field.nodes)].reshape(_JUDGED, -1)
         return Judgement(float(log_p.mean()) - log_share, np.exp(log_share), np.median(drawn, 1))

@@ -19,7 +19,7 @@ from pzazz.methods.population.gradient import View
 from pzazz.methods.population.misfit import refuse_misfits
 from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.population.offsets import Offsets
-from pzazz.methods.population.stars import KINDS
+from pzazz.methods.population.stars import USUAL_BOOSTS
 from pzazz.methods.population.units import unit_fault
 from pzazz.methods.training_set import TrainingSet
 
@@ -112,10 +112,10 @@ def with_colors(catalog: Catalog, bands: tuple[str, ...]) -> Catalog:
 def star_boosts(sample: Adaptation | None, offsets: Offsets) -> Array:
     """Those that suit the sample or, without one, those of a field far from the Milky Way."""
     if sample is None:
-        return np.zeros(len(KINDS))
+        return USUAL_BOOSTS
     contest = sample.contest(offsets)
     # A kind that the sample lacks keeps what odds it can, for the next catalogue's sake.
-    harmless = np.minimum(contest.greatest_boosts(), 0)
+    harmless = np.minimum(contest.greatest_boosts(), USUAL_BOOSTS)
     return np.maximum(contest.best_boosts(len(contest.prior)), harmless)
 
 

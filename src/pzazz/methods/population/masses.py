@@ -43,7 +43,7 @@ class MassRelation:
             np.clip(value, low, high)
             for value, (low, high) in zip(values, self.ranges, strict=True)
         )
-        return [np.ones_like(x), x, y, x * x, x * y, y * y, t, t * x]
+        return [np.ones_like(x), x, y, x * x, x * y, y * y, t, t * t, t * x, t * y]
 
     def __call__(self, m_u: Array, m_v: Array, m_j: Array, z: Array) -> Array:
         """log10(M / M_sun), from absolute AB magnitudes."""

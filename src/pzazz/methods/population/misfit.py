@@ -42,7 +42,7 @@ def _median_residuals(adaptation: Adaptation, view: View, rng: np.random.Generat
     measured = adaptation.sources.error[rows] > 0
     # A band that few sources have is judged too, on the first that have it.
     chosen = (measured & (measured.cumsum(0) <= _SOURCES)).any(1)
-    draws, _, p_star = adaptation.draw(view, rows[chosen], rng)
+    draws, *_, p_star = adaptation.draw(view, rows[chosen], rng)
     middle = np.arange(DRAWS // 2, len(draws.pair), DRAWS)[p_star < 0.5]
     sources, pair = draws.sources.take(middle), draws.pair[middle]
     component, node = np.divmod(pair, len(adaptation.field.nodes))

@@ -25,6 +25,9 @@ _BEST_DRAWS = 12  # of the components at the best redshift, whose mean is the va
 _LEVELS = np.append((np.arange(_BEST_DRAWS) + 0.5) / _BEST_DRAWS, COMPONENT_LEVELS)
 _DEVIATES = np.vstack([np.zeros((_BEST_DRAWS, 4)), DEVIATES])
 _BEST, _SPREAD = slice(_BEST_DRAWS), slice(_BEST_DRAWS, None)
+# What the components lack, in mag: in any band, and for each e-fold of wavelength by which a band
+# lies further than `_NEAR` from all that were observed.
+_BAND_SCATTER, _EXTRAPOLATION, _NEAR = 0.035, 0.3, 0.15
 _MAX_NUCLEAR_SHARE = 0.45  # beyond it, the colours say nothing of the stars
 
 
@@ -55,6 +58,8 @@ class Properties:
         bands |= {"UV": _top_hat(_FAR_UV), **rest_bands}
         self._names = [f"M_{name}" for name in bands]
         curves = [*bands.values(), _top_hat(_NEAR_UV)]
+        self._log_pivots = np.log([curve.pivot for curve in curves])
+        self._observed_pivots = np.log([curve.pivot for curve in model.rest_frame.filters])
         self._table = np.ascontiguousarray(model.rest_frame.fluxes(curves, model.nodes))
         # M = m - 5 log10(D_L / 10 pc) + 2.5 log10(1+z), where m is of the redshifted band.
         z = np.geomspace(1e-5, 101, 500)
@@ -66,8 +71,10 @@ class Properties:
     ) -> dict[str, Array]:
         """The values at `z_best`, and intervals over `z_draws`, sources by `REDSHIFT_LEVELS`."""
         z = np.column_stack([np.repeat(z_best[:, None], _BEST_DRAWS, 1), z_draws])
-        solutions = self._solver(self.model.sources(catalog), z, _LEVELS, _DEVIATES)
-        draws = self._quantities(solutions, z.astype(np.float32))
+        sources = self.model.sources(catalog)
+        solutions = self._solver(sources, z, _LEVELS, _DEVIATES)
+        errors = self._model_errors(sources.error > 0, z_best)
+        draws = self._quantities(solutions, z.astype(np.float32), errors)
         columns: dict[str, Array] = {}
         for name, values in draws.items():
             columns[name], columns[f"{name}_lo68"], columns[f"{name}_hi68"] = _summary(values)
@@ -80,11 +87,23 @@ class Properties:
                 columns[f"model_flux_{band}"] = flux
         return columns
 
-    def _quantities(self, solutions: Solutions, z: Array) -> dict[str, Array]:
+    def _model_errors(self, observed: Array, z: Array) -> Array:
+        """Rest-frame bands by sources by draws: magnitudes to add."""
+        pivots = np.where(observed, self._observed_pivots, np.inf) - np.log1p(z)[:, None]
+        gaps = np.array([np.abs(pivots - pivot).min(1) for pivot in self._log_pivots])
+        extrapolation = _EXTRAPOLATION * np.maximum(gaps - _NEAR, 0)
+        errors = np.zeros((*gaps.shape, len(_LEVELS)), np.float32)
+        errors[..., _SPREAD] = extrapolation[..., None] * FURTHER_DEVIATES[:, 1]
+        for band, pivot in enumerate(self._log_pivots):
+            # Each band has its own order of the deviates, whichever others are asked for.
+            errors[band, :, _SPREAD] += _BAND_SCATTER * np.roll(DEVIATES[:, 0], round(8 * pivot))
+        return errors
+
+    def _quantities(self, solutions: Solutions, z: Array, errors: Array) -> dict[str, Array]:
         """Each one, sources by draws."""
         log_fluxes = np.log(np.maximum(solutions.fluxes(self._table), 1e-30))
         offset = (AB_ZERO_POINT - np.interp(np.log(z), *self._dimming)).astype(np.float32)
-        *magnitudes, near_uv = offset - np.float32(POGSON) * np.moveaxis(log_fluxes, 2, 0)
+        *magnitudes, near_uv = errors + offset - np.float32(POGSON) * np.moveaxis(log_fluxes, 2, 0)
         found = dict(zip(self._names, magnitudes, strict=True))
         m_u, m_v, m_j, far_uv = magnitudes[:4]
         # f_lambda is proportional to wavelength^beta, and so f_nu to wavelength^(beta + 2).

@@ -29,6 +29,9 @@ _GALAXY_COUNTS = {0: -8.0, 14: 0.4, 18: 2.5, 20: 3.4, 22: 4.15, 24: 4.75, 26: 5.
 _DISCS = {300: 1.0, 900: 0.08}  # scale height in pc: share of the local density
 _HALO_SHARE, _HALO_CORE, _HALO_END = 0.002, 8000, 60_000  # the last two in pc
 _SINE_LATITUDE = 0.7
+# The counts of cool dwarfs in the halo are little known, and the model is generous to the distant
+# galaxies that they mimic. So their odds are raised, unless that would flag many sources.
+USUAL_BOOSTS = np.array([0.0, 2.0, 0.0])
 _BOOST_WIDTH = 2.0  # of the prior on a boost, which is a natural logarithm
 _FALSE_ALARMS = 0.002  # the share of a sample of galaxies that one kind may claim
 # Saturation, flares and blends spoil many stars' colours, so this share of each kind has its error
@@ -70,7 +73,7 @@ class StarLibrary:
         fluxes = self.spectra.astype(np.float32) @ weights.T
         fluxes[:, 0] = np.maximum(fluxes[:, 0], 1e-7)
         parts = self.kind, self.temperature, self.absolute_magnitude, self.density
-        return Stars(fluxes, *parts, boosts=np.zeros(len(KINDS)))
+        return Stars(fluxes, *parts, boosts=USUAL_BOOSTS)
 
 
 @cache

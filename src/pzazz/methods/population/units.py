@@ -42,7 +42,9 @@ def unit_fault(sample: Adaptation, rng: np.random.Generator) -> UnitFault | None
         trial = view._replace(
             luminosity_functions=functions, log_zero_points=log_factors.astype(np.float32)
         )
-        return sample.draw(trial, rows, rng).log_probability
+        # Stars may excuse the photometry as it is, but are no evidence for changing it.
+        drawn = sample.draw(trial, rows, rng)
+        return drawn.log_galaxy if log_factors.any() else drawn.log_probability
 
     def best_mix(log_factors: Array) -> Array:
         return max((log_probability(log_factors, boost) for boost in _AGN_BOOSTS), key=np.median)

@@ -110,7 +110,7 @@ def _dwarf_rows(dwarfs: Sequence[tuple[float, Array]]) -> list[tuple[Any, ...]]:
         ratios = coarse - coarse[k]
         nearest = np.argsort((ratios**2).sum(1))[1 : 1 + _NEIGHBOURS]
         _, sizes, directions = np.linalg.svd(ratios[nearest], full_matrices=False)
-        modes = 0.7 * (sizes[:, None] * directions)[:MODES] @ knots / np.sqrt(_NEIGHBOURS)
+        modes = 0.9 * (sizes[:, None] * directions)[:MODES] @ knots / np.sqrt(_NEIGHBOURS)
         rows.append((spectra[k] * np.vstack([np.ones(len(WAVELENGTH)), modes]), 1, *place))
     return rows
 
