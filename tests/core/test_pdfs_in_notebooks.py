@@ -70,5 +70,14 @@ def test_written_pdfs_are_read_back(form, tmp_path):
     assert_allclose(read.probability(0.9), made.probability(0.9), atol=0.01)
     assert read.select(["c", "a"]).estimates["id"].tolist() == ["c", "a"]
     assert np.isnan(read.sample()[5])
+    assert_allclose(read.estimates["z_lo68"], made.estimates["z_lo68"], atol=0.003)
+    pzazz.predict(
+        model, target, tmp_path / "z", tmp_path / "parts", pdf_form=form, partition_rows=4
+    )
+    parts = pzazz.read_pdfs(tmp_path / "parts")
+    assert_allclose(parts.probability(0.9), made.probability(0.9), atol=0.01)
+    assert_array_equal(parts.flags, made.flags)
+    with pytest.raises(InputError, match="no qp file"):
+        pzazz.read_pdfs(tmp_path / "z.csv")
     if form == "hist":
         assert_allclose(read.mass, made.mass, atol=1e-6)

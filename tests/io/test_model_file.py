@@ -84,3 +84,9 @@ def test_every_stored_model_loads_in_a_new_process():
         [sys.executable, "-c", code, *paths], capture_output=True, text=True, check=True
     )
     assert found.stdout == "2\n"
+
+
+def test_a_stored_model_still_gives_properties():
+    path = FIXTURES / "format2" / "population-stars.pzazz"
+    found = pzazz.load(path).predict(path.with_name("sources.csv"), properties=True).estimates
+    assert np.nanmedian(found["M_V"]) == pytest.approx(-18.96, abs=0.05)

@@ -47,6 +47,14 @@ def test_brown_dwarfs_do_not_pass_for_distant_galaxies():
     assert starred(model.predict(galaxies)) < 0.05
 
 
+def test_a_faulty_band_does_not_make_a_star(field, model, monkeypatch):
+    faulty = replace(field[0], flux=field[0].flux * [1, 1, 1, 1, 8, 1, 1, 1])
+    pdfs = model.predict(faulty)
+    assert np.mean(pdfs.flags & Flag.POOR_FIT > 0) > 0.8
+    monkeypatch.setattr("pzazz.methods.population.stars._FAULT_PENALTY", 0)
+    assert starred(pdfs) < 0.5 * starred(model.predict(faulty))
+
+
 def test_the_default_method_flags_stars_that_its_training_file_lacks(field):
     model = pzazz.fit(field[0][:150], Catalog.concatenate(field)[150:], effort="quick")
     assert starred(model.predict(field[1])) > 0.8

@@ -169,6 +169,15 @@ def test_no_photometry_or_a_redshift_off_the_grid_gives_no_properties(model, gal
     assert_array_equal(np.isnan(found["p_z_above_1"]), [True, False, False])
 
 
+def test_a_marker_is_no_redshift_and_a_wrong_one_shows_in_chi2(model, galaxies, found):
+    held = np.where(np.arange(300) < 100, 6.99, galaxies.z + 1)
+    sources = replace(galaxies, columns={"other": np.where(held < 2.5, held, 6.99)})
+    there = model.predict(sources, at_redshift="other").estimates
+    assert_allclose(there["M_V"][:100], found["M_V"][:100], atol=1e-3)
+    assert np.median(there["chi2_properties"][100:][held[100:] < 2.5]) > 20
+    assert np.median(found["chi2_properties"]) < 8
+
+
 def test_each_group_of_a_split_has_its_own_properties(galaxies):
     side = np.where(np.arange(120) % 2, "a", "b")
     sources = replace(galaxies[:120], columns={"side": side})
@@ -226,7 +235,7 @@ def test_without_physics_there_are_no_properties_and_a_plot_is_the_pdf_alone(tmp
         model.predict(train, properties=True)
     with pytest.raises(InputError, match="auto or population"):
         pzazz.run(train, train, tmp_path, method="gpz", properties=True)
-    (figure,) = pzazz.plot(model, train, 3)
+    (figure,) = pzazz.plot(model, train, Table({"id": [3]}))
     assert [ax.get_xlabel() for ax in figure.axes] == ["Redshift"]
 
 
@@ -246,7 +255,7 @@ def test_a_plot_shows_the_fluxes_the_fit_and_the_true_redshift(model, galaxies):
 
 def test_the_plot_command(files):
     Path("chosen.csv").write_text("id\n3\n1\n")
-    pzazz_cli("plot", *files, "--ids", "2, 5,8", "-o", "three.pdf")
+    pzazz_cli("plot", *files, "--ids", "2, 5", "--ids", 8, "-o", "three.pdf")
     pzazz_cli("plot", *files, "--ids-from", "chosen.csv", "-o", "two.png")
     assert len(re.findall(rb"/Type /Page\b", Path("three.pdf").read_bytes())) == 3
     assert Path("two.png").read_bytes().startswith(b"\x89PNG")

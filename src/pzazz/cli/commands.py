@@ -198,7 +198,12 @@ def predict_command(model: str, catalog: str, output: str, pdfs: str | None, **c
 @cli.command("plot")
 @click.argument("model")
 @click.argument("catalog")
-@click.option("--ids", metavar="A,B,...", help="The sources to draw.  [default: all, up to 1,000]")
+@click.option(
+    "--ids",
+    multiple=True,
+    metavar="A,B,...",
+    help="The sources to draw.  [default: all, up to 1,000]",
+)
 @click.option("--ids-from", metavar="TABLE", help="Or those in the column id of this table.")
 @click.option(
     "-o", "--output", required=True, metavar="FILE.pdf|FILE.png", help="A PDF has a page a source."
@@ -207,12 +212,14 @@ def predict_command(model: str, catalog: str, output: str, pdfs: str | None, **c
 @options.naming
 @options.matching
 @options.running
-def plot_command(model: str, catalog: str, output: str, **chosen: Any) -> None:
+def plot_command(
+    model: str, catalog: str, ids: tuple[str, ...], output: str, **chosen: Any
+) -> None:
     """Draw sources' fluxes, fitted spectra and PDFs."""
     from pzazz.workflows.plot import plot
 
     options.check_outputs([output], [])
-    plot(model, catalog, output=output, **chosen)
+    plot(model, catalog, ",".join(ids) if ids else None, output, **chosen)
     printing.written(output, None)
 
 

@@ -402,7 +402,8 @@ class PDFs:
         array, sources by draws
             NaN for a source without a PDF.
         """
-        levels = np.random.default_rng(seed).random((len(self), size))
+        require(size >= 0 and size % 1 == 0, f"the number of draws must be whole, not {size}.")
+        levels = np.random.default_rng(seed).random((len(self), int(size)))
         z = np.empty(levels.shape)
         for row, mass in enumerate(self.mass):
             cumulative = np.append(0, mass.cumsum(dtype=float))
@@ -439,6 +440,8 @@ class PDFs:
         if len(known):
             visible = np.flatnonzero(densities.max(0) > _VISIBLE * densities.max())
             ax.set_xlim(0, min(1.2 * self.grid.edges[visible[-1] + 1], self.grid.zmax))
+        if len(self) > 1 and len(known):
+            ax.legend()
         ax.set(xlabel="Redshift", ylabel="p(z)")
         return ax
 

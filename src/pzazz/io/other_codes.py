@@ -121,6 +121,20 @@ def read_results(source: Any, id: str | None = None) -> Results:
     return replace(results, name=os.fspath(source))
 
 
+def read_whole_pdfs(path: str) -> Results:
+    """Read a qp file, a folder of them or a run's folder. A table of estimates is refused."""
+    if len(named_files(path)) > 1 or _is_qp(path):
+        return read_results(path)
+    parts = sorted(Path(path).expanduser().glob("part-*.hdf5"))
+    if not parts and not Path(path).expanduser().is_dir():
+        existing_file(path)
+    require(parts, f"{path}: this is no qp file. Give what --pdfs wrote, or a run's folder.")
+    edges, mass, ids = read_qp(path)
+    each = [read_results(str(part)).columns for part in parts]
+    columns = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+    return replace(_histograms(edges, mass), id=ids, columns=columns)
+
+
 def _from_table_and_pdfs(table_path: str, pdfs_path: str, id: str | None) -> Results:
     is_eazy = pdfs_path.endswith(_EAZY_ENDING)
     pdfs = _from_eazy(pdfs_path) if is_eazy else _from_qp(pdfs_path, id)
@@ -362,7 +376,11 @@ def _quantiles(levels: Array, z: Array) -> Results:
     def mass(rows: Array, edges: Array) -> Array:
         return np.nan_to_num(from_quantiles(levels, z[rows], edges))
 
-    inner = np.ma.masked_outside(z[valid_quantiles(levels, z)], MARKER_BELOW, MAX_REDSHIFT)
+    # Levels in the far tails would hide a narrow core.
+    distance = np.abs(levels - 0.5)
+    is_central = distance <= max(0.45, np.sort(distance)[min(2, len(levels) - 1)])
+    central = z[valid_quantiles(levels, z)][:, is_central]
+    inner = np.ma.masked_outside(central, MARKER_BELOW, MAX_REDSHIFT)
     widths = inner.std(1) / (1 + np.abs(np.ma.median(inner, 1)))
     end = np.array(highest_redshift(levels, z))
     return Results(len(z), mass, *_extent(end, np.ma.filled(widths, np.nan)))

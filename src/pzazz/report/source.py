@@ -21,6 +21,7 @@ _LIMIT_SIGMAS = 2  # a fainter flux is drawn as a limit of this many sigma
 _MICRON = 1e4  # angstroms
 _TICKS = np.array([0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30])
 _MAX_TICKS = 9
+_CURVE_POINTS = 150
 _MAX_ID_LENGTH = 40
 
 
@@ -111,8 +112,8 @@ def _draw_spectra(ax: "Axes", spectra: Spectra) -> None:
             ax.plot(pivots, _magnitude(solution.fluxes), "s", mec=color, mfc="none", ms=6)
     if spectra.star is not None:
         name, fluxes = spectra.star
-        order, label = np.argsort(pivots), f"{name}, $\\chi^2$ = {_chi2(spectra, fluxes):.1f}"
-        ax.plot(pivots[order], _magnitude(fluxes[order]), "*:", color=GREEN, ms=8, label=label)
+        order = np.argsort(pivots)
+        ax.plot(pivots[order], _magnitude(fluxes[order]), "*:", color=GREEN, ms=8, label=name)
 
     is_limit = (spectra.flux < _LIMIT_SIGMAS * spectra.error) | (spectra.stated_limit > 0)
     shown = np.where(is_limit, _LIMIT_SIGMAS * spectra.error, spectra.flux)
@@ -124,10 +125,15 @@ def _draw_spectra(ax: "Axes", spectra: Spectra) -> None:
         ax.plot(pivots[is_limit], shown[is_limit], "v", color=GREY, ms=6, label="Upper limit")
 
     for curve in spectra.filters:
-        height = 0.12 * curve.response / curve.response.max()
+        wavelength = np.linspace(
+            *curve.wavelength[curve.response > 0.002 * curve.response.max()][[0, -1]], _CURVE_POINTS
+        )
+        height = 0.12 * np.interp(
+            wavelength, curve.wavelength, curve.response / curve.response.max()
+        )
         on_floor = ax.get_xaxis_transform()
         ax.fill_between(
-            curve.wavelength / _MICRON, height, transform=on_floor, color=GREY, alpha=0.15, lw=0
+            wavelength / _MICRON, height, transform=on_floor, color=GREY, alpha=0.15, lw=0
         )
     span = max(np.ptp(shown), 1.5)
     ends = pivots.min() / 1.25, pivots.max() * 1.25

@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from pzazz.core.flags import Flag
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stellar import class_columns
 from pzazz.core.stored import Array
-from pzazz.io.catalogs.source import column_names
+from pzazz.io.catalogs.markers import find_markers, is_marker, report_markers
+from pzazz.io.catalogs.source import CatalogSource, column_names
 from pzazz.methods.base import Model
 from pzazz.methods.population.properties import STANDARD_BANDS, Properties
 from pzazz.methods.population.solutions import REDSHIFT_LEVELS
@@ -25,12 +27,10 @@ from pzazz.workflows.luminosity import XrayLuminosity
 from pzazz.workflows.options import ColumnOptions, TableLike
 from pzazz.workflows.physics import physics_by_rows, population_models
 
-if TYPE_CHECKING:
-    from pzazz.workflows.model import PhotoZ
-
 log = logging.getLogger("pzazz")
 
 DEFAULT_COSMOLOGY = "70,0.3"
+_SURVEYED_CHUNKS = 16  # about a million rows
 _NAME = re.compile(r"[A-Za-z0-9_]{1,30}")
 _MEANINGS = {
     "M_UV": "Absolute AB magnitude at 1500 angstroms",
@@ -53,6 +53,8 @@ class PropertyColumns:
     cosmology : astropy.cosmology.FLRW
     at_redshift : str or None
         The column that holds redshifts to use in place of the PDFs.
+    markers : dict
+        Its values that are no redshifts.
     model_fluxes : bool
     """
 
@@ -61,6 +63,7 @@ class PropertyColumns:
     rest_bands: dict[str, Filter]
     cosmology: Any
     at_redshift: str | None
+    markers: dict[float, int]
     model_fluxes: bool
 
     def __repr__(self) -> str:
@@ -75,7 +78,7 @@ class PropertyColumns:
         held = np.zeros(len(chunk), bool)
         if self.at_redshift:
             given = _redshifts(chunk, self.at_redshift)
-            held = is_redshift(given)
+            held = is_redshift(given) & ~is_marker(given, self.markers)
             z_best[held], z_draws[held] = given[held], given[held, None]
         usable = (z_best > 0) & (z_best <= pdfs.grid.zmax)
         usable &= pdfs.flags & Flag.NO_PHOTOMETRY.value == 0
@@ -86,7 +89,6 @@ class PropertyColumns:
             found = self._of_models[id(model)](
                 photometry[rows], z_best[rows], z_draws[rows], self.model_fluxes
             )
-            found["z_properties"] = z_best[rows]
             for name, values in found.items():
                 columns[name][rows] = values
         if "p_agn" in pdfs.diagnostics:  # which is exact, where the draws are few
@@ -104,7 +106,8 @@ class PropertyColumns:
         universe = describe_cosmology(self.cosmology)
         bands = (*STANDARD_BANDS, *self.rest_bands)
         meanings = {f"M_{band}": f"Absolute AB magnitude in rest-frame {band}" for band in bands}
-        described = {"z_properties": f"Redshift of the properties; {universe}"}
+        described = {"z_properties": f"Redshift used; {universe}"}
+        described["chi2_properties"] = "Chi-square of the best spectrum at z_properties"
         for name, meaning in (meanings | _MEANINGS).items():
             described[name] = meaning
             described[f"{name}_lo68"] = f"16th percentile of {name}"
@@ -139,36 +142,6 @@ class Derived:
     properties: PropertyColumns | None = None
     luminosity: XrayLuminosity | None = None
 
-    @classmethod
-    def of(
-        cls, options: ColumnOptions, units: Mapping[str, str], model: "PhotoZ | None"
-    ) -> "Derived":
-        """`units` are the catalogue's own. Without a model, this only checks the options."""
-        cosmology = None if options.cosmology is None else parse_cosmology(options.cosmology)
-        luminosity = XrayLuminosity.of(
-            options.xray_flux, options.xray_unit, options.photon_index, units, cosmology
-        )
-        require(
-            cosmology is None or luminosity or options.wants_properties,
-            "--cosmology needs --properties or --xray-flux.",
-        )
-        rest_bands, properties = _load_rest_bands(options.rest_bands), None
-        if options.wants_properties and model is not None:
-            require(
-                population_models(model.core),
-                "--properties needs a model that holds the population model's spectra. Fit one "
-                "with the method auto or population, and with filter curves (--filter).",
-            )
-            cosmology = cosmology or parse_cosmology(DEFAULT_COSMOLOGY)
-            chosen = rest_bands, cosmology, options.at_redshift, options.model_fluxes
-            properties = PropertyColumns(model.core, model.layout, *chosen)
-            log.info(
-                "Properties take %s. Masses take Chabrier's initial mass function, and are "
-                "calibrated on FAST's.",
-                describe_cosmology(cosmology),
-            )
-        return cls(options.p_above, properties, luminosity)
-
     def __call__(self, chunk: Catalog, pdfs: PDFs) -> PDFs:
         columns = {_threshold_name(z): pdfs.probability(z) for z in self.thresholds}
         if self.properties:
@@ -182,6 +155,69 @@ class Derived:
         """What the columns mean whose names or meanings depend on the options."""
         described = {_threshold_name(z): f"Probability of z > {z:g}" for z in self.thresholds}
         return described | (self.properties.descriptions if self.properties else {})
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options, checked against a catalogue. This needs no model, so it can precede a fit."""
+
+    options: ColumnOptions
+    cosmology: Any
+    rest_bands: dict[str, Filter]
+    markers: dict[float, int]
+    luminosity: XrayLuminosity | None
+
+    @classmethod
+    def of(cls, options: ColumnOptions, source: CatalogSource) -> "Request":
+        """`source` was opened with the `needed_columns`."""
+        cosmology = None if options.cosmology is None else parse_cosmology(options.cosmology)
+        luminosity = XrayLuminosity.of(
+            options.xray_flux, options.xray_unit, options.photon_index, source.units, cosmology
+        )
+        require(
+            cosmology is None or luminosity or options.wants_properties,
+            "--cosmology needs --properties or --xray-flux.",
+        )
+        markers = _survey_redshifts(source, options.at_redshift) if options.at_redshift else {}
+        return cls(options, cosmology, _load_rest_bands(options.rest_bands), markers, luminosity)
+
+    def check(self, has_physics: object) -> None:
+        """Refuse properties without the population model."""
+        require(
+            has_physics or not self.options.wants_properties,
+            "--properties needs the population model's spectra. They are in a model that this "
+            "version fits with the method auto or population, and with filter curves (--filter).",
+        )
+
+    def of_model(self, core: Model, layout: Layout) -> Derived:
+        """What adds the columns to this model's predictions."""
+        options, properties = self.options, None
+        self.check(population_models(core))
+        if options.wants_properties:
+            cosmology = self.cosmology or parse_cosmology(DEFAULT_COSMOLOGY)
+            chosen = options.at_redshift, self.markers, options.model_fluxes
+            properties = PropertyColumns(core, layout, self.rest_bands, cosmology, *chosen)
+            log.info(
+                "Properties take the cosmology %s. Masses take Chabrier's initial mass function, "
+                "and are calibrated on FAST's.",
+                describe_cosmology(cosmology),
+            )
+        return Derived(options.p_above, properties, self.luminosity)
+
+
+def _survey_redshifts(source: CatalogSource, column: str) -> dict[float, int]:
+    """Say how many redshifts the start of a column holds, and find its markers, such as 9.99."""
+    chunks = islice(source.chunks(), _SURVEYED_CHUNKS)
+    z = np.concatenate([_redshifts(chunk, column) for chunk in chunks])
+    markers = find_markers(z)
+    report_markers(source.name, markers)
+    held = np.count_nonzero(is_redshift(z) & ~is_marker(z, markers))
+    log.log(
+        logging.INFO if held else logging.WARNING,
+        f"%s holds a redshift for {held:,} of the first {len(z):,} sources. Others use their PDFs.",
+        column,
+    )
+    return markers
 
 
 def needed_columns(options: ColumnOptions, catalog: TableLike) -> tuple[str, ...]:
@@ -219,7 +255,7 @@ def parse_cosmology(given: Any) -> Any:
 
 def describe_cosmology(cosmology: Any) -> str:
     """Short enough for a FITS card."""
-    name = cosmology.name or ("flat" if cosmology.is_flat else "curved")
+    name = cosmology.name or type(cosmology).__name__
     return f"{name}, H0 = {cosmology.H0.value:.4g}, Om = {cosmology.Om0:.3g}"
 
 

@@ -23,10 +23,11 @@ def examples_section(model: PhotoZ, chunk: Catalog, pdfs: PDFs) -> Section:
         rows = {title: ranked[int(rank * len(ranked))] for title, rank in _TYPICAL.items()}
     doubtful = {"Two solutions": (estimates["p_peak2"] > _MIN_SECOND_PEAK) & (pdfs.flags == 0)}
     doubtful |= {title: pdfs.flags & flag.value > 0 for title, flag in _FLAGGED.items()}
+    clarity = estimates["n_bands"] + estimates.get("p_star", 0)
     for title, is_such in doubtful.items():
         candidates = np.setdiff1d(np.flatnonzero(is_such), list(rows.values()))
         if len(candidates):
-            rows[title] = candidates[estimates["n_bands"][candidates].argmax()]
+            rows[title] = candidates[clarity[candidates].argmax()]
 
     chosen = np.array(list(rows.values()), int)
     figures = source_figures(model, chunk[chosen], pdfs[chosen])

@@ -33,7 +33,7 @@ from pzazz.methods.photometry.features import FeatureMap
 from pzazz.methods.photometry.zero_points import ZeroPoints, parse_offsets
 from pzazz.methods.stars import StarClassifier
 from pzazz.methods.strategies.rules import ColumnPartition
-from pzazz.workflows.derived import Derived, needed_columns
+from pzazz.workflows.derived import Derived, Request, needed_columns
 from pzazz.workflows.layout import Layout
 from pzazz.workflows.options import (
     PREDICT_KEYWORDS,
@@ -462,7 +462,7 @@ def open_target(
         model.layout.check(source, units=isinstance(catalog, str | Path))
     elif options.check_units:
         model.layout.check(source)
-    return source, Derived.of(options.columns, source.units, model)
+    return source, Request.of(options.columns, source).of_model(model.core, model.layout)
 
 
 def _blank_rows(pdfs: PDFs, rows: Array) -> PDFs:

@@ -9,13 +9,17 @@ from pzazz.core.catalog import Catalog
 from pzazz.core.stored import Array, walk
 from pzazz.methods.base import Estimator, Model
 from pzazz.methods.population import Population, WithPopulation
+from pzazz.methods.population.curves import Curves
+from pzazz.methods.population.joining import MIN_JOINED_FILTERS
 from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.strategies.split import SplitModel
 
 
-def has_physics(estimator: Estimator) -> bool:
-    """Whether its fit may hold a population model."""
-    return any(isinstance(part, Population | WithPopulation) for part in walk(estimator, Estimator))
+def may_hold_physics(estimator: Estimator, train: Catalog) -> bool:
+    """Whether its fit to these sources may hold a population model."""
+    is_placed = len(Curves.of(train, stand_in=True).bands) >= MIN_JOINED_FILTERS
+    joins = any(part.use_templates for part in walk(estimator, WithPopulation))
+    return any(walk(estimator, Population)) or (joins and is_placed)
 
 
 def population_models(core: Model) -> list[PopulationModel]:

@@ -1,5 +1,6 @@
 """The command `plot`: chosen sources, their fitted spectra and their PDFs."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -19,11 +20,14 @@ from pzazz.report.source import SIZE, draw_source
 from pzazz.workflows.inputs import input_files
 from pzazz.workflows.model import PhotoZ, apply_zero_points, load, open_target
 from pzazz.workflows.options import PredictOptions, TableLike
+from pzazz.workflows.physics import population_models
 from pzazz.workflows.predict.partitions import SurveyPart
 from pzazz.workflows.source_fit import fitted_spectra
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+log = logging.getLogger("pzazz")
 
 MAX_SOURCES = {".pdf": 1000, ".png": 12}
 
@@ -48,7 +52,8 @@ def plot(
     catalog : path, table or Catalog
         The sources, with the model's bands. Any spectroscopic redshifts are marked.
     ids : one id, a sequence of them, or a text such as "A,B,C", optional
-        The sources to draw, in this order; at most 1,000. By default, all.
+        The sources to draw, in this order; at most 1,000. By default, all. A table in memory is
+        taken as `ids_from`.
     output : path, optional
         A .pdf file, with a page for each source, or a .png file of at most 12.
     ids_from : path or table, optional
@@ -74,12 +79,14 @@ def plot(
     require(ending in MAX_SOURCES, f"{output}: a plot needs a name ending in .pdf or .png.")
     require(ids is None or ids_from is None, "give --ids or --ids-from, not both.")
     check_outputs([output], input_files([model, catalog, ids_from], [chosen.reading]))
-    if ids_from is not None:
-        ids = read_ids(ids_from)
+    if ids_from is not None or hasattr(ids, "columns"):
+        ids = read_ids(ids if ids_from is None else ids_from)
     elif isinstance(ids, str):
         ids = [name.strip() for name in ids.split(",") if name.strip()]
 
     photoz = apply_zero_points(model if isinstance(model, PhotoZ) else load(model), catalog, chosen)
+    if not population_models(photoz.core):
+        log.info("This model holds no spectra, so only PDFs are drawn.")
     source = open_target(photoz, catalog, chosen, read_z=True)[0]
     sources = _find(source, None if ids is None else np.atleast_1d(ids), ending)
     figures = []

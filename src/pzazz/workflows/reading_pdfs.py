@@ -1,5 +1,7 @@
 """PDFs from a file, for a notebook."""
 
+import os
+
 import numpy as np
 
 from pzazz.core.compute.chunks import spans
@@ -7,7 +9,7 @@ from pzazz.core.flags import Flag
 from pzazz.core.grid import MAX_BINS, Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.io.atomic import PathLike
-from pzazz.io.other_codes import read_results
+from pzazz.io.other_codes import read_whole_pdfs
 
 _BLOCK_ROWS = 8192
 
@@ -18,8 +20,8 @@ def read_pdfs(path: PathLike) -> PDFs:
     Parameters
     ----------
     path : path
-        A qp file from pzazz or another code, or the folder that `pzazz run` wrote. Any other
-        input of `pzazz.combine` serves too.
+        A qp file from pzazz or another code, a folder of them, or the folder that `pzazz run`
+        wrote.
 
     Returns
     -------
@@ -35,7 +37,7 @@ def read_pdfs(path: PathLike) -> PDFs:
     >>> pzazz.read_pdfs("pdfs.hdf5").probability(0.5, 1.0).shape
     (20,)
     """
-    results = read_results(path)
+    results = read_whole_pdfs(os.fspath(path))
     end = np.log1p(results.zmax)
     bins = int(np.clip(round(end / results.step), 2, MAX_BINS))
     grid = Grid(float(end / bins), bins)

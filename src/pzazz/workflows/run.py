@@ -30,7 +30,7 @@ from pzazz.report.export import check_export, check_report, write_report
 from pzazz.report.provenance import options_text
 from pzazz.report.run import RunReport
 from pzazz.workflows import run_tables
-from pzazz.workflows.derived import Derived, needed_columns
+from pzazz.workflows.derived import Request, needed_columns
 from pzazz.workflows.examples import examples_section
 from pzazz.workflows.expectation import expectation
 from pzazz.workflows.inputs import fit_input_files, rest_band_files
@@ -48,7 +48,7 @@ from pzazz.workflows.options import (
     Units,
     given_keywords,
 )
-from pzazz.workflows.physics import has_physics
+from pzazz.workflows.physics import may_hold_physics
 from pzazz.workflows.predict.partitions import predictions
 from pzazz.workflows.predict.streaming import Tally, write_predictions
 from pzazz.workflows.training import Fitted, Training
@@ -200,10 +200,6 @@ def run(
     options = FitOptions.from_keywords(given, has_training=train is not None)
     given |= given_keywords(locals(), COLUMN_KEYWORDS) | {"compare_with": compare_with}
     columns = ColumnOptions.from_keywords(given)
-    require(
-        not columns.wants_properties or has_physics(options.estimator),
-        "--properties needs the method auto or population.",
-    )
     check_export(figures)
     require(target is not None, "run needs a target. To fit without one, use fit.")
     paths = {name: Path(output) / name for name in OUTPUTS}
@@ -218,10 +214,11 @@ def run(
         training = _read_catalogs(train, target, options, columns, compare_with)
         source = training.target_source
         assert source is not None
-        Derived.of(columns, source.units, None)  # so that a bad option is refused before the fit
+        request = Request.of(columns, source)
+        request.check(may_hold_physics(training.estimator, training.train))
         fitted = training.fit()
         model = fitted.model
-        derived = Derived.of(columns, source.units, model)
+        derived = request.of_model(model.core, model.layout)
         held_out = fitted.held_out()
 
         temporary = {

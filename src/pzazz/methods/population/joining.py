@@ -22,7 +22,7 @@ from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.population.tuning import tuned
 from pzazz.methods.training_set import TrainingSet
 
-_MIN_FILTERS = 3
+MIN_JOINED_FILTERS = 3
 _MIN_HALF = 4  # spectra with colours, in each half
 _USUAL_REACH = 7.0
 _MANY_OUTSIDE = 0.1  # of a target
@@ -107,7 +107,7 @@ class WithPopulation(CrossFitted):
             # With stand-in curves, only a target that leaves the spectra is worth the longer grid.
             if not isinstance(train, TrainingSet) or not target or not self.use_templates:
                 return 0.0
-            is_placed = len(Curves.of(train, stand_in=True).bands) >= _MIN_FILTERS
+            is_placed = len(Curves.of(train, stand_in=True).bands) >= MIN_JOINED_FILTERS
             departs = train.coverage.outside(target[:_JUDGED]).mean() > _MANY_OUTSIDE
             return _USUAL_REACH if is_placed and departs else 0.0
         magnitudes = train.magnitude[np.isfinite(train.magnitude)]
@@ -189,10 +189,10 @@ class WithPopulation(CrossFitted):
 
 def _obstacle(train: TrainingSet, half: Array, curves: Curves) -> str | None:
     """Why the population model cannot be tuned, if it cannot."""
-    if len(curves.bands) < _MIN_FILTERS:
+    if len(curves.bands) < MIN_JOINED_FILTERS:
         return (
-            f"The population model was not used: it needs {_MIN_FILTERS} bands that have filter "
-            "curves (--filter or --preset), or names such as g."
+            f"The population model was not used: it needs {MIN_JOINED_FILTERS} bands that have "
+            "filter curves (--filter or --preset), or names such as g."
         )
     if min(len(with_colors(train[half == k], curves.bands)) for k in (0, 1)) < _MIN_HALF:
         return "The population model was not used: too few spectra have colours in its bands."

@@ -13,6 +13,7 @@ entries of U'WU and c are matrix products.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import fdtri
 
 from pzazz.core.stored import Array
 
@@ -60,6 +61,16 @@ def log_likelihood(xp: Any, models: Array, flux: Array, weight: Array) -> Array:
     power = (TAILS + (weight > 0).sum(1)[:, None] - 1) / 2
     log_fit = -xp.log(determinant) / 2 - power * xp.log1p(chi2 / TAILS)
     return log_fit + log_weights(xp, weight)[:, None]
+
+
+def is_misfit(chi2: Array, bands: Array, false_alarm: float) -> Array:
+    """Whether good fits in so many bands reach this chi^2 less often than `false_alarm`.
+
+    Under Student's errors, chi^2 over its degrees of freedom follows F.
+    """
+    freedom = np.arange(1, max(bands.max(initial=0), 1) + 1)
+    limits = freedom * fdtri(freedom, TAILS, 1 - false_alarm)
+    return chi2 > limits[np.maximum(bands - 2, 0)]
 
 
 def log_weights(xp: Any, weight: Array) -> Array:

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import fdtri
 
 from pzazz.core.catalog import Catalog
 from pzazz.core.flags import Flag
@@ -11,14 +10,14 @@ from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.base import Model
-from pzazz.methods.population.likelihood import TAILS, Products, log_weights
+from pzazz.methods.population.likelihood import Products, is_misfit, log_weights
 from pzazz.methods.population.photometry import Sources, weights
 from pzazz.methods.population.posterior import posteriors, spread_over
 from pzazz.methods.population.prior import distinct_fluxes, prior_tables
 from pzazz.methods.population.rest_frame import RestFrame
 from pzazz.methods.population.stars import Stars
 
-_FALSE_ALARM = 0.005  # under Student's errors, chi^2 over its degrees of freedom follows F
+_FALSE_ALARM = 0.005
 _MARGIN = 0.7  # in ln(flux), past the sources that the model was adapted to
 _MAX_TABLES = 128  # of the prior, held at once
 
@@ -96,9 +95,7 @@ class PopulationModel(Model):
             log_galaxy = log_sums + log_weights(np, self.weights(sources))
             contest = self.stars.contest(sources, self.floors, self.error_factors, log_galaxy)
             pdfs = pdfs.with_diagnostics(p_star=contest.p_star(self.stars.boosts))
-        freedom = np.arange(1, len(self.bands) + 1)
-        limits = freedom * fdtri(freedom, TAILS, 1 - _FALSE_ALARM)
-        misfit = (chi2 > limits[np.maximum(bands - 2, 0)]) | self.fits_nothing
+        misfit = is_misfit(chi2, bands, _FALSE_ALARM) | self.fits_nothing
         pdfs = pdfs.flagged(Flag.POOR_FIT, misfit)
         faintest, brightest = self.flux_range[:, sources.band]
         beyond = np.maximum(faintest - sources.log_flux, sources.log_flux - brightest)

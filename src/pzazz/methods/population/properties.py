@@ -12,6 +12,7 @@ from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.population.solutions import (
     COMPONENT_LEVELS,
     DEVIATES,
+    FAINTEST,
     FURTHER_DEVIATES,
     Solutions,
     Solver,
@@ -28,6 +29,7 @@ _BEST, _SPREAD = slice(_BEST_DRAWS), slice(_BEST_DRAWS, None)
 # What the components lack, in mag: in any band, and for each e-fold of wavelength by which a band
 # lies further than `_NEAR` from all that were observed.
 _BAND_SCATTER, _EXTRAPOLATION, _NEAR = 0.035, 0.3, 0.15
+_LEAST_UNSEEN = 0.7  # of the mean spectrum, far from any observed band
 _MAX_NUCLEAR_SHARE = 0.45  # beyond it, the colours say nothing of the stars
 
 
@@ -73,9 +75,9 @@ class Properties:
         z = np.column_stack([np.repeat(z_best[:, None], _BEST_DRAWS, 1), z_draws])
         sources = self.model.sources(catalog)
         solutions = self._solver(sources, z, _LEVELS, _DEVIATES)
-        errors = self._model_errors(sources.error > 0, z_best)
-        draws = self._quantities(solutions, z.astype(np.float32), errors)
-        columns: dict[str, Array] = {}
+        gaps = self._gaps(sources.error > 0, z_best)
+        draws = self._quantities(solutions, z.astype(np.float32), gaps)
+        columns = {"z_properties": z_best, "chi2_properties": solutions.chi2[:, _BEST].min(1)}
         for name, values in draws.items():
             columns[name], columns[f"{name}_lo68"], columns[f"{name}_hi68"] = _summary(values)
         is_agn = self.model.is_agn[solutions.component]
@@ -87,21 +89,27 @@ class Properties:
                 columns[f"model_flux_{band}"] = flux
         return columns
 
-    def _model_errors(self, observed: Array, z: Array) -> Array:
-        """Rest-frame bands by sources by draws: magnitudes to add."""
+    def _gaps(self, observed: Array, z: Array) -> Array:
+        """Rest-frame bands by sources: the ln(wavelength) by which each lies outside the data."""
         pivots = np.where(observed, self._observed_pivots, np.inf) - np.log1p(z)[:, None]
         gaps = np.array([np.abs(pivots - pivot).min(1) for pivot in self._log_pivots])
-        extrapolation = _EXTRAPOLATION * np.maximum(gaps - _NEAR, 0)
+        return np.maximum(gaps - _NEAR, 0)
+
+    def _model_errors(self, gaps: Array) -> Array:
+        """Rest-frame bands by sources by draws: magnitudes to add."""
         errors = np.zeros((*gaps.shape, len(_LEVELS)), np.float32)
-        errors[..., _SPREAD] = extrapolation[..., None] * FURTHER_DEVIATES[:, 1]
+        errors[..., _SPREAD] = _EXTRAPOLATION * gaps[..., None] * FURTHER_DEVIATES[:, 1]
         for band, pivot in enumerate(self._log_pivots):
             # Each band has its own order of the deviates, whichever others are asked for.
             errors[band, :, _SPREAD] += _BAND_SCATTER * np.roll(DEVIATES[:, 0], round(8 * pivot))
         return errors
 
-    def _quantities(self, solutions: Solutions, z: Array, errors: Array) -> dict[str, Array]:
+    def _quantities(self, solutions: Solutions, z: Array, gaps: Array) -> dict[str, Array]:
         """Each one, sources by draws."""
-        log_fluxes = np.log(np.maximum(solutions.fluxes(self._table), 1e-30))
+        # The modes are linear, and could cancel the spectrum where no band holds them.
+        least = np.interp(gaps.T, (0, 2 * _NEAR), (FAINTEST, _LEAST_UNSEEN))
+        log_fluxes = np.log(np.maximum(solutions.fluxes(self._table, least), 1e-30))
+        errors = self._model_errors(gaps)
         offset = (AB_ZERO_POINT - np.interp(np.log(z), *self._dimming)).astype(np.float32)
         *magnitudes, near_uv = errors + offset - np.float32(POGSON) * np.moveaxis(log_fluxes, 2, 0)
         found = dict(zip(self._names, magnitudes, strict=True))

@@ -26,7 +26,7 @@ LATTICE = (np.outer(np.arange(DRAWS), _GENERATOR**_COLUMNS) + _SHIFT * _COLUMNS)
 LATTICE = (LATTICE + 0.5) / DRAWS
 REDSHIFT_LEVELS, COMPONENT_LEVELS = LATTICE[:, 0], LATTICE[:, 1]
 DEVIATES, FURTHER_DEVIATES = ndtri(LATTICE[:, 2:6]), ndtri(LATTICE[:, 6:])
-_FAINTEST = 0.05  # of the mean spectrum: what the modes may leave of it
+FAINTEST = 0.05  # of the mean spectrum: what the modes may leave of it
 
 
 class Solutions(NamedTuple):
@@ -35,10 +35,15 @@ class Solutions(NamedTuple):
     component: Array
     node: Array
     coefficients: Array
+    chi2: Array  # of the component's best coefficients
 
-    def fluxes(self, table: Array) -> Array:
-        """Sources by draws by bands, from components by nodes by (mean, modes) by bands."""
-        return _combine(table, self.component, self.node, self.coefficients)
+    def fluxes(self, table: Array, least: Array | float = FAINTEST) -> Array:
+        """Sources by draws by bands, from components by nodes by (mean, modes) by bands.
+
+        `least`, sources by bands, is the share of the mean spectrum that the modes must leave.
+        """
+        least = np.full((len(self.node), table.shape[3]), least, float)
+        return _combine(table, self.component, self.node, self.coefficients, least)
 
     def draws(self, chosen: slice) -> "Solutions":
         """Only these draws of each source."""
@@ -67,10 +72,10 @@ class Solver:
         used, starts = np.unique(case_nodes, return_index=True)
         for at, span in zip(used, np.split(np.arange(len(cases)), starts[1:]), strict=False):
             shares[span] = self._shares(at, sources.take(rows[span]), weight[rows[span]])
-        component, coefficients = _solve(
+        component, coefficients, chi2 = _solve(
             model.fluxes, sources.flux, weight, shares.cumsum(1), case, node, levels, deviates
         )
-        return Solutions(component, node, coefficients * sources.scale[:, None, None])
+        return Solutions(component, node, coefficients * sources.scale[:, None, None], chi2)
 
     def _shares(self, node: int, sources: Sources, weight: Array) -> Array:
         """Sources by components: p(component | fluxes, this redshift)."""
@@ -97,9 +102,9 @@ def _solve(
     node: Array,
     levels: Array,
     deviates: Array,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     components = np.empty(node.shape, np.intp)
-    coefficients = np.empty((*node.shape, 4))
+    coefficients, misfits = np.empty((*node.shape, 4)), np.empty(node.shape)
     root, y = np.zeros((4, 4)), np.empty(4)  # G = root root', and root y = c
     for i in range(len(flux)):
         w, f = weight[i], flux[i]
@@ -129,18 +134,21 @@ def _solve(
                         root[a, a] = np.sqrt(abs(gram) + 1 / amplitude**2)
                 y[a] = cross / root[a, a]
                 chi2 -= y[a] ** 2
-            width = np.sqrt((TAILS + max(chi2, 0)) / freedom)
+            misfits[i, d] = max(chi2, 0)
+            width = np.sqrt((TAILS + misfits[i, d]) / freedom)
             for a in range(3, -1, -1):
                 x[a] = y[a] + width * deviates[d, a]
                 for b in range(a + 1, 4):
                     x[a] -= root[b, a] * x[b]
                 x[a] /= root[a, a]
-            x[0] = max(x[0], _FAINTEST * amplitude)
-    return components, coefficients
+            x[0] = max(x[0], FAINTEST * amplitude)
+    return components, coefficients, misfits
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _combine(table: Array, component: Array, node: Array, coefficients: Array) -> Array:
+def _combine(
+    table: Array, component: Array, node: Array, coefficients: Array, least: Array
+) -> Array:
     fluxes = np.empty((*node.shape, table.shape[3]), np.float32)
     for i in range(len(node)):
         for d in range(node.shape[1]):
@@ -148,5 +156,5 @@ def _combine(table: Array, component: Array, node: Array, coefficients: Array) -
             for band in range(table.shape[3]):
                 mean = x[0] * model[0, band]
                 modes = x[1] * model[1, band] + x[2] * model[2, band] + x[3] * model[3, band]
-                fluxes[i, d, band] = max(mean + modes, _FAINTEST * mean)
+                fluxes[i, d, band] = max(mean + modes, least[i, band] * mean)
     return fluxes

@@ -17,7 +17,7 @@ from scipy.special import expit, logsumexp
 
 from pzazz.core.catalog import AB_ZERO_POINT, POGSON
 from pzazz.core.stored import Array, Stored
-from pzazz.methods.population.likelihood import Products, log_weights
+from pzazz.methods.population.likelihood import Products, is_misfit, log_weights
 from pzazz.methods.population.loops import sum_posteriors
 from pzazz.methods.population.photometry import Sources, weights
 from pzazz.methods.population.prior import distinct_fluxes
@@ -37,6 +37,9 @@ _FALSE_ALARMS = 0.002  # the share of a sample of galaxies that one kind may cla
 # Saturation, flares and blends spoil many stars' colours, so this share of each kind has its error
 # floors multiplied.
 _ROUGH_SHARES, _ROUGHNESS = np.array([0.5, 0.5, 0.1]), 3
+# Wide floors would win any source with a faulty band. So one whose chi^2 only this share of rough
+# stars reach loses this much in ln odds. More would lose saturated stars.
+_FAULTY, _FAULT_PENALTY = 0.0005, 5.0
 _OWN_FLOOR = 0.015  # of the flux, beside the galaxies'
 
 
@@ -134,18 +137,21 @@ class Stars(Stored):
         priors = (odds / total).astype(np.float32)[:, None]
         of_kind = np.eye(len(KINDS))[self.kind]
 
-        def fit(floors: Array) -> tuple[Array, Array]:
-            """Each component's share, and ln(odds x p(colours | flux)) of each kind."""
+        def fit(floors: Array) -> tuple[Array, Array, Array]:
+            """Each component's share; ln(odds x p(colours | flux)) of each kind; and chi^2."""
             weight = weights(np, sources, floors, error_factors).astype(np.float32)
-            posterior, _, log_sums = sum_posteriors(
+            posterior, chi2, log_sums = sum_posteriors(
                 self._products, sources.flux, weight, priors, which, np.zeros(1, np.intp)
             )
             log_kinds = np.log(total[which] * (posterior[:, 0] @ of_kind + 1e-30))
-            return posterior[:, 0], log_kinds + (log_sums + log_weights(np, weight))[:, None]
+            return posterior[:, 0], log_kinds + (log_sums + log_weights(np, weight))[:, None], chi2
 
-        (shares, smooth), (_, rough) = (fit(wider) for wider in star_floors(floors))
+        (shares, smooth, _), (_, rough, chi2) = (fit(wider) for wider in star_floors(floors))
         log_star = np.logaddexp(smooth + np.log(1 - _ROUGH_SHARES), rough + np.log(_ROUGH_SHARES))
-        return Contest(np.log(odds @ of_kind)[which], log_star - log_galaxy[:, None], shares)
+        prior, posterior = np.log(odds @ of_kind)[which], log_star - log_galaxy[:, None]
+        is_faulty = is_misfit(chi2, np.count_nonzero(sources.error, axis=1), _FAULTY)
+        posterior[is_faulty] -= _FAULT_PENALTY
+        return Contest(prior, posterior, shares)
 
     @cached_property
     def _products(self) -> Products:
