@@ -47,12 +47,11 @@ def test_brown_dwarfs_do_not_pass_for_distant_galaxies():
     assert starred(model.predict(galaxies)) < 0.05
 
 
-def test_a_faulty_band_does_not_make_a_star(field, model, monkeypatch):
+def test_a_faulty_band_does_not_make_a_star(field, model):
     faulty = replace(field[0], flux=field[0].flux * [1, 1, 1, 1, 8, 1, 1, 1])
     pdfs = model.predict(faulty)
     assert np.mean(pdfs.flags & Flag.POOR_FIT > 0) > 0.8
-    monkeypatch.setattr("pzazz.methods.population.stars._FAULT_PENALTY", 0)
-    assert starred(pdfs) < 0.5 * starred(model.predict(faulty))
+    assert starred(pdfs) < 0.3
 
 
 def test_the_default_method_flags_stars_that_its_training_file_lacks(field):
@@ -78,7 +77,7 @@ def test_the_contest_equals_a_plain_sum(field, model):
 def test_the_boost_finds_the_share_of_stars():
     is_star = np.arange(1000) < 200
     posterior = np.column_stack([np.where(is_star, 30.0, -30), np.full((1000, 2), -30)])
-    boosts = Contest(np.full((1000, 3), [0, -30, -30]), posterior, None).best_boosts(1000)
+    boosts = Contest(np.full((1000, 3), [0, -30, -30]), posterior, None, None).best_boosts(1000)
     assert_allclose(boosts, [np.log(0.25), 0, 0], atol=0.02)
 
 

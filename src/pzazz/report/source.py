@@ -125,9 +125,8 @@ def _draw_spectra(ax: "Axes", spectra: Spectra) -> None:
         ax.plot(pivots[is_limit], shown[is_limit], "v", color=GREY, ms=6, label="Upper limit")
 
     for curve in spectra.filters:
-        wavelength = np.linspace(
-            *curve.wavelength[curve.response > 0.002 * curve.response.max()][[0, -1]], _CURVE_POINTS
-        )
+        passed = curve.wavelength[curve.response > 0.002 * curve.response.max()]
+        wavelength = np.linspace(passed[0], passed[-1], _CURVE_POINTS)
         height = 0.12 * np.interp(
             wavelength, curve.wavelength, curve.response / curve.response.max()
         )

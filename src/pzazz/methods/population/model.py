@@ -1,5 +1,6 @@
 """The population model as one survey sees it, ready to give PDFs."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,9 +16,10 @@ from pzazz.methods.population.photometry import Sources, weights
 from pzazz.methods.population.posterior import posteriors, spread_over
 from pzazz.methods.population.prior import distinct_fluxes, prior_tables
 from pzazz.methods.population.rest_frame import RestFrame
-from pzazz.methods.population.stars import Stars
+from pzazz.methods.population.stars import Stars, star_floors
 
 _FALSE_ALARM = 0.005
+_ROUGH_SHARE = 0.02  # of galaxies, which have a faulty band
 _MARGIN = 0.7  # in ln(flux), past the sources that the model was adapted to
 _MAX_TABLES = 128  # of the prior, held at once
 
@@ -80,21 +82,13 @@ class PopulationModel(Model):
 
     def predict(self, catalog: Catalog) -> PDFs:
         sources = self.sources(catalog)
-        posterior = np.zeros((len(catalog), 2, len(self.nodes)), np.float32)
-        chi2, log_sums = np.zeros((2, len(catalog)))
-        table = distinct_fluxes(sources.band, sources.log_flux)[2]
-        for group in np.unique(table // _MAX_TABLES):
-            rows = np.flatnonzero(table // _MAX_TABLES == group)
-            posterior[rows], chi2[rows], log_sums[rows] = self._posteriors(sources.take(rows))
-
+        posterior, chi2, log_galaxy = self._fit(sources, self.floors)
         mass = posterior.sum(1) @ self._spread
         p_agn = posterior[:, 1].sum(1, float)
         bands = np.count_nonzero(sources.error, axis=1)
         pdfs = PDFs.unflagged(self.grid, mass, chi2=chi2, p_agn=p_agn)
         if self.stars is not None:
-            log_galaxy = log_sums + log_weights(np, self.weights(sources))
-            contest = self.stars.contest(sources, self.floors, self.error_factors, log_galaxy)
-            pdfs = pdfs.with_diagnostics(p_star=contest.p_star(self.stars.boosts))
+            pdfs = pdfs.with_diagnostics(p_star=self._p_star(self.stars, sources, log_galaxy))
         misfit = is_misfit(chi2, bands, _FALSE_ALARM) | self.fits_nothing
         pdfs = pdfs.flagged(Flag.POOR_FIT, misfit)
         faintest, brightest = self.flux_range[:, sources.band]
@@ -118,12 +112,34 @@ class PopulationModel(Model):
         """On the stated errors of faint fluxes, and of bright ones."""
         return self.faint_error_factor or self.error_factor, self.error_factor
 
-    def _posteriors(self, sources: Sources) -> tuple[Array, Array, Array]:
-        priors, which = prior_tables(
-            self.luminosity_functions, self.nodes, self.fluxes, sources.band, sources.log_flux
+    def _fit(self, sources: Sources, floors: Array) -> tuple[Array, Array, Array]:
+        """p(galaxy or AGN, node | fluxes), the least chi^2, and ln p(colours | flux)."""
+        weight = weights(np, sources, floors, self.error_factors).astype(np.float32)
+        posterior = np.zeros((len(weight), 2, len(self.nodes)), np.float32)
+        chi2, log_sums = np.zeros((2, len(weight)))
+        table, kinds = (
+            distinct_fluxes(sources.band, sources.log_flux)[2],
+            self.is_agn.astype(np.intp),
         )
-        weight, kinds = self.weights(sources), self.is_agn.astype(np.intp)
-        return posteriors(self._products, sources.flux, weight, priors, which, kinds)
+        for group in np.unique(table // _MAX_TABLES):
+            rows = np.flatnonzero(table // _MAX_TABLES == group)
+            some = sources.take(rows)
+            priors, which = prior_tables(
+                self.luminosity_functions, self.nodes, self.fluxes, some.band, some.log_flux
+            )
+            posterior[rows], chi2[rows], log_sums[rows] = posteriors(
+                self._products, some.flux, weight[rows], priors, which, kinds
+            )
+        return posterior, chi2, log_sums + log_weights(np, weight)
+
+    def _p_star(self, stars: Stars, sources: Sources, log_galaxy: Array) -> Array:
+        contest = stars.contest(sources, self.floors, self.error_factors, log_galaxy)
+        # Wide floors would win any source with a faulty band, so there galaxies have them too.
+        rows = np.flatnonzero(contest.is_faulty)
+        rough = self._fit(sources.take(rows), star_floors(self.floors)[1])[2]
+        log_odds = contest.posterior.copy()
+        log_odds[rows] -= np.logaddexp(0, rough + np.log(_ROUGH_SHARE) - log_galaxy[rows])[:, None]
+        return replace(contest, posterior=log_odds).p_star(stars.boosts)
 
     @cached_property
     def _products(self) -> Products:

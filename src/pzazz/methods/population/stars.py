@@ -37,9 +37,7 @@ _FALSE_ALARMS = 0.002  # the share of a sample of galaxies that one kind may cla
 # Saturation, flares and blends spoil many stars' colours, so this share of each kind has its error
 # floors multiplied.
 _ROUGH_SHARES, _ROUGHNESS = np.array([0.5, 0.5, 0.1]), 3
-# Wide floors would win any source with a faulty band. So one whose chi^2 only this share of rough
-# stars reach loses this much in ln odds. More would lose saturated stars.
-_FAULTY, _FAULT_PENALTY = 0.0005, 5.0
+_FAULTY = 0.0005  # a chi^2 that only this share of rough stars reach shows a faulty band
 _OWN_FLOOR = 0.015  # of the flux, beside the galaxies'
 
 
@@ -150,8 +148,7 @@ class Stars(Stored):
         log_star = np.logaddexp(smooth + np.log(1 - _ROUGH_SHARES), rough + np.log(_ROUGH_SHARES))
         prior, posterior = np.log(odds @ of_kind)[which], log_star - log_galaxy[:, None]
         is_faulty = is_misfit(chi2, np.count_nonzero(sources.error, axis=1), _FAULTY)
-        posterior[is_faulty] -= _FAULT_PENALTY
-        return Contest(prior, posterior, shares)
+        return Contest(prior, posterior, shares, is_faulty)
 
     @cached_property
     def _products(self) -> Products:
@@ -165,6 +162,7 @@ class Contest:
     prior: Array
     posterior: Array
     shares: Array  # sources by components: the probability of each, if it is a star
+    is_faulty: Array  # no star fits, even with the wide floors
 
     def p_star(self, boosts: Array) -> Array:
         """Each source's probability of being a star."""
