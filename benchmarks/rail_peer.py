@@ -2,6 +2,7 @@
 
 rail_peer.py STAGE TRAIN TEST ROWS [OPTIONS_AS_JSON]    a default fit, and a prediction of ROWS rows
 rail_peer.py iteration ARRAYS.npz BASIS                 the optimiser iterations of its GPz
+rail_peer.py means TRAIN TEST                           the mean of each of FlexZBoost's PDFs
 """
 
 import contextlib
@@ -46,7 +47,7 @@ def iteration(path, basis):
     }
 
 
-def fit_and_predict(stage, train, test, rows, options="{}"):
+def fit_and_predict(stage, train, test, rows, options="{}", means=False):
     module = importlib.import_module(f"rail.estimation.algos.{MODULES[stage]}")
     informer, estimator = getattr(module, f"{stage}Informer"), getattr(module, f"{stage}Estimator")
     train, test = pd.read_parquet(train), pd.read_parquet(test)[: int(rows)]
@@ -81,7 +82,11 @@ def fit_and_predict(stage, train, test, rows, options="{}"):
     start = time.perf_counter()
     model = made(informer).inform(arrays(train))
     fitted = time.perf_counter()
-    made(estimator, model=model).estimate(arrays(test))
+    pdfs = made(estimator, model=model).estimate(arrays(test))
+    if means:
+        z = np.linspace(0, shared["zmax"], 301)
+        density = pdfs.data.pdf(z)
+        return (density @ z / density.sum(1)).tolist()
     return {
         "fit_seconds": fitted - start,
         "rows_per_second": len(test) / (time.perf_counter() - fitted),
@@ -89,7 +94,10 @@ def fit_and_predict(stage, train, test, rows, options="{}"):
 
 
 if __name__ == "__main__":
-    found = (
-        iteration(*sys.argv[2:]) if sys.argv[1] == "iteration" else fit_and_predict(*sys.argv[1:])
-    )
+    if sys.argv[1] == "iteration":
+        found = iteration(*sys.argv[2:])
+    elif sys.argv[1] == "means":
+        found = fit_and_predict("FlexZBoost", *sys.argv[2:], 10**9, means=True)
+    else:
+        found = fit_and_predict(*sys.argv[1:])
     print("\n" + json.dumps(found))

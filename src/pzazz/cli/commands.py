@@ -13,6 +13,7 @@ from pzazz.cli import options, printing
 from pzazz.cli.combine import combine
 from pzazz.cli.filters import filters
 from pzazz.cli.match import match_command
+from pzazz.cli.nz import nz_command
 from pzazz.core.errors import InputError, require
 
 
@@ -308,35 +309,6 @@ def compare_command(train: str, test: str | None, output: str, **chosen: Any) ->
     click.echo(f"Wrote {Path(output) / 'comparison.csv'}, comparison.json and report.html.")
 
 
-@cli.command("nz")
-@click.argument("train")
-@click.argument("target")
-@click.option("-o", "--output", required=True, metavar="DIR", help="Where to write.")
-@click.option(
-    "--bins",
-    default="5",
-    type=click.UNPROCESSED,
-    metavar="N|Z,Z,...",
-    help="Bins of equal count, or edges.  [default: 5]",
-)
-@options.reading
-@options.method
-@options.fitting
-@options.spreading
-def nz_command(train: str, target: str, output: str, **chosen: Any) -> None:
-    """Estimate n(z) in tomographic bins.
-
-    By stacked PDFs and by reweighted spectra, with errors on each bin's mean. Writes nz.csv,
-    bins.csv and nz.json.
-    """
-    from pzazz.workflows.nz.command import OUTPUTS, nz
-
-    paths = [Path(output) / name for name in OUTPUTS]
-    options.check_outputs(paths, _fit_inputs([train, target], chosen))
-    printing.tomography(nz(train, target, output, **chosen)["bins"])
-    click.echo(f"Wrote {Path(output) / 'nz.csv'}, bins.csv and nz.json.")
-
-
 @cli.command("simulate")
 @click.option(
     "-o", "--output", required=True, metavar="DIR", help="Where to write train and target."
@@ -381,6 +353,7 @@ def simulate_command(
     )
 
 
+cli.add_command(nz_command)
 cli.add_command(match_command)
 cli.add_command(combine)
 cli.add_command(filters)

@@ -263,6 +263,11 @@ fitting = _together(
         help="The training file's stars, as in type==6.  [default: z = 0]",
     ),
     click.option(
+        "--photo-z",
+        metavar="Z,SIGMA|Z,LO,HI|FILE",
+        help="Many-band photo-zs, as labels for training rows without a spectrum.",
+    ),
+    click.option(
         "--zmax",
         type=float,
         metavar="Z",

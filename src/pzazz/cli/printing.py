@@ -94,30 +94,16 @@ def run(result: "Run", folder: str) -> None:
     click.echo(f"Wrote {path / 'redshifts.fits'}. Start with {path / 'report.html'}.")
 
 
-def tomography(bins: Sequence[Mapping[str, Any]]) -> None:
-    """Print each tomographic bin's counts and mean redshifts."""
-    table([_bin_row(entry) for entry in bins])
+def tomography(result: Mapping[str, Any]) -> None:
+    """Print each tomographic bin's mean and width, and the parts of the mean's error."""
+    from pzazz.report.distributions import budget_rows, summary_rows
 
-
-def _bin_row(entry: Mapping[str, Any]) -> dict[str, Any]:
-    row = {
-        "z_phot": f"{entry['z_phot_low']:.2f} to {entry['z_phot_high']:.2f}",
-        "Sources": entry["sources"],
-        "Spectra": entry["spectra"],
-    }
-    for kind in ("stacked", "neighbours", "cells"):
-        row[f"Mean z, {kind}"] = _with_error(entry[f"{kind}_mean"], entry[f"{kind}_error"])
-    uncovered = entry["uncovered_fraction"]
-    row["Uncovered (%)"] = None if uncovered is None else round(100 * uncovered, 1)
-    return row
-
-
-def _with_error(value: float | None, error: float | None) -> str | None:
-    if value is None:
-        return None
-    if error is None:
-        return f"{value:.3f}"
-    return f"{value:.3f} \N{PLUS-MINUS SIGN} {error:.3f}"
+    table(summary_rows(result["bins"]))
+    click.echo("\nThe error of each mean, over 1 + z:")
+    table(budget_rows(result["bins"]))
+    click.echo()
+    for note in result["notes"]:
+        click.echo(note)
 
 
 def description(catalog: Mapping[str, Any]) -> None:

@@ -4,6 +4,7 @@ Nothing in a model file is ever run.
 """
 
 import json
+import os
 import zipfile
 from dataclasses import fields
 from io import BytesIO
@@ -77,6 +78,17 @@ def _write(target: Path | BytesIO, model: Stored) -> None:
         for kind, arrays in pools.items():
             with archive.open(zipfile.ZipInfo(f"{kind}.npy"), "w", force_zip64=True) as file:
                 np.save(file, np.concatenate(arrays), allow_pickle=False)
+
+
+def is_model_file(source: Any) -> bool:
+    """Whether this names a model file, by its ending or else its content."""
+    if not isinstance(source, str | Path):
+        return False
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises at an unknown user)
+    if not zipfile.is_zipfile(path):
+        return path.suffix == ".pzazz"
+    with zipfile.ZipFile(path) as archive:
+        return _DOCUMENT in archive.namelist()
 
 
 def read_model(source: PathLike | bytes) -> Any:

@@ -91,7 +91,8 @@ def validated_alike(
 ) -> PDFs:
     """Another method's held-out PDFs, of the rows of `held` and on its folds."""
     if held.crossed is None:
-        return cross_validate(estimator, train, target, held.seed).pdfs
+        other = cross_validate(estimator, train, target, held.seed)
+        return other.pdfs[np.isin(other.rows, held.rows)]
     crossed, _ = cross_fitted(_without_importance(estimator), train, target, held.seed)
     return crossed.out_of_fold_pdfs(held.rows)
 

@@ -107,6 +107,7 @@ def compare(
     group_by: str | None = None,
     where: Texts = None,
     stars: str | None = None,
+    photo_z: PathLike | None = None,
     filters: Filters = None,
     target_z: str | None = None,
     target_id: str | None = None,
@@ -153,7 +154,7 @@ def compare(
         What differs for the target, as in `pzazz.fit`.
     target_preset, target_photometry, target_fill, target_extinction : optional
         Likewise.
-    zmax, seed, stars, filters, zero_points, calibrators, allow_missing_bands, check_units
+    zmax, seed, stars, photo_z, filters, zero_points, calibrators, allow_missing_bands, check_units
         As in `pzazz.fit`.
     threads, device, workers, scheduler
         Where the work runs, as in `pzazz.fit`.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pzazz.io.atomic import PathLike
 from pzazz.methods.photometry.zero_points import ZeroPoints
 from pzazz.methods.recipes import Method, Splits
 from pzazz.workflows.model import PhotoZ
@@ -45,6 +46,7 @@ def fit(
     group_by: str | None = None,
     where: Texts = None,
     stars: str | None = None,
+    photo_z: PathLike | None = None,
     filters: Filters = None,
     target_z: str | None = None,
     target_id: str | None = None,
@@ -125,6 +127,9 @@ def fit(
     stars : str, optional
         What marks a star in the training file, such as "type==6". By default z = 0, or a class
         column with a usual name. With enough stars, the model gives `p_star`.
+    photo_z : str or path, optional
+        Many-band photometric redshifts, as labels for the training rows that have no spectrum:
+        their columns, as "Z,SIGMA" or "Z,LO68,HI68", or a file that `pzazz.combine` reads.
     filters : mapping, str, or sequence of str, optional
         Each band's filter curve, by name or file, as ``{"g": "hsc_g"}`` or "g=hsc_g". An
         instrument alone, such as "sdss", serves every band that has no other.

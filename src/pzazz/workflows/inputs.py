@@ -8,6 +8,7 @@ from typing import Any
 from pzazz.core.stored import walk
 from pzazz.io.catalogs.eazy import EazyFiles
 from pzazz.io.catalogs.reading import Reading
+from pzazz.io.other_codes import named_files
 from pzazz.io.tables.paths import locate, named_paths
 from pzazz.methods.base import Estimator
 from pzazz.methods.templates import Templates
@@ -45,6 +46,7 @@ def fit_input_files(
     readings = [options.train_reading, options.target_reading]
     files = [
         *_curve_files([curve for _, curve in options.filters]),
+        *map(Path, named_files(options.photo_z)),
         *_template_files([options.estimator, *other_estimators]),
     ]
     return [*input_files(sources, readings), *filter(Path.is_file, files)]

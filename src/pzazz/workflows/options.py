@@ -4,6 +4,7 @@ A public function names every option in its signature, and hands its arguments t
 Everything below it takes `FitOptions`, `PredictOptions` or `Resources`.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -47,6 +48,7 @@ FIT_KEYWORDS: dict[str, Any] = {
     "zero_points": None,
     "calibrators": None,
     "stars": None,
+    "photo_z": None,
     "filters": None,
     "zmax": None,
     "seed": 0,
@@ -160,6 +162,7 @@ class FitOptions:
     target_reading: Reading
     zero_points: ZeroPointOptions
     stars: str | None
+    photo_z: str | None
     filters: tuple[tuple[str, Any], ...]
     instruments: tuple[str, ...]
     zmax: float | None
@@ -211,6 +214,7 @@ class FitOptions:
             target_reading=target_reading,
             zero_points=ZeroPointOptions(keywords["zero_points"], keywords["calibrators"]),
             stars=keywords["stars"],
+            photo_z=keywords["photo_z"] and os.fspath(keywords["photo_z"]),
             filters=tuple((band, curve) for band, curve in filters if curve is not None),
             instruments=tuple(name for name, curve in filters if curve is None),
             zmax=keywords["zmax"],

@@ -9,7 +9,7 @@ from pzazz.core.flags import Flag
 from pzazz.core.grid import MAX_BINS, Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.io.atomic import PathLike
-from pzazz.io.other_codes import read_whole_pdfs
+from pzazz.io.other_codes import Results, read_whole_pdfs
 
 _BLOCK_ROWS = 8192
 
@@ -37,7 +37,11 @@ def read_pdfs(path: PathLike) -> PDFs:
     >>> pzazz.read_pdfs("pdfs.hdf5").probability(0.5, 1.0).shape
     (20,)
     """
-    results = read_whole_pdfs(os.fspath(path))
+    return on_own_grid(read_whole_pdfs(os.fspath(path)))
+
+
+def on_own_grid(results: Results) -> PDFs:
+    """Any code's results, on a grid that resolves them."""
     end = np.log1p(results.zmax)
     bins = int(np.clip(round(end / results.step), 2, MAX_BINS))
     grid = Grid(float(end / bins), bins)

@@ -13,6 +13,7 @@ from pzazz.core.catalog import Catalog
 from pzazz.core.duplicates import KnownSources, KnownSpectra, fingerprints
 from pzazz.core.errors import option, reading_target, require
 from pzazz.core.grid import Grid
+from pzazz.core.pdfs import PDFs
 from pzazz.core.stellar import STELLAR
 from pzazz.core.stored import Array, walk
 from pzazz.io.catalogs.reading import BY_NAME
@@ -39,6 +40,7 @@ from pzazz.methods.validation import (
 from pzazz.workflows.layout import Layout
 from pzazz.workflows.model import PhotoZ, describe_method
 from pzazz.workflows.options import FitOptions, TableLike, ZeroPointOptions
+from pzazz.workflows.photo_z_labels import has_drawn_label
 from pzazz.workflows.training_file import (
     SAMPLE_ROWS,
     TrainingFile,
@@ -59,12 +61,15 @@ class Fitted:
         The model to ship.
     held_out : callable
         Gives PDFs of training sources from fits that never saw them. It may have to fit again.
+    out_of_fold_pdfs : callable
+        Gives such PDFs of any training rows.
     shift : Shift or None
         How the target differs from the training set, if the fit measured that.
     """
 
     model: PhotoZ
     held_out: Callable[[], HeldOut]
+    out_of_fold_pdfs: Callable[[Array], PDFs]
     shift: Shift | None = None
 
 
@@ -219,11 +224,33 @@ class Training:
         if not estimator.cross_fits:
             core = estimator.fit(train, self.target, self.rng("fit"))
             model = self._finish_model(core, np.full(len(rows), np.nan))
-            return Fitted(model, lambda: cross_validate(estimator, train, self.target, self.seed))
+            setting = estimator, train, self.target, self.seed
+            return Fitted(
+                model,
+                lambda: self._of_spectra(cross_validate(*setting)),
+                lambda rows: cross_fitted(*setting)[0].out_of_fold_pdfs(rows),
+            )
 
         cross_fit, folds = cross_fitted(estimator, train, self.target, self.seed)
         model = self._finish_model(cross_fit.model(), out_of_fold_redshifts(cross_fit, folds, rows))
-        return Fitted(model, lambda: out_of_fold(cross_fit, folds, self.seed), cross_fit.shift)
+        return Fitted(
+            model,
+            lambda: self._of_spectra(out_of_fold(cross_fit, folds, self.seed)),
+            cross_fit.out_of_fold_pdfs,
+            cross_fit.shift,
+        )
+
+    def _of_spectra(self, held_out: HeldOut) -> HeldOut:
+        """A label that was drawn from a photo-z is no truth to score against."""
+        kept = ~has_drawn_label(self.train)[held_out.rows]
+        if kept.all():
+            return held_out
+        if not kept.any():
+            return replace(held_out, how=f"{held_out.how} Their labels are photo-zs, not spectra.")
+        how = f"{held_out.how} Only the {kept.sum():,} of them with spectra are scored."
+        rows, pdfs = held_out.rows[kept], held_out.pdfs[kept]
+        folds = [(np.intersect1d(own, rows), model) for own, model in held_out.folds]
+        return replace(held_out, rows=rows, pdfs=pdfs, how=how, folds=folds)
 
     def _fit_without_spectra(self) -> Fitted:
         core = self.estimator.fit(self.train, self.target, self.rng("fit"))
@@ -233,7 +260,7 @@ class Training:
         model = PhotoZ(core, self.train.grid, replace(self.layout, known=None), None, self.facts)
         for note in model.notes():
             log.info(note)
-        return Fitted(model, lambda: held_out)
+        return Fitted(model, lambda: held_out, lambda rows: no_pdfs)
 
     def _finish_model(self, core: Model, out_of_fold_z: Array) -> PhotoZ:
         """`out_of_fold_z` is each known source's z_phot from a fit without it, or NaN."""
@@ -352,10 +379,12 @@ def _find_zero_points(
 
 
 def _list_facts(file: TrainingFile, options: FitOptions) -> dict[str, str]:
-    spectra = file.sources.has_redshift.sum()
+    drawn = has_drawn_label(file.sources).sum()
+    spectra = file.sources.has_redshift.sum() - drawn
+    labels = f" and {drawn:,} photo-zs" if drawn else ""
     return {
         "Method": describe_method(options.estimator, options.method_name),
         "Seed": str(options.seed),
-        "Training set": f"{Path(file.name).name}, {spectra:,} spectra",
+        "Training set": f"{Path(file.name).name}, {spectra:,} spectra{labels}",
         "pzazz": __version__,
     }

@@ -20,6 +20,7 @@ from pzazz.methods.training_set import TrainingSet
 from pzazz.sed.filters import load_filter
 from pzazz.sed.names import curves_for_bands
 from pzazz.workflows.options import FitOptions, TableLike
+from pzazz.workflows.photo_z_labels import PhotoZLabels
 
 log = logging.getLogger("pzazz")
 
@@ -76,6 +77,13 @@ def read_training_file(
     is_star = star_condition(table, options.stars)
     if is_star is not None:
         own_columns += (is_star.column,)
+    labels = PhotoZLabels.parse(options.photo_z) if options.photo_z else None
+    if labels is not None:
+        require(
+            train is not None and estimator.uses_spectra,
+            "--photo-z needs a training file, and a method that learns from it.",
+        )
+        own_columns += labels.columns
     source, reading = _open(table, options.train_reading, own_columns)
     curves = _filter_curves(source, options.filters, options.instruments)
 
@@ -84,8 +92,17 @@ def read_training_file(
         return estimator.prepare(with_curves, rng, options.zmax)
 
     offers_spectra = train is not None and estimator.uses_spectra
-    if offers_spectra and (estimator.needs_spectra or source.reading.z):
-        sources, stars = _sort_rows(source, is_star, options.stars is not None, prepare)
+    if offers_spectra and (estimator.needs_spectra or source.reading.z or labels):
+        require(
+            source.reading.z or labels,
+            f"{source.name}: no column is named z_spec. "
+            f"Name the spectroscopic redshift with {option('z')}.",
+        )
+        catalog = source.read()
+        if labels is not None:
+            catalog = labels.drawn_for(catalog, source, rng)
+        strict = options.stars is not None
+        sources, stars = _sort_rows(catalog, source.name, is_star, strict, prepare)
         return TrainingFile(source.name, reading, sources, stars, is_target)
 
     # There are no spectra, so only the depths and units are learnt.
@@ -160,7 +177,8 @@ def _filter_curves(
 
 
 def _sort_rows(
-    source: CatalogSource,
+    catalog: Catalog,
+    name: str,
     is_star: Condition | None,
     strict: bool,
     prepare: Callable[[Catalog], TrainingSet],
@@ -169,12 +187,6 @@ def _sort_rows(
 
     Unless `strict`, a class column that holds numbers is passed over.
     """
-    name = source.name
-    require(
-        source.reading.z,
-        f"{name}: no column is named z_spec. Name the spectroscopic redshift with {option('z')}.",
-    )
-    catalog = source.read()
     has_photometry = catalog.measured.any(1)
     has_star_class = classed_as_star(catalog, is_star, strict)
     is_galaxy = catalog.has_redshift & ~has_star_class

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pzazz.core.catalog import Catalog
+from pzazz.core.compute.device import load_jax
 from pzazz.core.compute.parallel import map_fits
 from pzazz.core.flags import Flag
 from pzazz.core.pdfs import PDFs
@@ -126,6 +127,7 @@ class WithPopulation(CrossFitted):
             notes = (obstacle,) if obstacle and self.use_templates else ()
             return _without_physics(cross_fit(self.estimator, train, target, folds, rng), *notes)
 
+        load_jax()  # SciPy fails in one thread while another is half-way through importing JAX
         jobs: list[Callable[[], Any]] = [
             partial(cross_fit, self.estimator, train, target, folds, rng),
             partial(tuned, train, half, target, curves, self.tuning, tuning_rng),

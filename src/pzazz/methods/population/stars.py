@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
 
 from pzazz.core.catalog import AB_ZERO_POINT, POGSON
 from pzazz.core.stored import Array, Stored
@@ -166,7 +165,7 @@ class Contest:
 
     def p_star(self, boosts: Array) -> Array:
         """Each source's probability of being a star."""
-        return expit(logsumexp(self.posterior + boosts, axis=1))
+        return _mixed(self.posterior + boosts)[1].sum(1).clip(0, 1)
 
     def gain(self, boosts: Array) -> Array:
         """What allowing for stars adds to each source's ln p(colours | flux)."""
