@@ -17,7 +17,7 @@ plugins:
             show_if_no_docstring: true
 nav:
   - index.md
-  - Using it: [tutorial.md, deep-field.md, choosing.md, usage.md, outputs.md, sources.md, report.md, troubleshooting.md, moving.md]
+  - Using it: [tutorial.md, deep-field.md, nz.md, choosing.md, usage.md, outputs.md, sources.md, report.md, troubleshooting.md, moving.md]
   - At scale: [scale.md, gpu.md, integrations.md]
   - Input: [input.md, formats.md, presets.md, catalogues.md, matching.md, filters.md, limits.md]
   - Methods: [auto.md, population.md, features.md, gpz.md, tpz.md, templates.md, combine.md]

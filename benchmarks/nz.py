@@ -83,7 +83,8 @@ def summarise(rows):
         both = table[["miss", other]].dropna().abs()
         print(
             f"{other}, on {len(both)} bins: median miss {both[other].median():.4f} against "
-            f"{both.miss.median():.4f}; mean {both[other].mean():.4f} against {both.miss.mean():.4f}."
+            f"{both.miss.median():.4f}; mean {both[other].mean():.4f} against "
+            f"{both.miss.mean():.4f}."
         )
     alike = table[table.case.str.contains("no shift")]
     if len(alike):

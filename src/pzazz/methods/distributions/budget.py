@@ -130,6 +130,7 @@ def _fields(estimate: Estimate) -> Array:
     slices = (np.log1p(grid.centers) / _SLICE).astype(int)
     counts = np.bincount(slices[grid.index(spectra.z[~spectra.is_photo_z])], None, slices[-1] + 1)
     smooth = gaussian_filter1d(counts.astype(float), _SMOOTH_SLICES)
+    smooth += gaussian_filter1d(counts - smooth, _SMOOTH_SLICES)  # restores peaks and edges
     variance = max(((counts - smooth) ** 2 - counts).sum(), 0) / max(smooth @ smooth, 1)
 
     modes = np.zeros((len(counts), len(estimate.weights), 2))

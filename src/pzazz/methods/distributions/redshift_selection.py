@@ -21,6 +21,7 @@ _FLOOR = 0.05  # of a density per unit ln(1+z), below which r tends to 1
 _LIMITS = 0.01, 5.0  # of r
 _ITERATIONS = 10
 _MIN_SOURCES = 30
+_STEPS, _RIVALLED = 24, (0.99, 1.03)
 # The share of all that tells the catalogues apart which r(z) must explain, to be suspected and to
 # be used; and the least that it must explain, in nats.
 _SUSPECTED, _USED, _NOTABLE = (0.6, 0.9), (0.82, 0.95), (0.02, 0.06)
@@ -60,6 +61,12 @@ class RedshiftSelection(NamedTuple):
         helped = _information(np.hstack([log_ratio, place, place**2 / 2]), ours, theirs)
         explained, size = alone / max(helped, 1e-9), np.interp(alone, _NOTABLE, (0, 1))
         use, suspicion = (size * np.interp(explained, ends, (0, 1)) for ends in (_USED, _SUSPECTED))
+        if use:
+            # A cut in a photo-z is much like one in redshift, but steps in it explain more.
+            z_phot = np.concatenate([spectra.place[:, -1], target.place[:, -1]])
+            z_mean = np.concatenate([spectra.mass @ grid.centers, target.mass @ grid.centers])
+            rival = max(_information(_steps(z), ours, theirs) for z in (z_phot, z_mean))
+            use *= np.interp(rival / alone, _RIVALLED, (1, 0))
 
         known = smoothed(np.bincount(grid.index(spectra.z), ours, grid.bins))
         lacking = np.maximum(smoothed(theirs @ target.mass) - 10 * known, 0)
@@ -69,6 +76,10 @@ class RedshiftSelection(NamedTuple):
         """PDFs times r(z), in full."""
         mass = mass * self.ratio
         return mass / mass.sum(1, keepdims=True)
+
+
+def _steps(values: Array) -> Array:
+    return values[:, None] > np.quantile(values, (np.arange(_STEPS) + 0.5) / _STEPS)
 
 
 def _information(x: Array, ours: Array, theirs: Array) -> float:
