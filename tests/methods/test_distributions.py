@@ -61,7 +61,7 @@ def test_coverage_equals_a_count_over_all_pairs():
             np.linalg.norm(each.place[each.bin == target.bin[row]] - target.place[row], axis=1)
             for each in (spectra, target)
         ]
-        ratio = (8 / 80) / (np.sum(apart[1] <= np.sort(apart[0])[7]) / 150)
+        ratio = (8 / 100) / (np.sum(apart[1] <= np.sort(apart[0])[7]) / 150)
         assert support.coverage[row] == pytest.approx(min(1, 1.15 * ratio / (ratio + 0.15)))
     assert_allclose(support.coverage_at(target.place, target.bin), support.coverage)
     assert_allclose(support.spectra_weights(2, 80).sum(1), target.shares(2) @ support.coverage)

@@ -101,6 +101,8 @@ def test_bins_from_a_column_that_knows_more_than_the_bands(tmp_path):
     found = pzazz.nz(train, target, tmp_path, bin_by="tomo", **FOREST)
     assert_array_equal(Table.read(tmp_path / "sources.fits")["bin"], target["tomo"] + 1)
     assert_honest(found, tmp_path)
+    widths = [target["z_spec"][target["tomo"] == k].std() for k in range(3)]
+    assert_allclose([row["width"] for row in found["bins"]], widths, rtol=0.25)
     lowest = found["bins"][0]
     truth = true_means(tmp_path)[0]
     assert abs(lowest["mean"] - truth) < 0.5 * abs(lowest["stacked_mean"] - truth)
@@ -207,6 +209,24 @@ def test_photo_zs_from_a_file_are_joined_by_id(tmp_path):
     assert np.std(model.predict(TARGET).estimates["z_phot"] - TARGET["z_spec"]) < 0.06
     with pytest.raises(InputError, match="Z,SIGMA"):
         pzazz.fit(bare, photo_z="many", method="gpz")
+
+
+def test_spectra_check_the_photo_zs(caplog):
+    train = labelled(0.02)
+    biased = train.assign(many=train["many"] + 0.04 * (1 + train["many"]))
+    model = pzazz.fit(biased, photo_z="many,many_error", method="gpz", basis=10)
+    assert "That is removed" in caplog.text
+    assert abs(np.mean(model.predict(TARGET).estimates["z_phot"] - TARGET["z_spec"])) < 0.01
+    for slip in {"many_error": 0.2}, {"many": train["many"] + 0.5}:
+        with pytest.raises(InputError, match="Check its columns"):
+            pzazz.fit(train.assign(**slip), photo_z="many,many_error", method="gpz")
+
+
+def test_weights_that_the_spectra_lack_widen_the_error(tmp_path):
+    target = TARGET.assign(w=np.exp(5 * TARGET["size"]))
+    found = pzazz.nz(TRAIN, target, tmp_path, bins=1, target_weight="w", **FOREST)
+    assert_honest(found, tmp_path, error=0.03)
+    assert "No spectra have the weights" in found["notes"][0]
 
 
 def test_photo_zs_cost_a_part_of_the_budget():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from pzazz.core.grid import Grid, rebin
 from pzazz.core.stored import Array
 from pzazz.methods.distributions.budget import PARTS
 from pzazz.methods.distributions.realizations import Realizations
-from pzazz.methods.distributions.shaping import moments
 from pzazz.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY_BLUE, VERMILION
 from pzazz.report.page import Figure, Section, Table, with_error
 
@@ -23,6 +22,15 @@ Rows = Sequence[Mapping[str, Any]]
 REQUIREMENT = 0.002  # Rubin's first year's and Euclid's, on a mean's error over 1 + z
 _COLORS = BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY_BLUE
 _HISTOGRAM_BINS = 50
+
+
+class Truth(NamedTuple):
+    """The target's own redshifts, by tomographic bin."""
+
+    grid: Grid
+    histogram: Array  # weighted, bins by redshift bins
+    powers: Array  # the sums of w z and w z^2
+    weight: Array  # of all the bin's sources, with a redshift or not
 
 
 def summary_rows(bins: Rows) -> list[dict[str, Any]]:
@@ -53,9 +61,9 @@ def budget_rows(bins: Rows) -> list[dict[str, Any]]:
 
 
 def distribution_sections(
-    bins: Rows, notes: Sequence[str], drawn: Realizations, grid: Grid, truth: Array, weight: Array
+    bins: Rows, notes: Sequence[str], drawn: Realizations, truth: Truth
 ) -> list[Section]:
-    """`truth` is the weighted histogram of the target's own redshifts, of a total `weight`."""
+    """From the rows of bins.csv."""
     errors = [error for row in bins if (error := _relative(row, "mean_error")) is not None]
     verdict = (
         f"The means are known to between {min(errors):.4f} and {max(errors):.4f} (1 + z). "
@@ -94,14 +102,15 @@ def distribution_sections(
             ],
         ),
     ]
-    if truth.any():
-        sections.append(_truth_section(bins, drawn, grid, truth, weight))
+    if truth.histogram.any():
+        sections.append(_truth_section(bins, drawn, truth))
     return [*sections, Section("What the fit found", "\n".join(notes))]
 
 
-def _truth_section(
-    bins: Rows, drawn: Realizations, grid: Grid, truth: Array, weight: Array
-) -> Section:
+def _truth_section(bins: Rows, drawn: Realizations, truth: Truth) -> Section:
+    weights = truth.histogram.sum(1)
+    means, squares = truth.powers / np.maximum(weights, 1e-300)
+    widths = np.sqrt(np.maximum(squares - means**2, 0))
     rows = [
         {
             "Bin": row["bin"],
@@ -112,14 +121,14 @@ def _truth_section(
             "Its miss": round((row["width"] - width) / row["width_error"], 1),
         }
         for row, mean, width, known, total in zip(
-            bins, *moments(truth, grid.centers), truth.sum(1), weight, strict=True
+            bins, means, widths, weights, truth.weight, strict=True
         )
         if known > 0
     ]
     figure = Figure(
         "Beside the truth",
         "Steps are the target's own redshifts.",
-        partial(_draw_distributions, drawn=drawn, truth=(grid, truth)),
+        partial(_draw_distributions, drawn=drawn, truth=truth),
     )
     text = (
         "They took no part in the estimate. If only some sources have one, those may not be "
@@ -128,9 +137,7 @@ def _truth_section(
     return Section("The target's own redshifts", text, [Table("Misses", "", rows), figure])
 
 
-def _draw_distributions(
-    ax: "Axes", drawn: Realizations, truth: tuple[Grid, Array] | None = None
-) -> None:
+def _draw_distributions(ax: "Axes", drawn: Realizations, truth: Truth | None = None) -> None:
     shown = drawn.recommended > 0.01 * drawn.recommended.max(1, keepdims=True)
     end = 1.05 * drawn.z[np.flatnonzero(shown.any(0))[-1]]
     edges = np.linspace(0, end, _HISTOGRAM_BINS + 1)
@@ -139,8 +146,8 @@ def _draw_distributions(
         for levels in (0.16, 0.84), (0.025, 0.975):
             low, high = np.quantile(drawn.densities[:, k], levels, axis=0)
             ax.fill_between(drawn.z, low, high, color=color, alpha=0.2, lw=0)
-        if truth is not None and truth[1][k].any():
-            mass = rebin(truth[1][[k]], truth[0].edges, np.append(edges, np.inf))[0]
+        if truth is not None and truth.histogram[k].any():
+            mass = rebin(truth.histogram[[k]], truth.grid.edges, np.append(edges, np.inf))[0]
             ax.stairs(mass[:-1] / mass.sum() / np.diff(edges), edges, color=color)
     ax.set(xlim=(0, end), ylim=(0, None), xlabel="Redshift", ylabel="n(z)")
 

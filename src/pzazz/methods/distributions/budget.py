@@ -54,6 +54,8 @@ class Systematics:
         The sample's PDFs from the population model alone; None if the model has none.
     strain : float
         How much more the learner and that model disagree on the target than on the spectra.
+    has_unseen_weights : bool
+        Whether the target has weights that no spectra do.
     wrong_spectra : float
         The uncertainty of the share of the spectra that are wrong.
     """
@@ -63,12 +65,15 @@ class Systematics:
     physical: Array | None
     strain: float
     wrong_spectra: float
+    has_unseen_weights: bool = False
 
 
 def error_budget(estimate: Estimate, systematics: Systematics) -> dict[str, Array]:
     """The covariance from each of `PARTS`."""
     signs = _signs(estimate, systematics)
     unknown = np.sum([(np.array(_FACTORS[name]) * sign) ** 2 for name, sign in signs.items()], 0)
+    if systematics.has_unseen_weights:
+        unknown = unknown + _weighting(estimate)[:, None] ** 2
     if systematics.physical is None:
         uncovered = np.maximum(_USUAL_COVERAGE - estimate.weights.sum(1), 0)
         unknown = unknown + (_NO_PHYSICS * uncovered * _scale(estimate))[:, None] ** 2
@@ -114,7 +119,7 @@ def _sampling(estimate: Estimate, systematics: Systematics) -> Array:
     variance = of_spectra[:, 0, 0]
     # Where the residuals are used, their own scatter counts. Elsewhere, few spectra do no worse
     # than physics alone.
-    factor = estimate.residual_variance[:, 0] / (variance + 1e-30)
+    factor = estimate.reach**2 * estimate.residual_variance[:, 0] / (variance + 1e-30)
     if systematics.physical is not None:
         alone = (0.01 * _scale(estimate)) ** 2 + (0.15 * shares @ _cores(estimate)) ** 2
         factor = np.where(estimate.correction[:, 0] != 0, factor, alone / (alone + variance))
@@ -155,6 +160,16 @@ def _wrong_spectra(estimate: Estimate, share: float) -> Array:
     wrong = share * weights.sum(1)[:, None] * anywhere
     bias = _PHOTO_Z_BIAS * _scale(estimate) * (weights @ spectra.is_photo_z)
     return _of_modes(wrong[None]) + _partly_shared(np.column_stack([bias, bias]))
+
+
+def _weighting(estimate: Estimate) -> Array:
+    """The move of each mean, if the weights' trend with the estimates is one with true redshift."""
+    target, z = estimate.support.target, estimate.grid.centers
+    if len(target) < 2:
+        return np.zeros(len(estimate.stacked))
+    mean = target.mass @ z
+    slope = np.cov(target.weight / target.weight.mean(), mean)[0, 1] / (mean.var() + 1e-9)
+    return slope * estimate.shares @ (target.mass @ z**2 - mean**2)
 
 
 def _cores(estimate: Estimate) -> Array:

@@ -28,6 +28,8 @@ class Estimate:
         Of a sample of it.
     spectra : Spectra
     selection : RedshiftSelection
+    is_binned_blindly : bool
+        Whether the bins are by a column that the PDFs never saw, so that they are sure to miss.
     """
 
     grid: Grid
@@ -35,6 +37,7 @@ class Estimate:
     support: Support
     spectra: Spectra
     selection: RedshiftSelection
+    is_binned_blindly: bool = False
 
     @cached_property
     def mass(self) -> Array:
@@ -127,11 +130,19 @@ class Estimate:
     def correction(self) -> Array:
         """Bins by moments. The fit has learnt from these spectra, so only a clear miss is used."""
         total = self.residuals.sum(2)
+        if self.is_binned_blindly:
+            return total * self.reach[:, None]
         return total * np.maximum(
             0, 1 - _SIGNIFICANCE**2 * self.residual_variance / (total**2 + 1e-30)
         )
 
+    @cached_property
+    def reach(self) -> Array:
+        """What each bin's residuals are multiplied by: a sure miss is of its uncovered part too."""
+        covered = self.weights.sum(1)
+        return 1 / np.maximum(covered, 0.5) if self.is_binned_blindly else np.ones(len(covered))
+
     def _stretch(self, widths: Array) -> Array:
         """The variance changes by 2 width x its correction, less the square of the mean's."""
         shift, change = self.correction.T
-        return np.sqrt(np.maximum(1 + 2 * change / widths - (shift / widths) ** 2, 0.1))
+        return np.sqrt(np.maximum(1 + 2 * change / widths - (shift / widths) ** 2, 0.05))

@@ -12,7 +12,7 @@ from pzazz.methods.distributions.samples import Binned
 GOLD = 0.5  # the least coverage of a source in the gold sample
 _NEIGHBOURS = 8
 _HALF_RATIO = 0.15  # about the ratio of densities at which a source is half covered
-_AMPLE_SPECTRA = 5000  # any more make up for a lower ratio
+_SPECTRA_RANGE = 100, 5000  # fewer lower the ratio in proportion, and more raise it
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Support:
             k, places = min(_NEIGHBOURS, len(known)), target.place[rows]
             distance, nearest = KDTree(spectra.place[known]).query(places, range(1, k + 1))
             inside = KDTree(places).query_ball_point(places, distance[:, -1], return_length=True)
-            ratio[rows] = k / min(usable.sum(), _AMPLE_SPECTRA) * len(target) / inside
+            ratio[rows] = k / np.clip(usable.sum(), *_SPECTRA_RANGE) * len(target) / inside
             neighbours[rows, :k] = known[nearest]
             weight = spectra.weight[known[nearest]]
             shares[rows, :k] = weight / weight.sum(1, keepdims=True)

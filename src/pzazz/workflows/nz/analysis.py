@@ -26,7 +26,7 @@ from pzazz.workflows.photo_z_labels import has_drawn_label
 
 _MAX_SAMPLE = 20_000
 _MAX_SUGGESTED = 1000
-_MIN_PLACED = 50  # spectra, for them to define the space of colours
+_MIN_SPECTRA = 50  # spectra, to define the space of colours and to check the zero points
 _SAME_SYSTEM, _OTHER_SYSTEM = 0.003, 0.02  # mag: the error of each band's zero point
 _COVERED_WORTH = (
     0.1  # of a further spectrum where there are enough, against one where there are none
@@ -107,7 +107,7 @@ def analyse(
     edges = tomography.edges(values, weight, model.grid.zmax)
     usable = np.isfinite(values) & (weight > 0)
     sample, pdfs, weight = sample[usable], pdfs[usable], weight[usable]
-    places = Places.fit(setting.spectra if len(setting.spectra) >= _MIN_PLACED else sample, rng)
+    places = Places.fit(setting.spectra if len(setting.spectra) >= _MIN_SPECTRA else sample, rng)
     bin = find_bins(values[usable], weight, edges)
     require(np.any(bin >= 0), f"{setting.target.name}: no source lies in the bins. Check --bins.")
     target = Binned(pdfs.mass, places(sample, pdfs.estimates["z_phot"]), bin, weight)
@@ -118,21 +118,34 @@ def analyse(
     sums = take_census(setting, tomography, edges, places, support, assumptions.gold, write)
     sigma = assumptions.zero_point_error
     if sigma is None:
-        sigma = _OTHER_SYSTEM if model.layout.offsets or not len(spectra) else _SAME_SYSTEM
+        is_checked = len(spectra) >= _MIN_SPECTRA and not model.layout.offsets
+        sigma = _SAME_SYSTEM if is_checked else _OTHER_SYSTEM
     changes = zero_point_changes(model, sample, pdfs.mass, sigma)
     physical = physical_pdfs(model, sample, pdfs.mass)
     strain = max((junction.strain for junction in walk(model.core, Junction)), default=0.0)
 
+    has_unseen_weights = tomography.weight_column is not None and not _has_weights(
+        setting.spectra, tomography
+    )
+    systematics = Systematics(
+        sums["whole"].effective_sources,
+        changes,
+        physical,
+        strain,
+        assumptions.wrong_spectra,
+        has_unseen_weights,
+    )
+
     def distributions(name: str, rows: Array) -> Distributions:
-        estimate = Estimate(model.grid, sums[name].stacked, support[rows], spectra, selection)
-        systematics = Systematics(
+        stacked, is_blind = sums[name].stacked, tomography.column is not None
+        estimate = Estimate(model.grid, stacked, support[rows], spectra, selection, is_blind)
+        own = replace(
+            systematics,
             effective_sources=sums[name].effective_sources,
             zero_points=changes[:, rows[: changes.shape[1]]],
             physical=None if physical is None else physical[rows],
-            strain=strain,
-            wrong_spectra=assumptions.wrong_spectra,
         )
-        return Distributions(estimate, sums[name], error_budget(estimate, systematics))
+        return Distributions(estimate, sums[name], error_budget(estimate, own))
 
     members = {"whole": np.ones(len(sample), bool), "gold": support.coverage >= GOLD}
     samples = {name: distributions(name, rows) for name, rows in members.items()}
@@ -144,8 +157,15 @@ def analyse(
     )
     suggested = _suggested(setting, samples["whole"].estimate, sample, pdfs, rng)
     return Analysis(
-        edges, samples, chosen, reweighted, suggested, _notes(chosen, tomography, physical)
+        edges, samples, chosen, reweighted, suggested, _notes(chosen, tomography, systematics)
     )
+
+
+def _has_weights(spectra: Catalog, tomography: Tomography) -> bool:
+    """Whether most of them have one of the target's kind."""
+    if tomography.weight_column not in spectra.columns:
+        return False
+    return bool(np.count_nonzero(tomography.weights(spectra)) > len(spectra) / 2)
 
 
 def _binned_spectra(
@@ -157,7 +177,9 @@ def _binned_spectra(
         return Spectra(
             pdfs.mass, np.zeros((0, places.axes.shape[1] + 1)), none, none, none, none, none > 0
         )
-    weight = spectra.weight * tomography.weights(spectra)
+    weight = spectra.weight * tomography.selects(spectra)
+    if _has_weights(spectra, tomography):
+        weight = weight * tomography.weights(spectra)
     return Spectra(
         mass=pdfs.mass,
         place=places(spectra, pdfs.estimates["z_phot"]),
@@ -208,23 +230,42 @@ def _suggested(
     }
 
 
-def _notes(found: Distributions, tomography: Tomography, physical: Array | None) -> list[str]:
+def _notes(found: Distributions, tomography: Tomography, systematics: Systematics) -> list[str]:
     estimate, notes = found.estimate, []
-    if not len(estimate.spectra):
+    covered, is_empty = estimate.weights.sum(1), found.sums.weight == 0
+    if is_empty.any():
+        notes.append(f"These bins are empty: {_numbers(is_empty)}.")
+    if not covered.any():
         notes.append("No spectra check these distributions, so every source counts as uncovered.")
-        if tomography.column:
+        if tomography.shared_columns:
             notes.append(
-                f"If {tomography.column} knows more of redshift than these bands do, each n(z) is "
-                "too wide and the means too close together. The errors leave that out."
+                f"The errors leave out whatever {' and '.join(tomography.shared_columns)} may say "
+                "of redshift that the bands do not."
             )
-    if physical is None:
-        notes.append("The model holds no physics, so uncovered galaxies are given a large error.")
+    elif estimate.spectra.is_photo_z.any():
+        notes.append("The spectra include many-band photo-zs, as do their counts and coverage.")
+    if systematics.has_unseen_weights:
+        notes.append(
+            f"No spectra have the weights {tomography.weight_column}, so how those depend on "
+            "redshift is unknown, and is counted under uncovered galaxies."
+        )
+    is_bare = (covered < GOLD) & ~is_empty
+    if systematics.physical is None and is_bare.any():
+        notes.append(
+            f"There is no physics, and spectra cover under half of bins {_numbers(is_bare)}. "
+            "Their galaxies may lie at any redshift, and in any bin, so no error here is reliable. "
+            "Use the method auto, with filter curves."
+        )
     if estimate.selection.use > 0:
         notes.append(
             "The target differs from the spectra as a selection in redshift itself would make it. "
             "The distributions were corrected for that, and the errors widened."
         )
-    corrected = ", ".join(map(str, 1 + np.flatnonzero(estimate.correction.any(1))))
-    if corrected:
-        notes.append(f"Held-out spectra showed a miss, which was corrected, in bins: {corrected}.")
+    is_corrected = np.abs(estimate.correction).sum(1) > 0
+    if is_corrected.any():
+        notes.append(f"Held-out spectra corrected the PDFs in bins {_numbers(is_corrected)}.")
     return notes
+
+
+def _numbers(chosen: Array) -> str:
+    return ", ".join(map(str, 1 + np.flatnonzero(chosen)))

@@ -1,7 +1,7 @@
 """One pass over the whole target: each source's bin and coverage, and each bin's sums."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,49 +18,46 @@ from pzazz.workflows.predict.partitions import predictions
 Writer = Callable[[dict[str, Array]], None]
 
 
-@dataclass(frozen=True)
-class Sums:
-    """Of some sources, by tomographic bin.
+class Sums(NamedTuple):
+    """Over the sources of each tomographic bin, whose weights are w."""
 
-    Attributes
-    ----------
-    stacked : array, bins by redshift bins
-        The weighted sum of their PDFs.
-    totals : array, 6 by bins
-        The sums of 1, w, w^2, w z_mean, w z_mean^2, and of 1 for a flagged source.
-    truth : array, bins by redshift bins
-        The weighted histogram of any redshifts that they have. Only the report uses it.
-    """
-
-    stacked: Array
-    totals: Array
-    truth: Array
+    stacked: Array  # of w x the PDF, bins by redshift bins
+    sources: Array
+    flagged: Array
+    weight: Array
+    weight_squared: Array
+    means: Array  # of w z_mean and w z_mean^2, 2 by bins
+    # Of any redshifts that the sources have. Only the report uses these.
+    truth: Array  # their weighted histogram
+    true_powers: Array  # of w z and w z^2
 
     @classmethod
     def of(cls, pdfs: PDFs, z: Array, bin: Array, weight: Array, bins: int) -> "Sums":
         """Sources in the bin -1 are left out."""
         rows = np.flatnonzero(bin >= 0)
         member = (bin[rows] == np.arange(bins)[:, None]).astype(float)
-        w, mean, z = weight[rows], pdfs.estimates["z_mean"][rows], z[rows]
-        terms = np.array([np.ones(len(w)), w, w**2, w * mean, w * mean**2, pdfs.flags[rows] > 0])
+        w, mean, z = weight[rows], pdfs.estimates["z_mean"][rows], np.nan_to_num(z[rows])
         truth = np.zeros((bins, pdfs.grid.bins))
-        np.add.at(truth, (bin[rows], pdfs.grid.index(z)), np.where(np.isfinite(z), w, 0))
-        return cls((member * w) @ pdfs.mass[rows], terms @ member.T, truth)
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(
-            self.stacked + other.stacked, self.totals + other.totals, self.truth + other.truth
+        np.add.at(truth, (bin[rows], pdfs.grid.index(z)), w * (z > 0))
+        return cls(
+            stacked=(member * w) @ pdfs.mass[rows],
+            sources=member.sum(1),
+            flagged=member @ (pdfs.flags[rows] > 0),
+            weight=member @ w,
+            weight_squared=member @ w**2,
+            means=np.array([w * mean, w * mean**2]) @ member.T,
+            truth=truth,
+            true_powers=np.array([w * z, w * z**2]) @ member.T,
         )
 
-    @property
-    def weight(self) -> Array:
-        """Of each bin."""
-        return self.totals[1]
+    def plus(self, other: "Sums") -> "Sums":
+        """Of both sets of sources."""
+        return Sums(*map(np.add, self, other))
 
     @property
     def effective_sources(self) -> Array:
         """(sum w)^2 / sum w^2."""
-        return self.weight**2 / np.maximum(self.totals[2], 1e-300)
+        return self.weight**2 / np.maximum(self.weight_squared, 1e-300)
 
 
 def take_census(
@@ -92,6 +89,7 @@ def take_census(
             "z_phot": z_phot,
             "flags": pdfs.flags,
         }
+        columns |= {name: kept for name, kept in pdfs.source.items() if name not in columns}
         z = np.where(chunk.has_redshift, chunk.z, np.nan)
         bins = len(edges) - 1
         return columns, {name: Sums.of(pdfs, z, own, weight, bins) for name, own in samples.items()}
@@ -100,5 +98,5 @@ def take_census(
     for columns, sums in parallel_map(count, predictions(setting.model, setting.target)):
         if write is not None:
             write(columns)
-        totals = {name: totals[name] + part if totals else part for name, part in sums.items()}
+        totals = {name: totals[name].plus(part) if totals else part for name, part in sums.items()}
     return totals

@@ -18,7 +18,7 @@ from pzazz.methods.distributions.budget import PARTS
 from pzazz.methods.distributions.realizations import Realizations
 from pzazz.metrics import without_nan
 from pzazz.report import provenance_section
-from pzazz.report.distributions import distribution_sections
+from pzazz.report.distributions import Truth, distribution_sections
 from pzazz.report.export import check_report, write_report
 from pzazz.workflows.nz.analysis import Analysis
 from pzazz.workflows.nz.census import Writer
@@ -98,9 +98,10 @@ class Folder:
             for part in PARTS:
                 file[f"budget/{part}"] = found.covariance(part)
 
-        model, truth = setting.model, found.sums.truth
+        model, sums = setting.model, found.sums
+        truth = Truth(model.grid, sums.truth, sums.true_powers, sums.weight)
         notes = [*analysis.notes, *model.notes()]
-        sections = distribution_sections(rows, notes, drawn, model.grid, truth, found.sums.weight)
+        sections = distribution_sections(rows, notes, drawn, truth)
         sections.append(provenance_section(model.facts | dict(facts), [model]))
         write_report(self.path / "report.html", _TITLE, sections, None, on_success)
 
@@ -121,8 +122,8 @@ def summary(analysis: Analysis) -> dict[str, Any]:
 
 def _bin_rows(analysis: Analysis) -> list[Row]:
     found, whole, gold = analysis.chosen, analysis.samples["whole"], analysis.samples["gold"]
-    count, weight, _, first, second, flagged = found.sums.totals
-    weight = np.where(weight > 0, weight, np.nan)
+    count, flagged, (first, second) = found.sums.sources, found.sums.flagged, found.sums.means
+    weight = np.where(count > 0, found.sums.weight, np.nan)
     variance = np.maximum(second / weight - (first / weight) ** 2, 0)
     columns = {
         "bin": 1 + np.arange(len(count)),
@@ -135,7 +136,7 @@ def _bin_rows(analysis: Analysis) -> list[Row]:
         "width": found.moments[1],
         "width_error": found.errors()[1],
         **{f"mean_error_{part}": found.errors(part)[0] for part in PARTS},
-        "covered_fraction": found.estimate.weights.sum(1) + 0 * weight,
+        "covered_fraction": np.where(count > 0, found.estimate.weights.sum(1), np.nan),
         "gold_fraction": gold.sums.weight
         / np.where(whole.sums.weight > 0, whole.sums.weight, np.nan),
         "whole_mean_error": whole.errors()[0],

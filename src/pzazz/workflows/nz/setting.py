@@ -93,6 +93,7 @@ def saved_setting(
     reading = options.target_reading
     if train is None and reading == BY_NAME:
         reading = options.train_reading
+    require(not reading.where, "--where cuts the spectra. To cut the target too, use --select.")
     given = {
         "zero_points": options.zero_points.choice,
         "allow_missing_bands": options.allow_missing_bands,
@@ -104,7 +105,7 @@ def saved_setting(
     with reading_target():
         source = layout.open(
             target,
-            replace(reading, columns=_target_columns(chosen)),
+            replace(reading, columns=_target_columns(chosen), keep=options.train_reading.keep),
             allow_missing_bands=options.allow_missing_bands,
         )
     if options.check_units:
