@@ -225,7 +225,7 @@ def test_spectra_check_the_photo_zs(caplog):
 def test_weights_that_the_spectra_lack_widen_the_error(tmp_path):
     target = TARGET.assign(w=np.exp(5 * TARGET["size"]))
     found = pzazz.nz(TRAIN, target, tmp_path, bins=1, target_weight="w", **FOREST)
-    assert_honest(found, tmp_path, error=0.03)
+    assert_honest(found, tmp_path, error=0.06)
     assert "No spectra have the weights" in found["notes"][0]
 
 

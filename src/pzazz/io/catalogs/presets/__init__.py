@@ -57,9 +57,14 @@ class Preset:
     photometry : sequence of str
         Patterns for the photometry, in order of preference.
     id : sequence of str
-        Names of the id column.
+        Names of the id column. One such as "a+b" joins several columns.
     position : sequence of str
         The columns of RA and Dec.
+    plain, likely : sequence of sequences of str
+        Each is a set of columns, as globs, that together show a table to be this survey's: for
+        sure, so that the preset is applied; or probably, so that it is named.
+    errors : mapping of str to str
+        The pattern of the errors, for a pattern of photometry whose errors no rule would find.
     every : mapping
         Fields of `Survey` that hold for every band.
     band : mapping
@@ -70,6 +75,9 @@ class Preset:
     photometry: Sequence[str] = ()
     id: Sequence[str] = ()
     position: Sequence[str] = ()
+    plain: Sequence[Sequence[str]] = ()
+    likely: Sequence[Sequence[str]] = ()
+    errors: Mapping[str, str] = field(default_factory=dict)
     every: Mapping[str, Any] = field(default_factory=dict)
     band: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
