@@ -52,7 +52,7 @@ def read_survey(name: str) -> Catalog:
         columns = {"special": np.asarray(catalog.columns["ROSAT"] > -9)}  # seen in X-rays
     elif name == "sdss_galex":
         path = DATA / "raw/kcorrect_gst/gst_tests_small.fits"
-        catalog, columns = pzazz.read_catalog(path, z="Z", preset="sdss"), {}
+        catalog, columns = pzazz.read_catalog(path, z="Z", preset=["sdss", "none"]), {}
         # GALEX's fluxes are in counts a second, and these are their AB zero points.
         zero_points = np.array([{"FUV": 18.82, "NUV": 20.08}.get(b, 23.9) for b in catalog.bands])
         scale = 10 ** (0.4 * (23.9 - zero_points))

@@ -137,6 +137,11 @@ def inspect_command(catalog: str, as_json: bool, write_config: str | None, **rea
         click.echo(json.dumps(description, indent=1))
     else:
         printing.description(description)
+    if source.assumed_bands:
+        from pzazz.workflows.assumed_units import unit_doubt
+
+        if doubt := unit_doubt(source):
+            logging.getLogger("pzazz").warning(doubt)
 
 
 @cli.command("fit")

@@ -139,7 +139,8 @@ naming = _together(
         "--preset",
         multiple=True,
         metavar="NAME",
-        help=f"Conventions to follow; repeat it: {_PRESETS}.",
+        help=f"Conventions to follow; repeat it: {_PRESETS}. "
+        "With none, no survey is recognised by its columns.",
     ),
     click.option(
         "--photometry",

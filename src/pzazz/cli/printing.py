@@ -108,7 +108,11 @@ def tomography(result: Mapping[str, Any]) -> None:
 
 def description(catalog: Mapping[str, Any]) -> None:
     """Print how a catalogue is understood, from `CatalogSource.describe`."""
+    from pzazz.io.catalogs.surveys import survey_notes
+
     click.echo(f"{catalog['name']}: {catalog['rows']:,} rows")
+    for note in survey_notes(catalog["recognised"], catalog["likely"]):
+        click.echo(note)
     click.echo(f"Id: {catalog['id'] or 'the row number'}")
     if catalog["where"]:
         conditions = " and ".join(catalog["where"])

@@ -63,6 +63,7 @@ _TELLING = {
 # Other ways to write a name, in lower case.
 _RESPELLINGS = {
     r"(sdss\.[ugriz])p$": r"\1",  # CIGALE's
+    r"irac[._]i([1-4])$": r"ch\1",
     r"i[ab]768": "ia767",
     r"irac_?3[._]?6": "ch1",
     r"irac_?4[._]?5": "ch2",

@@ -35,6 +35,8 @@ class Layout(Stored):
         Recognises the training sources.
     locus : Locus or None
         The training set's colours, to measure zero points against. None if they are not checked.
+    reads_broadly : bool
+        Whether surveys, errors and families of bands are recognised in other files, as in `Header`.
     """
 
     reading: Reading
@@ -42,6 +44,7 @@ class Layout(Stored):
     offsets: dict[str, float] | None = None
     known: KnownSources | None = None
     locus: Locus | None = None
+    reads_broadly: bool = False
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -59,7 +62,11 @@ class Layout(Stored):
         """Open a catalogue as the training file was, except where `reading` says otherwise."""
         require(not reading.where, "`where` selects training rows. A target keeps every row.")
         opened = open_catalog(
-            source, reading, like=replace(self.reading, weight=None), read_z=read_z
+            source,
+            reading,
+            like=replace(self.reading, weight=None),
+            read_z=read_z,
+            is_broad=self.reads_broadly,
         )
         absent = [band for band in self.bands if band not in opened.bands]
         noun = "bands" if len(absent) > 1 else "band"

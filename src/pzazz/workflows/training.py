@@ -45,6 +45,7 @@ from pzazz.workflows.training_file import (
     SAMPLE_ROWS,
     TrainingFile,
     check_redshift_is_no_input,
+    log_reading,
     read_training_file,
 )
 
@@ -329,7 +330,9 @@ def _learn_layout(file: TrainingFile, zero_points: ZeroPointOptions) -> Layout:
     if defines_locus and zero_points.mode != "off":
         locus = Locus.fit(train, train.brightness)
     typical = TypicalPhotometry.of(train)
-    return Layout(file.reading, typical, offsets, KnownSources.of(spectra), locus)
+    return Layout(
+        file.reading, typical, offsets, KnownSources.of(spectra), locus, reads_broadly=True
+    )
 
 
 def _open_target(
@@ -340,6 +343,8 @@ def _open_target(
         target, reading, allow_missing_bands=options.allow_missing_bands, read_z=read_z
     )
     check_redshift_is_no_input(source, layout.reading)
+    if [band.columns for band in source.reading.bands] != [b.columns for b in layout.reading.bands]:
+        log_reading(source)
     return source
 
 

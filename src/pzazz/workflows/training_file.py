@@ -13,12 +13,17 @@ from pzazz.core.conditions import Condition
 from pzazz.core.duplicates import merged_repeats
 from pzazz.core.errors import InputError, option, require, unknown
 from pzazz.core.stellar import STELLAR, class_condition, classed_as_star
+from pzazz.core.stored import walk
+from pzazz.io.catalogs.bandnames import wavelength
+from pzazz.io.catalogs.kinds import likely_redshift
 from pzazz.io.catalogs.reading import Reading
 from pzazz.io.catalogs.recognition import find
 from pzazz.io.catalogs.source import CatalogSource, column_names, open_catalog
+from pzazz.methods.templates import Templates
 from pzazz.methods.training_set import TrainingSet
 from pzazz.sed.filters import load_filter
 from pzazz.sed.names import curves_for_bands
+from pzazz.workflows.assumed_units import unit_doubt
 from pzazz.workflows.options import FitOptions, TableLike
 from pzazz.workflows.photo_z_labels import PhotoZLabels
 
@@ -85,6 +90,7 @@ def read_training_file(
         )
         own_columns += labels.columns
     source, reading = _open(table, options.train_reading, own_columns)
+    log_reading(source)
     curves = _filter_curves(source, options.filters, options.instruments)
 
     def prepare(rows: Catalog) -> TrainingSet:
@@ -96,13 +102,15 @@ def read_training_file(
         require(
             source.reading.z or labels,
             f"{source.name}: no column is named z_spec. "
-            f"Name the spectroscopic redshift with {option('z')}.",
+            f"Name the spectroscopic redshift with {option('z')}{_redshift_hint(table, source)}.",
         )
         catalog = source.read()
         if labels is not None:
             catalog = labels.drawn_for(catalog, source, rng)
         strict = options.stars is not None
         sources, stars = _sort_rows(catalog, source.name, is_star, strict, prepare)
+        if doubt := _doubt_of_templates(source, sources, options):
+            log.warning(doubt)  # spectra let the fit find zero points
         return TrainingFile(source.name, reading, sources, stars, is_target)
 
     # There are no spectra, so only the depths and units are learnt.
@@ -111,6 +119,8 @@ def read_training_file(
         not options.zero_points.needs_spectra,
         "without spectra there is nothing to match zero points to. Give the calibrators as TRAIN.",
     )
+    if doubt := _doubt_of_templates(source, sources, options):
+        raise InputError(doubt)
     if offers_spectra and not is_target:
         log.warning(
             "%s: no column is named z_spec, so nothing is learnt from it. Name one with %s.",
@@ -118,6 +128,18 @@ def read_training_file(
             option("z"),
         )
     return TrainingFile(source.name, reading, sources, sources[:0], is_target)
+
+
+def _doubt_of_templates(source: CatalogSource, sources: Catalog, options: FitOptions) -> str | None:
+    """The population model checks units itself, and a learner takes any."""
+    if options.check_units and any(walk(options.estimator, Templates)):
+        return unit_doubt(source, sources)
+    return None
+
+
+def log_reading(source: CatalogSource) -> None:
+    """Say which bands, errors and units are taken."""
+    log.info("%s:\n  %s", source.name, "\n  ".join(source.summary()))
 
 
 def check_redshift_is_no_input(source: CatalogSource, reading: Reading) -> None:
@@ -172,8 +194,24 @@ def _filter_curves(
         if band is None:
             raise unknown("band in --filter", name, source.bands)
         curves[band] = str(curve).strip()
-        load_filter(curves[band])  # so that a mistake shows whatever the method
+        _check_curve(band, curves[band])  # so that a mistake shows whatever the method
     return curves
+
+
+def _check_curve(band: str, curve: str) -> None:
+    """A file whose wavelengths are a tenth of what the band's name says is in nanometres."""
+    pivot, nanometres = load_filter(curve).pivot, wavelength(band)
+    require(
+        not nanometres or not 0.6 < pivot / nanometres < 1.6,
+        f"{curve}: the curve of {band} lies at {pivot:.0f}, so it seems to be in nanometres. "
+        "Multiply its wavelengths by 10, for angstroms.",
+    )
+
+
+def _redshift_hint(table: TableLike, source: CatalogSource) -> str:
+    bands = {band.value for band in source.reading.bands}
+    name = likely_redshift([name for name in column_names(table) if name not in bands])
+    return "" if name == "COLUMN" else f", as in {option('z')} {name}"
 
 
 def _sort_rows(

@@ -3,6 +3,16 @@
 import re
 from collections.abc import Container
 
+# The instrument that each word in a column's name stands for.
+_INSTRUMENTS = {
+    name: name
+    for name in ("sdss", "hsc", "cfht", "decam", "lsst", "panstarrs", "2mass", "vista", "ukidss")
+}
+_INSTRUMENTS |= {"suprime": "suprime", "euclid": "euclid", "kids": "kids", "splus": "splus"}
+_INSTRUMENTS |= {"ps1": "panstarrs", "des": "decam", "twomass": "2mass", "ukirt": "ukidss"}
+_INSTRUMENTS |= dict.fromkeys(("cfhtls", "megacam", "wircam"), "cfht")
+_INSTRUMENTS |= dict.fromkeys(("uvista", "ultravista", "vhs", "video", "viking"), "vista")
+
 # Rough, and used for ordering alone.
 _NANOMETRES = {
     # GALEX
@@ -53,10 +63,11 @@ _NANOMETRES = {
 }
 _SPACE_FILTER = r"f(\d{3,4})(w2?|m|n|lp)"  # F814W
 _NARROW_FILTER = r"(ia|ib|nb)(\d{3,4})"  # IA484
+_JAVALAMBRE_FILTER = r"j0(\d{3})"  # J0378, of S-PLUS and J-PLUS
 _LONGEST_FIRST = sorted(_NANOMETRES, key=len, reverse=True)
 
 # A regular expression for any name that tells a wavelength.
-BAND_NAME = f"(?:{'|'.join([_SPACE_FILTER, _NARROW_FILTER, *_LONGEST_FIRST])})"
+BAND_NAME = f"(?:{'|'.join([_SPACE_FILTER, _NARROW_FILTER, _JAVALAMBRE_FILTER, *_LONGEST_FIRST])})"
 
 # Below 500, a space telescope's filter number counts tens of nanometres, except in these.
 _HUBBLE_BLUE = {"f218w", "f225w", "f275w", "f300w", "f336w", "f350lp", "f380w", "f390w"}
@@ -64,8 +75,8 @@ _HUBBLE_BLUE |= {"f435w", "f438w", "f439w", "f450w", "f475w"}
 
 
 def known_part(band: str, known: Container[str]) -> str | None:
-    """The part of a name such as g_lsst or WISE_W1 that is in `known`."""
-    return next((part for part in _name_parts(band) if part in known), None)
+    """The part of a name such as g_lsst or WISE_W1 that is in `known`, if not the whole."""
+    return next((part for part in (band.lower(), *_name_parts(band)) if part in known), None)
 
 
 def known_name(band: str) -> str | None:
@@ -74,7 +85,17 @@ def known_name(band: str) -> str | None:
 
 
 def _name_parts(band: str) -> list[str]:
-    return re.split(r"[^a-z0-9]+", band.lower())
+    name = re.sub(r"irac[._]?i(?=[1-4]\b)", "irac", band.lower())  # IRAC's I2 is no i band
+    name = re.sub(
+        r"irac[._]?(3.?6|4.?5|5.?8|8.?0)", lambda m: f"irac{'3458'.index(m[1][0]) + 1}", name
+    )
+    return re.split(r"[^a-z0-9]+", name)
+
+
+def instrument_in(column: str) -> str | None:
+    """The instrument that a word of this column's name stands for."""
+    parts = _name_parts(column.lower().replace("pan-starrs", "panstarrs"))
+    return next((_INSTRUMENTS[part] for part in parts if part in _INSTRUMENTS), None)
 
 
 def wavelength(band: str) -> float | None:
@@ -86,6 +107,8 @@ def wavelength(band: str) -> float | None:
             number = int(match[1])
             in_nanometres = part in _HUBBLE_BLUE or 500 <= number < 1000
             return number if in_nanometres else 10 * number
+        if match := re.fullmatch(_JAVALAMBRE_FILTER, part):
+            return int(match[1])
         if match := re.fullmatch(_NARROW_FILTER, part):
             number = int(match[2])
             in_nanometres = number >= 300  # NB118 is at 1.18 microns

@@ -5,10 +5,15 @@ In a pattern, * stands for the band. A kind of photometry is known by its patter
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from pzazz.io.catalogs.bandnames import BAND_NAME, known_name
+import numpy as np
+
+from pzazz.core.stored import Array
+from pzazz.io.catalogs.bandnames import BAND_NAME, instrument_in, known_name
+from pzazz.io.catalogs.pairing import Pairing
 from pzazz.io.catalogs.reading import Band
 
 # Substitutions that turn the pattern of a value into that of its error, in order of preference.
@@ -27,9 +32,9 @@ _ERROR_SUBSTITUTIONS = (
     (r"mpro$", ("sigmpro",)),
     (r"_m$", ("_msigcom", "_cmsig")),
 )
-_PHOTOMETRY_WORD = re.compile(r"(?<!i)mag|flux|lupt|dered|^f_\*", re.I)
-_APERTURE = (
-    r"(auto|ap(er)?\d*|c?model|psf|petro|kron|iso(cor)?|best|tot(al)?|sersic|templfit"
+PHOTOMETRY_WORD = re.compile(r"(?<!i)mag|flux|lupt|dered|^f_\*", re.I)
+APERTURE = (
+    r"(auto|ap(er)?\d*|c?model|psf|petro|kr(on)?|iso(cor)?|best|tot(al)?|sersic|templfit"
     r"|fib(er|re)\d*|dered)"
 )
 # A known band's name between separators, as in modelMag_g.
@@ -42,7 +47,7 @@ _JOINED_BAND = re.compile(
 )
 # Any name after a prefix such as mag_, or one of EAZY's numbered filters, such as F205.
 _ANY_BAND = re.compile(
-    rf"(mag|flux|lupt|f)_(?!(.*_)?{_APERTURE}(_|$))(?P<band>.+)|(?=f\d+$)(?P<number>.+)", re.I
+    rf"(mag|flux|lupt|f)_(?!(.*_)?{APERTURE}(_|$))(?P<band>.+)|(?=f\d+$)(?P<number>.+)", re.I
 )
 _NOT_A_BAND = re.compile(
     # Errors, flags, limits, shapes and dust
@@ -61,6 +66,10 @@ _NOT_A_BAND = re.compile(
 )
 # Angles, lengths, speeds, and fluxes that are not per unit of frequency.
 _OTHER_UNIT = re.compile(r"deg|arcsec|arcmin|mas$|pix|pc$|km|^(erg|m?w)(?!.*hz)", re.I)
+_POSITION = re.compile(
+    r"(^|[_.])(ra|dec?l?|alpha|delta|glon|glat|pm\w*|plx|parallax|mjd|mu)([_.]|$|j?2000)", re.I
+)
+_MAGNITUDES, _MAGNITUDE_ERRORS = (11.5, 30), (0.002, 1)  # medians
 # Beside these columns, a bare y, b or v without an error is a coordinate, an axis or a speed.
 _COORDINATE_PARTNERS = {"y": ("x",), "b": ("l", "a"), "v": ("w",)}
 
@@ -77,16 +86,24 @@ class Candidate:
         Its name and columns.
     chosen : bool
         Whether an option or a preset has chosen it over other kinds.
+    survey : str or None
+        The survey that it was recognised as belonging to.
     """
 
     kind: str
     band: Band
     chosen: bool = False
+    survey: str | None = None
 
     @property
     def filter(self) -> str:
         """What g, G and g_lsst have in common."""
         return known_name(self.band.name) or self.band.name.lower()
+
+    @property
+    def instrument(self) -> str | None:
+        """The instrument or survey that its column names, or that it was recognised as."""
+        return instrument_in(self.band.value) or self.survey
 
     @property
     def measurement(self) -> str:
@@ -95,14 +112,79 @@ class Candidate:
 
 
 class Header:
-    """A table's column names, in any letter case, and the units that it declares for them."""
+    """A table's column names, in any letter case, and the units that it declares for them.
 
-    def __init__(self, names: Sequence[str], units: Mapping[str, str]) -> None:
+    Parameters
+    ----------
+    names, units
+    read : callable, optional
+        Gives the first rows of some columns.
+    is_broad : bool, default True
+        Whether errors, families of bands and surveys are sought beyond the usual patterns. A model
+        that was fitted without that reads its targets without it.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        units: Mapping[str, str],
+        read: Callable[[Sequence[str]], Mapping[str, Array]] | None = None,
+        is_broad: bool = True,
+    ) -> None:
+        self.is_broad = is_broad
+        self._read = read
+        self._rows: dict[str, Array] = {}
         self.names = names
         self.units = units
         self._spellings: dict[str, list[str]] = {}
         for name in names:
             self._spellings.setdefault(name.lower(), []).append(name)
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        """Finds errors by any usual word."""
+        return Pairing(self.names)
+
+    def first_rows(self, names: Sequence[str]) -> dict[str, Array]:
+        """Of those of these columns that hold numbers, as floats; none without `read`."""
+        unread = [name for name in dict.fromkeys(names) if name not in self._rows]
+        if unread and self._read is not None:
+            self._rows |= self._read(unread)
+        return {
+            name: np.ma.filled(self._rows[name].astype(float), np.nan)
+            for name in names
+            if name in self._rows and self._rows[name].dtype.kind in "iuf"
+        }
+
+    def holds_magnitudes(self, value: str, error: str | None = None) -> bool | None:
+        """Whether its values, and any errors, are like magnitudes'; None if none is known."""
+        medians = []
+        for column in self.first_rows(list(filter(None, [value, error]))).values():
+            real = column[(np.abs(column) != 99) & (column > -9) & (column != 0)]
+            if len(real):
+                medians.append(np.median(real))
+        if len(medians) < 1 + bool(error):
+            return None
+        limits = zip(medians, (_MAGNITUDES, _MAGNITUDE_ERRORS), strict=False)
+        return all(low < median < high for median, (low, high) in limits)
+
+    def may_be_bands(self) -> list[str]:
+        """The columns that no word or unit shows to be something else."""
+        return [
+            name
+            for name in dict.fromkeys(self.names)
+            if not self._is_other(
+                re.sub(r"(?<=flux_)zp$|(?<=mag_)zp$", "z", name, flags=re.I), name
+            )
+            and not _POSITION.search(name)
+        ]
+
+    def _is_other(self, spelling: str, name: str) -> bool:
+        unit = self.units.get(name, "").strip()
+        if _NOT_A_BAND.search(spelling) or _OTHER_UNIT.search(unit) or "*" in name:
+            return True
+        left, dash, right = name.lower().partition("-")
+        return bool(dash) and left.strip() in self._spellings and right.strip() in self._spellings
 
     def column(self, pattern: str, band: str, match_case: bool = False) -> str | None:
         """The column that `pattern` gives for `band`.
@@ -125,6 +207,8 @@ class Header:
         case_matters = len(set(self._spellings[value.lower()])) > 1  # there are both r and R
         errors = (self.column(pattern, label, case_matters) for pattern in _error_patterns(kind))
         error = next(filter(None, errors), None)
+        if not error and self.is_broad:
+            error = self.pairing.error_of(value)
         if not name:
             # LePhare names a band after its filter's file, as in vista/J.lowres.
             name = re.sub(r"\.(lowres|res|pb|dat)$", "", label).replace("/", "_")
@@ -149,7 +233,7 @@ class Header:
         certain_filters = {
             c.filter
             for c in candidates
-            if _PHOTOMETRY_WORD.search(c.kind) and known_name(c.band.name)
+            if PHOTOMETRY_WORD.search(c.kind) and known_name(c.band.name)
         }
 
         def is_plausible(candidate: Candidate) -> bool:
@@ -159,13 +243,13 @@ class Header:
             if not known_name(name):  # such as mag_b7
                 is_main_kind = band_counts[kind] > 1 or len(band_counts) == 1
                 return has_error or (kind in ("mag_*", "flux_*") and is_main_kind)
-            if _PHOTOMETRY_WORD.search(kind):  # such as modelMag_g
+            if PHOTOMETRY_WORD.search(kind):  # such as modelMag_g
                 return True
             if kind != "*":  # such as u_cosmos
                 return (
                     error_counts[kind] > 1
                     and candidate.filter not in certain_filters
-                    and bool(re.fullmatch(r"\*_\w+|\w+_\*", kind))
+                    and bool(re.fullmatch(r"\*_[\w-]+|[\w-]+_\*", kind))
                 )
             # A bare name, such as g. A lone z with an error is a redshift.
             if has_error:
@@ -179,8 +263,7 @@ class Header:
     def _split_names(self) -> Iterator[tuple[str, str]]:
         """Each name that may be a band's, as a pattern and the label that stands at its *."""
         for name in dict.fromkeys(self.names):
-            unit = self.units.get(name, "").strip()
-            if _NOT_A_BAND.search(name) or _OTHER_UNIT.search(unit) or "*" in name:
+            if self._is_other(name, name):
                 continue
             if match := _ANY_BAND.fullmatch(name):
                 start = match.start("band") if match["band"] else len("F")

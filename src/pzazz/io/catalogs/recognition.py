@@ -9,8 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pzazz.core.errors import InputError, option, require, unknown
-from pzazz.io.catalogs.bandnames import band_order, wavelength
+from pzazz.io.catalogs.bandnames import BAND_NAME, band_order, instrument_in, wavelength
+from pzazz.io.catalogs.doubts import question
 from pzazz.io.catalogs.extinction import with_extinction
+from pzazz.io.catalogs.families import all_photometry
 from pzazz.io.catalogs.kinds import (
     ambiguous_bands,
     band_or_redshift_error,
@@ -20,44 +22,46 @@ from pzazz.io.catalogs.kinds import (
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.presets import Preset, Survey, load_preset, survey_of
 from pzazz.io.catalogs.reading import Band, Reading
+from pzazz.io.catalogs.surveys import plain_presets
 from pzazz.io.catalogs.units import ANY_MAGNITUDE, is_magnitude
 from pzazz.io.ids import ID_NAMES
+from pzazz.sed.names import curves_for_bands
 
 log = logging.getLogger("pzazz")
 
+NO_PRESET = "none"  # keeps any survey from being recognised
 # In order of preference.
 _REDSHIFT_NAMES = ("z_spec", "zspec", "spec_z", "specz", "redshift")
 _RA_NAMES = (
-    "ra", "raj2000", "ra_j2000", "ra_deg", "ra_icrs", "alpha_j2000", "coord_ra",
+    "ra", "_raj2000",
+    "raj2000", "ra_j2000", "ra_deg", "ra_icrs", "alpha_j2000", "coord_ra",
     "right_ascension", "radeg", "ramean", "sc_ra",
 )  # fmt: skip
 _DEC_NAMES = (
-    "dec", "dej2000", "decj2000", "dec_j2000", "dec_deg", "de_icrs", "delta_j2000", "coord_dec",
+    "dec", "decl", "_dej2000",
+    "dej2000", "decj2000", "dec_j2000", "dec_deg", "de_icrs", "delta_j2000", "coord_dec",
     "declination", "dedeg", "decmean", "sc_dec",
 )  # fmt: skip
 
-_FLUX_NAME = re.compile(r"flux|^f_|^f\d+$", re.I)
+_FLUX_NAME = re.compile(rf"flux|^f_|^f\d+$|^(?-i:F)(?!\d){BAND_NAME}$", re.I)
 _MAGNITUDE_NAME = re.compile(r"(?<!i)mag|lupt", re.I)
 _INVERSE_VARIANCE_NAME = re.compile(r"ivar|invvar", re.I)
 _MAX_LISTED_COLUMNS = 40  # in a message
 
 
 def resolve(
-    names: Sequence[str],
-    units: Mapping[str, str],
+    header: Header,
     reading: Reading,
     like: Reading | None,
     need_bands: bool,
     presets: Sequence[Preset] = (),
-) -> tuple[Reading, dict[str, str]]:
+) -> tuple[Reading, list[str], dict[str, str]]:
     """Work out which of a table's columns mean what.
 
     Parameters
     ----------
-    names : sequence of str
+    header : Header
         The table's columns.
-    units : mapping of str to str
-        The units that it declares, by column.
     reading : Reading
         The user's options.
     like : Reading or None
@@ -71,12 +75,15 @@ def resolve(
     -------
     reading : Reading
         With nothing left unsaid.
+    recognised : list of str
+        The presets that the columns called for, and that were followed.
     unit_origins : dict of str to str
         Where each band's unit came from: "option", "file", "preset", "model" or "assumed".
     """
-    training = like or Reading()
-    header = Header(names, units)
-    presets = presets or [load_preset(name) for name in reading.preset]
+    training, names = like or Reading(), header.names
+    presets = presets or [load_preset(name) for name in reading.preset if name != NO_PRESET]
+    presets = [*presets, *_recognised(header, reading, training, presets)]
+    known = all_photometry(header)
 
     def choose_column(given: str | None, *defaults: str | None) -> str | None:
         return required(given, names) if given else _find_first(defaults, names)
@@ -86,14 +93,15 @@ def resolve(
     columns = _unique(training.columns, reading.columns)
     for name in *extras, *columns:
         required(name, names)
+
+    unit_options = reading.units
+    bands = _find_bands(header, known, reading, training, presets, need_bands)
+    presets = [p for p in presets if not p.is_recognised or any(map(p.names_column_of, bands))]
     keep = _unique(
         position_columns(names, presets),
         [required(name, names) for name in reading.keep],
         [find(name, names) for name in training.keep],
     )
-
-    unit_options = reading.units
-    bands = _find_bands(header, reading, training, presets, need_bands)
     _check_options_fit_bands(bands, reading, training, presets)
     surveys = {band.name: survey_of(band, bands, presets) for band in bands}
     training_bands = {band.name: band for band in training.bands}
@@ -107,7 +115,7 @@ def resolve(
     preset_ids = [name for preset in presets for name in preset.id]
     resolved = Reading(
         z=choose_column(reading.z, training_z, *_REDSHIFT_NAMES),
-        id=choose_column(reading.id, training.id, *preset_ids, *ID_NAMES),
+        id=_choose_id(reading.id, [training.id, *preset_ids, *ID_NAMES], names),
         bands=with_extinction(bands, header, reading.extinction, surveys, training_bands),
         where=reading.where,
         extras=extras,
@@ -117,7 +125,39 @@ def resolve(
         columns=columns,
     )
     _check_redshift_is_no_input(resolved, names)
-    return resolved, unit_origins
+    if need_bands and not training.bands:
+        question(header, resolved, reading, known)
+    return resolved, [preset.name for preset in presets if preset.is_recognised], unit_origins
+
+
+def id_columns(id: str | None, names: Sequence[str]) -> list[str]:
+    """The column of ids, or those that one such as "brick+object" joins."""
+    if id is None:
+        return []
+    return [id] if id in names else id.split("+")
+
+
+def _choose_id(
+    given: str | None, defaults: Sequence[str | None], names: Sequence[str]
+) -> str | None:
+    for name in [given] if given else filter(None, defaults):
+        parts = [find(part, names) for part in ([name] if find(name, names) else name.split("+"))]
+        if all(parts):
+            return "+".join(map(str, parts))
+    return required(given, names) if given else None
+
+
+def _recognised(
+    header: Header, reading: Reading, training: Reading, presets: Sequence[Preset]
+) -> list[Preset]:
+    """The further presets that the columns call for. A file like a model's own needs none."""
+    is_like_training = _find_first([band.value for band in training.bands], header.names)
+    follows_code = any(not preset.band for preset in presets)
+    if not header.is_broad or NO_PRESET in reading.preset or is_like_training or follows_code:
+        return []
+    given = {preset.name for preset in presets}
+    found = plain_presets(header.names)
+    return [replace(preset, is_recognised=True) for preset in found if preset.name not in given]
 
 
 def position_columns(names: Sequence[str], presets: Sequence[Preset] = ()) -> list[str | None]:
@@ -194,7 +234,12 @@ def _check_redshift_is_no_input(reading: Reading, names: Sequence[str]) -> None:
 
 
 def _find_bands(
-    header: Header, reading: Reading, training: Reading, presets: Sequence[Preset], need_bands: bool
+    header: Header,
+    known: Sequence[Candidate],
+    reading: Reading,
+    training: Reading,
+    presets: Sequence[Preset],
+    need_bands: bool,
 ) -> list[Band]:
     """Each band's columns. Without `need_bands`, a table that would be refused has no bands."""
     listed = {band.name: _with_table_spelling(band, header.names) for band in reading.bands}
@@ -212,7 +257,7 @@ def _find_bands(
             return _blue_to_red(listed.values())
         return list(listed.values())
 
-    candidates = _find_candidates(header, reading, presets)
+    candidates = _find_candidates(header, known, reading, presets)
     if training.bands:
         bands = _find_model_bands(listed, candidates, header.names, reading, training)
     else:
@@ -227,7 +272,7 @@ def _blue_to_red(bands: Iterable[Band]) -> list[Band]:
 
 
 def _find_candidates(
-    header: Header, reading: Reading, presets: Sequence[Preset]
+    header: Header, known: Sequence[Candidate], reading: Reading, presets: Sequence[Preset]
 ) -> list[Candidate]:
     """The columns that may be bands, less those to which the options give another use."""
 
@@ -238,7 +283,7 @@ def _find_candidates(
         return bool(header.units.get(band.value))
 
     z = find(reading.z, header.names)
-    candidates = select_candidates(header, reading.photometry, presets, flux_unit_known)
+    candidates = select_candidates(header, known, reading.photometry, presets, flux_unit_known)
     other_uses = {
         find(name, header.names) for name in (*reading.extras, *reading.columns, reading.weight)
     }
@@ -424,7 +469,15 @@ def _complete_band(
             training_limits = training_band.limits
 
     declared_unit = header.units.get(band.value, "").strip()
-    unit, origin = _choose_unit(band, declared_unit, requested_unit, survey, training_unit)
+    says_vega = header.is_broad and not training_unit and "vega" in band.value.lower()
+    unit, origin = _choose_unit(
+        band, declared_unit, requested_unit, survey, training_unit, says_vega
+    )
+    named_curve = None
+    if header.is_broad and (instrument := instrument_in(band.value)):
+        named_curve = curves_for_bands([f"{band.name}_{instrument}"]).get(
+            f"{band.name}_{instrument}"
+        )
     # Further columns are in the band's unit, unless they state their own.
     fills = tuple(
         _complete_band(fill, header, None, Survey(), replace(fill, unit=unit))[0]
@@ -434,7 +487,7 @@ def _complete_band(
         band,
         unit=unit,
         ivar=band.ivar or bool(_INVERSE_VARIANCE_NAME.search(band.error or "")),
-        filter=band.filter or survey.filter or training_filter,
+        filter=band.filter or survey.filter or training_filter or named_curve,
         limits=band.limits or survey.limits or training_limits,
         fill=fills,
     )
@@ -442,7 +495,12 @@ def _complete_band(
 
 
 def _choose_unit(
-    band: Band, declared: str, requested: str | None, survey: Survey, training_unit: str | None
+    band: Band,
+    declared: str,
+    requested: str | None,
+    survey: Survey,
+    training_unit: str | None,
+    says_vega: bool,
 ) -> tuple[str, str]:
     """A band's unit, and its origin. In order: option, file, preset, model or assumed."""
     if band.unit:
@@ -471,6 +529,8 @@ def _choose_unit(
         return requested, "option"
     if declared:
         return declared, "file"
+    if says_vega and not survey.units:
+        return "vega", "file"
     for unit in survey.units:
         if fits_column(unit) and not (named_like_flux and is_magnitude(unit)):
             return unit, "preset"

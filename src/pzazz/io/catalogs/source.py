@@ -3,8 +3,9 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,7 @@ from pzazz.core.errors import InputError, option, require
 from pzazz.core.stored import Array
 from pzazz.io.catalogs.census import Census
 from pzazz.io.catalogs.eazy import follow_eazy
+from pzazz.io.catalogs.extinction import describe_correction
 from pzazz.io.catalogs.markers import (
     RedshiftCounts,
     find_markers,
@@ -26,9 +28,11 @@ from pzazz.io.catalogs.markers import (
     without_markers,
 )
 from pzazz.io.catalogs.measurements import BandReader, is_gap_marker
+from pzazz.io.catalogs.patterns import Header
 from pzazz.io.catalogs.reading import BY_NAME, Band, Reading
-from pzazz.io.catalogs.recognition import find, required, resolve
-from pzazz.io.catalogs.units import is_magnitude
+from pzazz.io.catalogs.recognition import find, id_columns, required, resolve
+from pzazz.io.catalogs.surveys import likely_presets, survey_notes
+from pzazz.io.catalogs.units import is_magnitude, parse_unit
 from pzazz.io.tables.base import Columns, TableSource, reading_errors, to_floats
 from pzazz.io.tables.dispatch import open_table
 
@@ -152,6 +156,7 @@ def open_catalog(
     like: Reading | None = None,
     need_bands: bool = True,
     read_z: bool = True,
+    is_broad: bool = True,
 ) -> "CatalogSource":
     """Work out how a catalogue is to be read, without reading it all.
 
@@ -167,10 +172,12 @@ def open_catalog(
         Whether to refuse a table whose bands are missing or ambiguous.
     read_z : bool, default True
         If False, a table's redshift column is left unread, whatever it holds.
+    is_broad : bool, default True
+        As in `Header`.
     """
     if isinstance(source, Catalog):
         return _FromCatalog(source, reading, like or BY_NAME, read_z)
-    return _FromTable(open_table(source), reading, like, need_bands, read_z)
+    return _FromTable(open_table(source), reading, like, need_bands, read_z, is_broad)
 
 
 def column_names(source: Any) -> list[str]:
@@ -195,6 +202,8 @@ class CatalogSource(ABC):
         The table's own name for each of `Catalog.columns`.
     units : dict of str to str
         The units that the table declares for those.
+    recognised, likely : list of str
+        The presets that its columns called for, and those that they only suggest.
     """
 
     name: str
@@ -202,6 +211,8 @@ class CatalogSource(ABC):
     rows: int | None
     spellings: dict[str, str]
     units: dict[str, str]
+    recognised: Sequence[str] = ()
+    likely: Sequence[str] = ()
     _unit_origins: dict[str, str]
     _unused_columns: list[str]
     _rows_left_out = 0  # by `reading.where`, known once every row has been read
@@ -214,6 +225,25 @@ class CatalogSource(ABC):
     def bands(self) -> tuple[str, ...]:
         """The names of the bands."""
         return tuple(band.name for band in self.reading.bands)
+
+    @property
+    def assumed_bands(self) -> list[str]:
+        """Those whose unit nothing stated."""
+        return [band for band, origin in self._unit_origins.items() if origin == "assumed"]
+
+    def summary(self) -> list[str]:
+        """The bands, errors and units that are taken, in a few lines."""
+        groups: dict[str, list[str]] = {}
+        for band in self.reading.bands:
+            unit = str(band.unit) if len(self.bands) < 2 else str(band.unit).partition(":")[0]
+            unit = str(band.unit) if unit == "zp" else unit
+            how = f"In {unit} ({self._unit_origins[band.name]})"
+            if describe_correction(band):
+                how += ", free of extinction"
+            columns = f"{band.value} \N{PLUS-MINUS SIGN} {band.error or 'no error'}"
+            groups.setdefault(how, []).append(f"{band.name} = {columns}")
+        lines = [f"{how}: {', '.join(bands)}." for how, bands in groups.items()]
+        return [*survey_notes(self.recognised, self.likely), *lines]
 
     def chunks(self, size: int = READ_ROWS) -> Iterator[Catalog]:
         """`size` rows at a time, in order; one empty chunk if there are none."""
@@ -256,6 +286,8 @@ class CatalogSource(ABC):
             census.add(catalog, raw)
         return {
             "name": self.name,
+            "recognised": list(self.recognised),
+            "likely": list(self.likely),
             **census.summary(self._unit_origins),
             "where": list(self.reading.where),
             "left_out": self._rows_left_out,
@@ -326,6 +358,7 @@ class _FromTable(CatalogSource):
         like: Reading | None,
         need_bands: bool,
         read_z: bool,
+        is_broad: bool,
     ) -> None:
         self._table = table
         self.name = table.name
@@ -334,15 +367,36 @@ class _FromTable(CatalogSource):
             if not read_z:
                 reading = replace(reading, z=find(reading.z, table.names))
             reading, presets = follow_eazy(self.name, table.names, reading, bool(like))
-            self.reading, self._unit_origins = resolve(
-                table.names, table.units, reading, like, need_bands, presets
-            )
+            header = Header(table.names, table.units, self._first_rows, is_broad)
+            with self._naming_likely_surveys(reading):
+                self.reading, self.recognised, self._unit_origins = resolve(
+                    header, reading, like, need_bands, presets
+                )
             self._readers = [BandReader(band) for band in self.reading.bands]
             self._conditions = _parse_conditions(reading, table.names)
         if not read_z:
             self.reading = replace(self.reading, z=None)
         self._list_columns()
-        self._check_assumed_units()
+        with self._naming_likely_surveys(reading):
+            self._check_assumed_units()
+        if not (reading.preset or like) and self.assumed_bands:
+            self.likely = [preset.name for preset in likely_presets(table.names)]
+
+    def _first_rows(self, names: Sequence[str]) -> Columns:
+        return next(self._table.chunks(names, _CHECKED_ROWS))
+
+    @contextmanager
+    def _naming_likely_surveys(self, reading: Reading) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            likely = [] if reading.preset else likely_presets(self._table.names)
+            if not likely:
+                raise
+            options = " or ".join(f"{option('preset')} {preset.name}" for preset in likely)
+            raise InputError(
+                f"{error}\nThese columns may be a known survey's: {options}."
+            ) from error
 
     def _list_columns(self) -> None:
         """Note which of the table's columns are read, and which of those must be numbers."""
@@ -357,8 +411,8 @@ class _FromTable(CatalogSource):
         photometry = [column for band in reading.bands for column in band.columns]
         self._numeric_columns = list(filter(None, [*photometry, reading.z, reading.weight]))
         self._needed_columns = [*self._numeric_columns, *self.spellings.values()]
-        if reading.id:
-            self._needed_columns.append(reading.id)
+        self._id_columns = id_columns(reading.id, table.names)
+        self._needed_columns += self._id_columns
         self._needed_columns += [condition.column for condition in self._conditions]
         self._unused_columns = [name for name in table.names if name not in self._needed_columns]
 
@@ -373,9 +427,11 @@ class _FromTable(CatalogSource):
             return
         first_rows = next(self._table.chunks(assumed_units, _CHECKED_ROWS, list(assumed_units)))
         for column, values in first_rows.items():
-            self._check_unit(column, values, assumed_units[column])
+            band = next(band for band in self.reading.bands if band.value == column)
+            unit = assumed_units[column]
+            self._check_unit(column, values, unit, parse_unit(unit, band.name).offset)
 
-    def _check_unit(self, column: str, values: Array, unit: str) -> None:
+    def _check_unit(self, column: str, values: Array, unit: str, offset: float) -> None:
         is_nondetection = (values >= 99) & (values <= 100)
         is_blank = ~np.isfinite(values) | (values == 0) | is_gap_marker(values)
         values = values[~is_blank & ~is_nondetection]
@@ -389,7 +445,7 @@ class _FromTable(CatalogSource):
         elif is_magnitude(unit) and len(np.unique(values)) >= _MIN_DISTINCT_MAGNITUDES:
             median = np.median(values)
             require(
-                _MIN_MEDIAN_MAGNITUDE < median < _MAX_MEDIAN_MAGNITUDE,
+                _MIN_MEDIAN_MAGNITUDE < median + offset < _MAX_MEDIAN_MAGNITUDE,
                 f"{self.name}: column {column!r} has a median of {median:.4g}, which is no "
                 f"apparent magnitude. If it holds fluxes, give their {option('unit')}; "
                 f"if it is no band, list the bands with {option('band')}.",
@@ -413,7 +469,7 @@ class _FromTable(CatalogSource):
         first_row = 0
         left_out = 0
         raw_chunks = self._table.chunks(
-            self._needed_columns, size, self._numeric_columns, self.reading.id
+            self._needed_columns, size, self._numeric_columns, next(iter(self._id_columns), None)
         )
         for raw in raw_chunks:
             with reading_errors(self.name):
@@ -438,7 +494,7 @@ class _FromTable(CatalogSource):
         for band, reader in enumerate(self._readers):
             flux[:, band], error[:, band], state[:, band] = reader(raw)
 
-        ids = raw[reading.id] if reading.id else np.arange(first_row, first_row + rows)
+        ids = _joined_ids([raw[name] for name in self._id_columns], first_row, rows)
         z = raw[reading.z] if reading.z else None
         weight = None
         if reading.weight:
@@ -502,6 +558,13 @@ class _FromCatalog(CatalogSource):
         return self._catalog
 
 
+def _joined_ids(columns: Sequence[Array], first_row: int, rows: int) -> Array:
+    """One column as it is; several as text, such as 9010_330368_12; or else the row numbers."""
+    if len(columns) < 2:
+        return columns[0] if columns else np.arange(first_row, first_row + rows)
+    return reduce(lambda left, right: left + "_" + right, (np.asarray(c, str) for c in columns))
+
+
 def _refuse_table_options(reading: Reading) -> None:
     column_options = reading.z, reading.id, reading.bands, reading.photometry, reading.fill
     convention_options = reading.unit, reading.preset, reading.extinction
@@ -520,7 +583,8 @@ def _resolve_for_catalog(catalog: Catalog, reading: Reading, like: Reading) -> R
         group_by=reading.group_by or catalog.group_by,
     )
     like = replace(like, z=None, bands=())
-    resolved, _ = resolve(list(catalog.columns), {}, options, like, need_bands=False)
+    header = Header(list(catalog.columns), {}, is_broad=False)
+    resolved = resolve(header, options, like, need_bands=False)[0]
     for name in *resolved.extras, *resolved.columns:
         catalog.column(name)  # raises if the catalogue lacks it
     bands = tuple(

@@ -70,9 +70,7 @@ class Population(Estimator):
         adaptation = Adaptation.of(catalog, curves.field(train.grid.zmax), rng)
         offsets, share = adaptation.field.no_offsets(), 1.0
         if fault := unit_fault(adaptation, rng):
-            raise InputError(
-                f"galaxies and AGN fit these colours far better if {fault.finding}. {fault.advice}"
-            )
+            raise InputError(fault.message)
         adapts = self.adapt and len(catalog) >= MIN_SOURCES
         if adapts:
             offsets = adaptation.fit(self.steps, rng)

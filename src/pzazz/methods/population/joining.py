@@ -178,7 +178,8 @@ class WithPopulation(CrossFitted):
             findings = (*curves.notes(), *_notes(junction, change))
             if physics.fault:
                 findings += (
-                    f"The model took it that {physics.fault.finding}, which fits far better.",
+                    f"The model took it that {physics.fault.finding}, which fits far better. "
+                    + physics.fault.advice,
                 )
             return JoinedModel(learner, physics.model, junction, population, change, findings)
 

@@ -25,6 +25,11 @@ class UnitFault(NamedTuple):
     finding: str
     advice: str
 
+    @property
+    def message(self) -> str:
+        """For the user."""
+        return f"galaxies and AGN fit these colours far better if {self.finding}. {self.advice}"
+
 
 def unit_fault(sample: Adaptation, rng: np.random.Generator) -> UnitFault | None:
     """The change of unit, if any, with which galaxies and AGN fit these sources far better.

@@ -15,6 +15,7 @@ from pzazz.core.compute.chunks import READ_ROWS, join_chunks
 from pzazz.core.errors import InputError, require, unknown
 from pzazz.core.stored import Array
 from pzazz.io.catalogs.measurements import is_gap_marker
+from pzazz.io.catalogs.patterns import Header
 from pzazz.io.catalogs.presets import load_preset
 from pzazz.io.catalogs.reading import Reading, as_tuple
 from pzazz.io.catalogs.recognition import find, position_columns, required, resolve
@@ -184,7 +185,9 @@ class Input:
                 unit=options.unit,
             )
             need_bands = bool(options.photometry)
-            self.reading = resolve(names, table.units, requested, None, need_bands=need_bands)[0]
+            self.reading = resolve(
+                Header(names, table.units), requested, None, need_bands=need_bands
+            )[0]
             self.position_columns = self._find_position_columns()
             self._errors = self._parse_errors()
             self._magnitudes = [required(column, names) for column in options.magnitude]

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,8 @@ class Preset:
         The pattern of the errors, for a pattern of photometry whose errors no rule would find.
     every : mapping
         Fields of `Survey` that hold for every band.
+    is_recognised : bool
+        Whether the table's columns called for it, and not the user.
     band : mapping
         Fields of `Survey` for single bands, by name.
     """
@@ -80,6 +82,11 @@ class Preset:
     errors: Mapping[str, str] = field(default_factory=dict)
     every: Mapping[str, Any] = field(default_factory=dict)
     band: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    is_recognised: bool = False
+
+    def cameras_of(self, band: Band) -> Mapping[str, str]:
+        """The cameras that may have measured this band, if there are several."""
+        return self.band.get(str(known_part(band.name, self.band)), {}).get("cameras", {})
 
     def covers(self, band: Band) -> bool:
         """Whether the preset has a band of this name, or applies to any."""
@@ -94,16 +101,27 @@ class Preset:
     def photometry_in(self, header: Header, candidates: Sequence[Candidate]) -> Iterator[Candidate]:
         """Its bands among the `candidates` and the other columns, the preferred kinds first."""
         for pattern in self.photometry:
-            if not self.band:
-                yield from (c for c in header.matching(pattern) if c.band.error)
-                continue
-            recognised = [
-                c for c in candidates if _fits_pattern(pattern, c.kind) and self.covers(c.band)
-            ]
-            if recognised:
-                yield from sorted(recognised, key=lambda candidate: len(candidate.kind))
-            elif pattern != "*":
-                yield from self._look_up_bands(header, pattern)
+            for candidate in self._of_pattern(header, candidates, pattern):
+                error = header.column(self.errors.get(pattern, ""), candidate.band.name)
+                band = replace(candidate.band, error=error or candidate.band.error)
+                yield replace(candidate, band=band)
+
+    def _of_pattern(
+        self, header: Header, candidates: Sequence[Candidate], pattern: str
+    ) -> list[Candidate]:
+        if not self.band:
+            return [c for c in header.matching(pattern) if c.band.error]
+        if self.is_recognised and pattern == "*":
+            return []  # bare names are no survey's own
+        found = [c for c in candidates if _fits_pattern(pattern, c.kind) and self.covers(c.band)]
+        found.sort(key=lambda candidate: len(candidate.kind))
+        if pattern == "*" or (found and not header.is_broad):
+            return found
+        named = list(self._look_up_bands(header, pattern))
+        # The preset's own name for a band, such as hsc_g, comes before the g that is in it.
+        whole = {c.band.value for c in named if not c.band.name.isalnum()}
+        found = [c for c in found if c.band.value not in whole]
+        return found + [c for c in named if c.band.value not in {f.band.value for f in found}]
 
     def _look_up_bands(self, header: Header, pattern: str) -> Iterator[Candidate]:
         """Each band that has a column by `pattern`, where [*] is its place in a vector."""
