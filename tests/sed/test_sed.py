@@ -165,7 +165,7 @@ def test_filter_file_as_people_save_it(tmp_path, name, content):
         ("# nothing\n", "no rows"),
         ("4000\n5000\n", "column index"),
         ("4000,5 0,8\n5000,5 0,7\n", "could not convert"),
-        ("wavelength response\n4000 1\n5000 1\n", "'wavelength'"),
+        ("A title\nwavelength response\n4000 1\n5000 1\n", "'wavelength'"),
         ("4000 0\n5000 0\n", "no area"),
         ("4000 1\n", "no area"),
         ("0.4 1\n0.5 1\n", "lies at 0.4"),

@@ -1,5 +1,6 @@
 """Curves against wavelength, and the grid of cells on which every spectrum lies."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,7 @@ STEP = 0.001  # the width of a cell in ln(wavelength)
 LOG_EDGES = np.arange(np.log(100.0), np.log(1e7), STEP)  # 100 angstroms to 1 mm
 WAVELENGTH = np.exp(LOG_EDGES[:-1] + STEP / 2)  # the cells' centres
 _SAMPLES_PER_CELL = 4
+_WORD = re.compile(r"(?<![\w.])(?!nan|inf)[a-z]", re.IGNORECASE)  # not the e of 1e3
 
 
 def package_folder(package: str) -> Path:
@@ -22,10 +24,26 @@ def package_folder(package: str) -> Path:
     return Path(spec.origin).parent
 
 
-def read_curve(path: Path) -> tuple[Array, Array]:
-    """The first two columns of a text file."""
+def read_curve(path: Path, *, titled: bool = False) -> tuple[Array, Array]:
+    """The first two columns of a text file. If `titled`, one line of words may come first."""
     delimiter = "," if path.suffix.lower() == ".csv" else None
-    return parse_curve(read_lines(path), str(path), delimiter=delimiter)
+    lines = read_lines(path)
+    if titled:
+        lines = _without_title(lines, path, delimiter)
+    return parse_curve(lines, str(path), delimiter=delimiter)
+
+
+def _without_title(lines: list[str], path: Path, delimiter: str | None) -> list[str]:
+    """A title has a word where the wavelength or the value would be."""
+    filled = [text for line in lines if (text := line.partition("#")[0].strip())]
+    starts = [line.split(delimiter)[:2] for line in filled[:3]]
+    if not starts or not any(map(_WORD.search, starts[0])):
+        return lines
+    require(
+        [start[0] for start in starts[1:]] != ["1", "2"],
+        f"{path}: its first column counts the rows, as in EAZY's FILTER.RES. Give it as {path}:1.",
+    )
+    return filled[1:]
 
 
 def read_lines(path: Path) -> list[str]:

@@ -106,7 +106,7 @@ def _read(curve: str) -> tuple[Array, Array]:
         not path.name.upper().startswith("FILTER.RES"),
         f"{path}: say which of its curves, as in {path}:1.",
     )
-    return read_curve(path)
+    return read_curve(path, titled=True)
 
 
 def _speclite_curve(path: Path) -> tuple[Array, Array]:
