@@ -14,29 +14,28 @@ from pzazz.core.compute.chunks import spans
 from pzazz.core.errors import require
 from pzazz.core.stored import Array
 from pzazz.io.tables.base import TableSource, WriteBatch, astropy_units, pick_table
+from pzazz.io.tables.pandas_hdf5 import PandasTable, count_rows, is_frame
 from pzazz.io.tables.spool import Spool, spooling
 
 _ASTROPY_HEADER = ".__table_column_meta__"
 
 
 class Hdf5Table(TableSource):
-    """A table of an HDF5 file. `choice` is its path in the file, or its number."""
+    """A group of columns or a compound dataset, `table`, of the file at `path`."""
 
-    def __init__(self, path: Path, choice: str | None = None) -> None:
+    def __init__(self, path: Path, table: h5py.Group | h5py.Dataset) -> None:
         self._path = path
-        with h5py.File(path) as file:
-            table = _find_table(file, choice)
-            self._place = table.name
-            if isinstance(table, h5py.Dataset):
-                shapes = [(name, table.dtype[name].shape) for name in table.dtype.names]
-                lengths = {len(table)}
-                header = file.get(table.name + _ASTROPY_HEADER)
-                units = astropy_units(line.decode() for line in header[()]) if header else {}
-            else:
-                columns = _columns(table)
-                shapes = [(name, column.shape[1:]) for name, column in columns.items()]
-                lengths = set(map(len, columns.values()))
-                units = {name: _unit(column) for name, column in columns.items()}
+        self._place = table.name
+        if isinstance(table, h5py.Dataset):
+            shapes = [(name, table.dtype[name].shape) for name in table.dtype.names]
+            lengths = {len(table)}
+            header = table.file.get(table.name + _ASTROPY_HEADER)
+            units = astropy_units(line.decode() for line in header[()]) if header else {}
+        else:
+            columns = _columns(table)
+            shapes = [(name, column.shape[1:]) for name, column in columns.items()]
+            lengths = set(map(len, columns.values()))
+            units = {name: _unit(column) for name, column in columns.items()}
         self._declare(shapes, units)
         require(
             len(lengths) == 1,
@@ -83,8 +82,15 @@ def _find_table(file: h5py.File, choice: str | None) -> h5py.Group | h5py.Datase
     file.visititems(lambda _, item: items.append(item))
     tables = []
     sizes = []
+    frames: tuple[str, ...] = ()
     for item in items:
-        if isinstance(item, h5py.Group):
+        if item.name.startswith(frames):  # a part of a frame
+            continue
+        if is_frame(item):
+            frames += (item.name.rstrip("/") + "/",)
+            tables.append(item)
+            sizes.append((item.name, count_rows(item)))
+        elif isinstance(item, h5py.Group):
             columns = _columns(item)
             if columns:
                 tables.append(item)
@@ -95,7 +101,11 @@ def _find_table(file: h5py.File, choice: str | None) -> h5py.Group | h5py.Datase
     return tables[pick_table(sizes, choice)]
 
 
-read = Hdf5Table
+def read(path: Path, choice: str | None = None) -> TableSource:
+    """Open a table of an HDF5 file. `choice` is its path in the file, or its number."""
+    with h5py.File(path) as file:
+        table = _find_table(file, choice)
+        return PandasTable(path, table) if is_frame(table) else Hdf5Table(path, table)
 
 
 class _Disk(io.FileIO):
