@@ -9,7 +9,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from scipy.special import ndtr
 
@@ -22,8 +21,9 @@ from pzazz.core.pdfs import PDFs, is_extrapolative
 from pzazz.core.quantiles import MARKER_BELOW, from_quantiles, highest_redshift, valid_quantiles
 from pzazz.core.stored import Array
 from pzazz.io.ids import ID_NAMES
-from pzazz.io.qp import read_qp, stored_quantiles
-from pzazz.io.tables.base import Columns, open_bytes, reading_errors, to_floats
+from pzazz.io.qp import is_qp, open_qp, read_qp, stored_quantiles
+from pzazz.io.tables.base import Columns, reading_errors, to_floats
+from pzazz.io.tables.compression import open_bytes
 from pzazz.io.tables.dispatch import existing_file, open_table, read_columns
 from pzazz.io.tables.paths import locate
 
@@ -35,7 +35,8 @@ _LAYOUTS = (
     ("z_median", "z_lo68", "z_hi68"),  # pzazz
     *((z, f"{z}68_low", f"{z}68_high") for z in ("z_med", "z_ml", "z_best")),  # LePhare
     ("z500", "z160", "z840"),  # eazy-py
-    ("z_peak", "l68", "u68"),  # EAZY
+    # EAZY. Version 1.00 has no z_peak, and without a prior no z_m2 or z_p.
+    *((z, "l68", "u68") for z in ("z_peak", "z_m2", "z_p", "z_m1", "z_a")),
     ("value", "uncertainty"),  # GPz++
 )
 _VARIANCES = (
@@ -44,6 +45,7 @@ _VARIANCES = (
 )
 _DIAGNOSTICS = ("z_phot", "flags", "extrapolative", "in_training", *_VARIANCES[0], *_VARIANCES[1])
 _EAZY_ENDING = ".data.fits"
+_QP_ENDINGS = (".hdf5", ".h5", ".fits", ".fit")
 _MIN_WIDTH = 0.001  # sigma / (1 + z); codes round their limits, at times onto the redshift itself
 _TAIL_SIGMAS = 4  # a Gaussian is taken to end this many standard deviations from its mean
 _MAX_INVALID_SHARE = 1e-3  # of a mixture's weight
@@ -91,7 +93,7 @@ def named_files(source: Any) -> list[str]:
         return [str(Path(path) / "redshifts.fits"), str(Path(path) / "pdfs.hdf5")]
     if path.endswith(_EAZY_ENDING) and not detail:
         return [path.removesuffix(_EAZY_ENDING) + ".zout.fits", path]
-    return [path, detail] if Path(detail).suffix.lower() in (".hdf5", ".h5") else [path]
+    return [path, detail] if Path(detail).suffix.lower() in _QP_ENDINGS else [path]
 
 
 def read_results(source: Any, id: str | None = None) -> Results:
@@ -114,7 +116,7 @@ def read_results(source: Any, id: str | None = None) -> Results:
         results = _from_table_and_pdfs(files[0], files[1], id)
     elif detail:
         results = _from_table(path, [name.strip() for name in detail.split(",")], id)
-    elif _is_qp(path):
+    elif is_qp(path):
         results = _from_qp(path, id)
     else:
         results = _from_table(path, [], id)
@@ -123,7 +125,7 @@ def read_results(source: Any, id: str | None = None) -> Results:
 
 def read_whole_pdfs(path: str) -> Results:
     """Read a qp file, a folder of them or a run's folder. A table of estimates is refused."""
-    if len(named_files(path)) > 1 or _is_qp(path):
+    if len(named_files(path)) > 1 or is_qp(path):
         return read_results(path)
     parts = sorted(Path(path).expanduser().glob("part-*.hdf5"))
     if not parts and not Path(path).expanduser().is_dir():
@@ -155,18 +157,9 @@ def _split_at_colon(source: Any) -> tuple[str, str]:
     return (path, detail) if path and not locate(text) else (text, "")
 
 
-def _is_qp(path: str) -> bool:
-    place = Path(path).expanduser()
-    with reading_errors(path):
-        if not (place.is_file() and h5py.is_hdf5(place)):
-            return False
-        with h5py.File(place) as file:
-            return "meta/pdf_name" in file
-
-
 def _from_qp(path: str, id: str | None) -> Results:
     place = existing_file(path)
-    with reading_errors(path), h5py.File(place) as file:
+    with reading_errors(path), open_qp(place) as file:
         has_ancillary = bool(file.get("ancil"))
         results = None
 

@@ -1,9 +1,9 @@
-"""PDFs in the HDF5 layout of qp, which RAIL and the Rubin tools read."""
+"""PDFs in the layout of qp, which RAIL and the Rubin tools use: HDF5, and FITS for reading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -37,6 +37,8 @@ _ANCILLARY = ["id", "z_phot", "flags"]
 _BLOCK_ROWS = 256  # the fewest in an HDF5 chunk
 _BINNING_ROWS = 4096  # sources whose quantiles are binned at once
 _QUANTILE_STEP = 0.001  # of the bins into which quantiles are read
+
+QpFile = Mapping[str, Any]  # arrays or HDF5 datasets, by names such as meta/bins
 
 
 def stored(pdfs: "PDFs", form: str) -> Array:
@@ -106,6 +108,43 @@ def read_stored(path: Path, form: str) -> Array:
         return file[_DATA[form]][()]
 
 
+@contextmanager
+def open_qp(path: Path) -> Iterator[QpFile]:
+    """Open a qp file. Each column of a FITS file's tables gets the name that it has in HDF5."""
+    if not _is_fits(path):
+        with h5py.File(path) as file:
+            yield file
+        return
+    from astropy.io import fits
+
+    with fits.open(path) as hdus:
+        arrays = {}
+        for hdu in hdus:
+            group = hdu.name.lower()
+            if group in ("meta", "data", "ancil") and isinstance(hdu, fits.BinTableHDU):
+                arrays[group] = hdu.columns.names
+                for name in hdu.columns.names:
+                    column = np.asarray(hdu.data[name])
+                    as_vectors = group == "data" and column.ndim == 1
+                    arrays[f"{group}/{name}"] = column[:, None] if as_vectors else column
+        yield arrays
+
+
+def is_qp(path: PathLike) -> bool:
+    """Tell whether `path` is a qp file, in HDF5 or FITS."""
+    place = Path(path).expanduser()
+    with reading_errors(str(path)):
+        if not (place.is_file() and (h5py.is_hdf5(place) or _is_fits(place))):
+            return False
+        with open_qp(place) as file:
+            return "meta/pdf_name" in file
+
+
+def _is_fits(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(6) == b"SIMPLE"
+
+
 def read_qp(path: PathLike) -> tuple[Array, Array, Array | None]:
     """Read PDFs as histograms.
 
@@ -141,33 +180,38 @@ def read_qp_and_faults(path: PathLike) -> tuple[Array, Array, Array | None, Arra
         # Quantiles are binned as far as the highest of any file.
         edges = max(grids, key=lambda grid: grid[-1])
         for part, part_edges in zip(files, grids, strict=True):
-            with h5py.File(part) as file:
+            with open_qp(part) as file:
                 same = _has_quantiles(file) or np.array_equal(part_edges, edges)
                 require(same, "its files have different grids. Use one prediction's files.")
                 mass, faulty = _mass(file, edges)
                 masses.append(mass)
                 faults.append(faulty)
                 if "ancil/id" in file:
-                    ids.append(to_numpy(read_dataset(file["ancil/id"], slice(None)).ravel(), "id"))
+                    ids.append(_ids(file["ancil/id"]))
     mass = np.vstack(masses) if len(masses) > 1 else masses[0]
     return edges, mass, join_chunks(ids) if ids else None, np.concatenate(faults)
 
 
-def _has_quantiles(file: h5py.File) -> bool:
+def _ids(column: Array | h5py.Dataset) -> Array:
+    is_dataset = isinstance(column, h5py.Dataset)
+    return to_numpy((read_dataset(column, slice(None)) if is_dataset else column).ravel(), "id")
+
+
+def _has_quantiles(file: QpFile) -> bool:
     return "meta/quants" in file and "data/locs" in file
 
 
-def _has_bins(file: h5py.File) -> bool:
+def _has_bins(file: QpFile) -> bool:
     return "meta/bins" in file and "data/pdfs" in file
 
 
-def stored_quantiles(file: h5py.File) -> tuple[Array, Array]:
+def stored_quantiles(file: QpFile) -> tuple[Array, Array]:
     """The levels, and the redshifts (sources by levels), of an open qp `file` of quantiles."""
     return file["meta/quants"][()].ravel(), np.atleast_2d(file["data/locs"][()])
 
 
 def _edges(path: Path) -> Array:
-    with h5py.File(path) as file:
+    with open_qp(path) as file:
         if _has_quantiles(file):
             highest = highest_redshift(*stored_quantiles(file))
             return Grid.reaching(min(highest, MAX_REDSHIFT), _QUANTILE_STEP).edges
@@ -179,7 +223,7 @@ def _edges(path: Path) -> Array:
         return file["meta/bins" if _has_bins(file) else "meta/xvals"][()].ravel().astype(float)
 
 
-def _mass(file: h5py.File, edges: Array) -> tuple[Array, Array]:
+def _mass(file: QpFile, edges: Array) -> tuple[Array, Array]:
     """The probability in each bin, and which rows hold numbers that are no PDF."""
     if _has_quantiles(file):
         mass, faulty = _binned_quantiles(file, edges)
@@ -193,7 +237,7 @@ def _mass(file: h5py.File, edges: Array) -> tuple[Array, Array]:
     return mass, faulty
 
 
-def _on_grid(file: h5py.File, edges: Array) -> tuple[Array, Array]:
+def _on_grid(file: QpFile, edges: Array) -> tuple[Array, Array]:
     densities = file["data/pdfs" if _has_bins(file) else "data/yvals"]
     mass = np.atleast_2d(densities.astype(np.float32)[()])
     faulty = _clip_negative(mass)
@@ -216,7 +260,7 @@ def _clip_negative(density: Array) -> Array:
     return faulty
 
 
-def _binned_quantiles(file: h5py.File, edges: Array) -> tuple[Array, Array]:
+def _binned_quantiles(file: QpFile, edges: Array) -> tuple[Array, Array]:
     levels, z = stored_quantiles(file)
     faulty = ~valid_quantiles(levels, z) & ~np.isnan(z).all(1)
     blocks = spans(len(z), _BINNING_ROWS)
