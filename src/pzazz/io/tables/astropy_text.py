@@ -6,7 +6,7 @@ from pathlib import Path
 from astropy.io import ascii
 
 from pzazz.core.errors import require
-from pzazz.io.tables.base import open_bytes
+from pzazz.io.tables.compression import open_bytes
 from pzazz.io.tables.hidden import check_comment, check_not_zeroed, check_quotes
 from pzazz.io.tables.memory import MemoryTable
 

@@ -4,14 +4,11 @@ A column is a NumPy array of floats (NaN in gaps), of text ("" in gaps), or of i
 (masked in gaps).
 """
 
-import gzip
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from io import BufferedIOBase
 from itertools import starmap
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,12 +28,22 @@ NO_NUMBER = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "--", "-", 
 
 
 class TableSource(ABC):
-    """Named columns that can be read a chunk at a time, any number of times."""
+    """Named columns that can be read a chunk at a time, any number of times.
+
+    Attributes
+    ----------
+    presets : tuple of str
+        The presets whose conventions the format itself implies.
+    curves : dict
+        For a column of photometry, the file of its filter curve, where the format names one.
+    """
 
     name: str
     names: list[str]
     units: Mapping[str, str] = {}
     rows: int | None = None
+    presets: tuple[str, ...] = ()
+    curves: dict[str, str] = {}  # noqa: RUF012 (replaced, never changed)
     _elements: Mapping[str, tuple[str, int, int]] = {}  # NAME[2] is (NAME, 2, the vector's length)
 
     def _declare(
@@ -125,24 +132,6 @@ def _element(vectors: Any, name: str, at: int, length: int) -> Any:
     lengths = from_arrow(pc.list_value_length(vectors))
     require(np.ma.filled(lengths == length, True).all(), _several_values(name))
     return pc.list_element(vectors, to_arrow(np.array([at]))[0])
-
-
-def open_bytes(path: Path) -> BufferedIOBase:
-    """Open a file for reading, and unpack it on the way if its name ends in .gz."""
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
-def verify_rest(file: BufferedIOBase) -> None:
-    """Read a compressed file to its end, where the checksum of all that it gave is tested.
-
-    Parameters
-    ----------
-    file : BufferedIOBase
-        From `open_bytes`.
-    """
-    if isinstance(file, gzip.GzipFile):
-        while file.read(2**20):
-            pass
 
 
 def pick_table(

@@ -3,7 +3,7 @@
 import csv
 import re
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -16,8 +16,9 @@ import pyarrow.csv as arrow_csv
 
 from pzazz.core.errors import InputError, require
 from pzazz.io.tables.arrow import to_arrow, unchunked
-from pzazz.io.tables.base import TableSource, WriteBatch, open_bytes, parse_floats, rechunk, to_text
-from pzazz.io.tables.dialect import FORMULA, find_dialect
+from pzazz.io.tables.base import TableSource, WriteBatch, parse_floats, rechunk, to_text
+from pzazz.io.tables.compression import open_bytes
+from pzazz.io.tables.dialect import FORMULA, Dialect, find_dialect
 from pzazz.io.tables.hidden import check_comment, check_not_zeroed, check_quotes
 
 _BLOCK_BYTES = 2**20
@@ -39,13 +40,13 @@ _ID_TYPES = [pa.int64(), pa.uint64(), pa.string()]
 class CsvTable(TableSource):
     """A delimited text file, parsed by Arrow a block at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, find: Callable[[list[str]], Dialect] = find_dialect) -> None:
         self._path = path
         self._types: dict[tuple[str, bool], pa.DataType] = {}
         with open_bytes(path) as file:
             lines = _RECORD.findall(file.read(_HEAD_BYTES) + file.readline())
         text = [line.removeprefix(BOM_UTF8).decode(errors="replace") for line in lines]
-        self._dialect = find_dialect(text)
+        self._dialect = find(text)
         self.names = self._dialect.names
         self._start = sum(map(len, lines[: self._dialect.skip]))
         for line in lines[: self._dialect.skip]:
@@ -240,8 +241,7 @@ def _convert(column: pa.Array, kind: pa.DataType, name: str, decimal: str) -> pa
     if odd:
         raise InputError(
             f"column {name!r} holds {odd[0]!r}, which may have a decimal mark or a thousands "
-            "separator. "
-            "Write every number as in 1234.5."
+            "separator. Write every number as in 1234.5."
         )
     return parse_floats(column if decimal == "." else pc.replace_substring(column, ",", "."), name)
 

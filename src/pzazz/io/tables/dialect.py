@@ -33,10 +33,6 @@ class Dialect:
 
 def find_dialect(lines: list[str]) -> Dialect:
     """Find the first delimiter under which one of a file's first `lines` names every column."""
-    require(
-        not any("\0" in line for line in lines[:1]),
-        "it is not UTF-8 text. Save it as CSV in UTF-8.",
-    )
     filled = {
         at: line.strip(" \r\n") for at, line in enumerate(lines) if line.strip(" \t\r\n,;\x1a")
     }
@@ -113,7 +109,10 @@ def _header_error(
 ) -> InputError:
     """Say why none of the lines `above` the values serves as their header."""
     if not above:
-        return InputError("no line names the columns. Add one at the top.")
+        return InputError(
+            "no line names the columns. Add one at the top or, if this is LePhare's input, "
+            "put its .para file in the same folder, with this file's name in CAT_IN."
+        )
     header = min(above, key=lambda row: (_has_values(row), abs(len(row) - width)))
     misfits = (at for at in body if len(rows[at]) != len(header) and _has_values(rows[at]))
     at = next(misfits, start)

@@ -19,10 +19,12 @@ from pzazz.io.tables.base import (
     Descriptions,
     TableSource,
     described,
-    open_bytes,
     reading_errors,
     to_batch,
 )
+from pzazz.io.tables.compression import open_bytes, unpacked_name
+from pzazz.io.tables.foreign import refuse_foreign
+from pzazz.io.tables.lephare_para import parameter_files
 from pzazz.io.tables.multifile import SeveralTables
 from pzazz.io.tables.paths import PARQUET_ENDINGS, Place, locate, named_paths, parquet_files
 
@@ -40,16 +42,25 @@ _FORMATS = {
     ".xml": "votable",
 }
 # How each format starts, for files whose ending does not tell.
-_SIGNATURES = {
+_BINARY_SIGNATURES = {
     "fits": rb"SIMPLE  =",
     "parquet": rb"PAR1\x15",
     "hdf5": rb"\x89HDF",
+    "npy": rb"(?s)\x93NUMPY|PK\x03\x04.{26}[^\0/]{1,200}\.npy",
+}
+_COMMENTS = rb"(?:[ \t]*(?:#.*)?\r?\n)*+"
+_RULE = rb"(?=.*---)-+([\t;|,]-+)+[\t;|,]*\r?\n"
+_TEXT_SIGNATURES = {
     "votable": rb"\s*<(\?xml|VOTABLE)",
     "ecsv": rb"# %ECSV",
     "cds": rb"(?s).*\nByte-by-byte Description of file",
-    "ipac": rb"(\\.*\n|\s*\n)*\|.*\|\s*\n[| \w]",
+    "ipac": rb"(\\.*\n|\s*\n)*+\|.*\|\s*\n[| \w]",
     "sextractor": rb"#\s+1\s+[A-Z].*\n#\s+\d+\s+[A-Z]",
+    # Names, units and a rule. A line with a bare number is a row, not the units.
+    "vizier": _COMMENTS + rb".+\n(?!(.*[\t;|,])? *-?[\d.]+ *[\t;|,\r\n]).*\n" + _RULE,
+    "annz": rb"#? *([A-Z]{1,2}:\w+ *; *)+[A-Z]{1,2}:\w+;?\s*\n",
 }
+_STARTS_WITH_ROW = _COMMENTS + rb"[ \t]*\S+([ \t]+([-+.\d][-+.\deE]*|(?i:nan|inf))(?!\S)){2}"
 
 
 def _module(name: str) -> Any:
@@ -108,7 +119,7 @@ def _open(place: Place, partition: Mapping[str, str] | None = None) -> TableSour
             raise InputError(f"this format holds one table. Leave out [{place.table}].")
         elif kind == "parquet":
             table = _module(kind).read(place.path, partition)
-        elif kind == "csv":
+        elif kind in ("csv", "npy", "vizier", "annz", "lephare"):
             table = _module(kind).read(place.path)
         else:
             table = _module("astropy_text").read(place.path, kind)
@@ -133,12 +144,23 @@ def _open_folder(place: Place) -> Iterator[TableSource]:
 
 
 def _format(path: Path) -> str:
-    kind = _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "csv")
+    kind = _FORMATS.get(unpacked_name(path).suffix.lower(), "csv")
     if kind != "csv":
         return kind
     with open_bytes(path) as file:
         head = file.read(2**16).removeprefix(BOM_UTF8)
-    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head)), "csv")
+        if b"\n#Column\t" in head:  # VizieR describes each of hundreds of columns first
+            head += file.read(2**18 - 2**16)
+    if binary := _known_by(head, _BINARY_SIGNATURES):
+        return binary
+    refuse_foreign(path, head)
+    if text := _known_by(head, _TEXT_SIGNATURES):
+        return text
+    return "lephare" if re.match(_STARTS_WITH_ROW, head) and parameter_files(path) else "csv"
+
+
+def _known_by(head: bytes, signatures: Mapping[str, bytes]) -> str | None:
+    return next((kind for kind, start in signatures.items() if re.match(start, head)), None)
 
 
 def existing_file(source: PathLike) -> Path:

@@ -12,7 +12,9 @@ from astropy.io import fits
 from pzazz.core.compute.chunks import spans
 from pzazz.core.errors import InputError, require
 from pzazz.core.stored import Array
-from pzazz.io.tables.base import TableSource, WriteBatch, open_bytes, pick_table, verify_rest
+from pzazz.io.tables.base import TableSource, WriteBatch, pick_table
+from pzazz.io.tables.compression import open_bytes, verify_rest
+from pzazz.io.tables.foreign import refuse_foreign
 from pzazz.io.tables.spool import Spool, spooling
 
 BLOCK = 2880  # bytes; headers and data are padded to a multiple of this
@@ -24,11 +26,11 @@ class FitsTable(TableSource):
     def __init__(self, path: Path, choice: str | None = None) -> None:
         self._path = path
         with open_bytes(path) as file:
-            # Astropy would unpack the header of a compressed file whose rows are then read packed.
-            require(
-                file.read(6) == b"SIMPLE",
-                "it does not start as FITS does. Unpack it or, for gzip, add .gz to its name.",
-            )
+            head = file.read(BLOCK)
+        # Astropy would unpack the header of a compressed file whose rows are then read packed.
+        if not head.startswith(b"SIMPLE"):
+            refuse_foreign(path, head)
+            raise InputError("it does not start as FITS does. Give it the ending of its format.")
         with _header_errors(), fits.open(path, memmap=False) as hdus:
             numbers = [
                 at

@@ -19,6 +19,8 @@ class SeveralTables(TableSource):
         # A column that only some files have is listed, so that asking for it is refused in words.
         self.names = list(dict.fromkeys(column for part in parts for column in part.names))
         self.units = {column: unit for part in parts for column, unit in part.units.items() if unit}
+        self.presets = tuple(dict.fromkeys(preset for part in parts for preset in part.presets))
+        self.curves = {column: curve for part in parts for column, curve in part.curves.items()}
         counts = [part.rows for part in parts if part.rows is not None]
         self.rows = sum(counts) if len(counts) == len(parts) else None
 
