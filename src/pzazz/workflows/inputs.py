@@ -9,6 +9,7 @@ from pzazz.core.stored import walk
 from pzazz.io.catalogs.eazy import EazyFiles
 from pzazz.io.catalogs.reading import Reading
 from pzazz.io.other_codes import named_files
+from pzazz.io.tables.lephare_para import parameter_files
 from pzazz.io.tables.paths import locate, named_paths
 from pzazz.methods.base import Estimator
 from pzazz.methods.templates import Templates
@@ -17,9 +18,9 @@ from pzazz.workflows.options import ColumnOptions, FitOptions, TableLike
 
 
 def input_files(catalogs: Sequence[TableLike], readings: Sequence[Reading]) -> list[Any]:
-    """List the catalogues, EAZY's files beside them, and the curves that the readings name."""
+    """List the catalogues, other codes' files beside them, and the curves that the readings name."""
     curves = [band.filter for reading in readings for band in reading.bands]
-    files = [*_curve_files(curves), *_eazy_files(catalogs)]
+    files = [*_curve_files(curves), *_codes_files(catalogs)]
     return [*catalogs, *filter(Path.is_file, files)]
 
 
@@ -40,7 +41,7 @@ def fit_input_files(
     Returns
     -------
     list
-        The catalogues, calibrators, filter curves, EAZY's files and templates.
+        The catalogues, calibrators, filter curves, other codes' files and templates.
     """
     sources = [*catalogs, options.zero_points.calibrators]
     readings = [options.train_reading, options.target_reading]
@@ -64,10 +65,12 @@ def _curve_files(curves: Sequence[Any]) -> Iterator[Path]:
             yield from (place.path for place in locate(file))
 
 
-def _eazy_files(sources: Sequence[Any]) -> Iterator[Path]:
+def _codes_files(sources: Sequence[Any]) -> Iterator[Path]:
     for source in sources:
         for name in named_paths(source):
             yield from EazyFiles.beside(name).paths
+            for place in locate(name):
+                yield from parameter_files(place.path)
 
 
 def _template_files(estimators: Sequence[Estimator]) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pzazz.core.errors import InputError, option, require
 from pzazz.io.catalogs.eazy_curves import STANDARD_FILE, FilterFile, with_curves
-from pzazz.io.catalogs.presets import Preset, load_preset
+from pzazz.io.catalogs.presets import Preset, load_preset, load_presets
 from pzazz.io.catalogs.reading import Band, Reading
 from pzazz.io.tables.paths import locate
 from pzazz.sed.curves import read_lines
@@ -110,10 +110,10 @@ def follow_eazy(
     presets : list of Preset
         Those of `reading`, and EAZY's if it applies, with this catalogue's zero point.
     """
-    presets = [load_preset(name) for name in reading.preset]
+    presets = load_presets(reading.preset)
     is_asked = any(preset.name == "eazy" for preset in presets)
     finds_bands = not (reading.bands or reading.photometry or has_model)
-    if not is_asked and (presets or not finds_bands):
+    if not is_asked and (reading.preset or not finds_bands):
         return reading, presets
 
     files = EazyFiles.beside(catalog)

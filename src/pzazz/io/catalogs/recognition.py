@@ -20,7 +20,7 @@ from pzazz.io.catalogs.kinds import (
     several_kinds_error,
 )
 from pzazz.io.catalogs.patterns import Candidate, Header
-from pzazz.io.catalogs.presets import Preset, Survey, load_preset, survey_of
+from pzazz.io.catalogs.presets import NO_PRESET, Preset, Survey, load_presets, survey_of
 from pzazz.io.catalogs.reading import Band, Reading
 from pzazz.io.catalogs.surveys import plain_presets
 from pzazz.io.catalogs.units import ANY_MAGNITUDE, is_magnitude
@@ -29,7 +29,6 @@ from pzazz.sed.names import curves_for_bands
 
 log = logging.getLogger("pzazz")
 
-NO_PRESET = "none"  # keeps any survey from being recognised
 # In order of preference.
 _REDSHIFT_NAMES = ("z_spec", "zspec", "spec_z", "specz", "redshift")
 _RA_NAMES = (
@@ -81,7 +80,7 @@ def resolve(
         Where each band's unit came from: "option", "file", "preset", "model" or "assumed".
     """
     training, names = like or Reading(), header.names
-    presets = presets or [load_preset(name) for name in reading.preset if name != NO_PRESET]
+    presets = presets or load_presets(reading.preset)
     presets = [*presets, *_recognised(header, reading, training, presets)]
     known = all_photometry(header)
 

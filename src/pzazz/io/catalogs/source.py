@@ -35,6 +35,7 @@ from pzazz.io.catalogs.surveys import likely_presets, survey_notes
 from pzazz.io.catalogs.units import is_magnitude, parse_unit
 from pzazz.io.tables.base import Columns, TableSource, reading_errors, to_floats
 from pzazz.io.tables.dispatch import open_table
+from pzazz.sed.filters import load_filter
 
 log = logging.getLogger("pzazz")
 
@@ -366,12 +367,15 @@ class _FromTable(CatalogSource):
         with reading_errors(self.name):
             if not read_z:
                 reading = replace(reading, z=find(reading.z, table.names))
+            reading = replace(reading, preset=reading.preset or table.presets)
             reading, presets = follow_eazy(self.name, table.names, reading, bool(like))
             header = Header(table.names, table.units, self._first_rows, is_broad)
             with self._naming_likely_surveys(reading):
                 self.reading, self.recognised, self._unit_origins = resolve(
                     header, reading, like, need_bands, presets
                 )
+            if table.curves:
+                self.reading = _with_curves(self.reading, table.curves, bool(like or reading.bands))
             self._readers = [BandReader(band) for band in self.reading.bands]
             self._conditions = _parse_conditions(reading, table.names)
         if not read_z:
@@ -556,6 +560,14 @@ class _FromCatalog(CatalogSource):
     def read(self) -> Catalog:
         self._report_selection(len(self._catalog))
         return self._catalog
+
+
+def _with_curves(reading: Reading, curves: Mapping[str, str], keep_order: bool) -> Reading:
+    """With the curves that the table names for its columns, which also order the bands."""
+    bands = [replace(band, filter=curves.get(band.value, band.filter)) for band in reading.bands]
+    if not keep_order and all(band.filter for band in bands):
+        bands.sort(key=lambda band: load_filter(str(band.filter)).pivot)
+    return replace(reading, bands=tuple(bands))
 
 
 def _joined_ids(columns: Sequence[Array], first_row: int, rows: int) -> Array:

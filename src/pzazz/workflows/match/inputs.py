@@ -148,7 +148,7 @@ def _refuse_rows(bad: Array, problem: str, remedy: str) -> None:
 def stem(source: Any, place: int) -> str:
     """A catalogue's default name: xray for data/xray.fits.gz, and cat2 for a second table."""
     path = next(iter(named_paths(source)), "")
-    path = re.sub(r"(\.gz)?(\[[^][]+\])?$", "", path, count=1)  # without .gz or [extension]
+    path = re.sub(r"(\.(gz|bz2|xz))?(\[[^][]+\])?$", "", path, count=1)
     name = re.sub(r"[^\w.+-]+", "_", Path(path).stem).strip("_")
     return name or f"cat{place + 1}"
 

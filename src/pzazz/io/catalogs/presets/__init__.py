@@ -12,6 +12,7 @@ from pzazz.io.catalogs.bandnames import known_part
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.reading import Band
 
+NO_PRESET = "none"  # keeps any survey from being recognised
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 
@@ -145,6 +146,11 @@ def load_preset(name: str) -> Preset:
         raise unknown("preset", name, PRESETS)
     text = PRESETS[name.lower()].read_text(encoding="utf-8")
     return Preset(name.lower(), **tomllib.loads(text))
+
+
+def load_presets(names: Sequence[str]) -> list[Preset]:
+    """Those of the option `preset`."""
+    return [load_preset(name) for name in names if name != NO_PRESET]
 
 
 def survey_of(band: Band, bands: Sequence[Band], presets: Sequence[Preset]) -> Survey:
