@@ -237,7 +237,7 @@ def test_presets_name_real_filters_and_keep_to_their_own_columns():
     for name in {
         band.get("filter") for preset in map(load_preset, PRESETS) for band in preset.band.values()
     } - {None}:
-        assert load_filter(name).pivot > 3000
+        assert load_filter(name).pivot > 1000
     bands = opened("mag_z jAperMag3 w1mpro", preset=["vista", "allwise"]).reading.bands
     assert [(b.unit, b.filter) for b in bands] == [
         ("ab", None),

@@ -20,6 +20,7 @@ _GAP_MARKERS = np.array(
 )
 _NONDETECTION_MARKERS = np.array([99, 99.9, 99.99, 99.999], "f4")
 
+_MIN_VEGA_MAGNITUDE = -9  # from here down lie markers, such as -9.99 and -9.99e8
 _MAX_MAGNITUDE = 50  # from here to the next, a magnitude marks a non-detection
 _MAX_NONDETECTION_MAGNITUDE = 100
 _MAX_MAGNITUDE_ERROR = 99  # errors of tens of magnitudes are real for fluxes near zero
@@ -27,8 +28,12 @@ _MIN_DEPTH, _MAX_DEPTH = 10, 40  # of a believable limiting magnitude
 _MAX_FLUX = 1e20  # in the file's unit; larger values are fill values
 _MAX_NEGATIVE_SIGMAS = 5  # how far below zero noise can take a flux
 
+_CIGALE_RELATIVE_ERROR = 0.1  # of a band without an error column
+_CIGALE_MIN_VALID = -9990  # a lower flux or error is no data
+
 _LIMIT_RULE = re.compile(
-    r"|none|negative-error-unobserved|negative-error|(null|negative)-error:[1-9][0-9]*(\.[0-9]+)?"
+    r"|none|cigale|negative-error-unobserved|negative-error"
+    r"|(null|negative)-error:[1-9][0-9]*(\.[0-9]+)?"
 )
 
 # One band's flux and one-sigma error, in microjansky, and its `State`, each by row.
@@ -58,7 +63,7 @@ class BandReader:
         require(
             _LIMIT_RULE.fullmatch(band.limits or ""),
             f"cannot understand limits={band.limits}. Write null-error:SIGMAS, "
-            "negative-error[:SIGMAS], negative-error-unobserved or none.",
+            "negative-error[:SIGMAS], negative-error-unobserved, cigale or none.",
         )
         self._limit_rule, _, sigmas = (band.limits or "none").partition(":")
         self._limit_sigmas = float(sigmas or 0)
@@ -90,6 +95,9 @@ class BandReader:
             value = np.where(error <= 0, np.nan, value)  # an inverse variance of 0 means no data
             error = error**-0.5
         convert = _convert_magnitudes if self._unit.is_magnitude else _convert_fluxes
+        if self._limit_rule == "cigale":
+            size = None if error is None else np.abs(error)
+            return _apply_cigale_rules(convert(value, size, self._unit), value, error)
         measurement = convert(value, error, self._unit)
         if error is None or self._limit_rule == "none":
             return measurement
@@ -117,6 +125,24 @@ class BandReader:
         return flux, np.where(is_limit, limit_sigma, sigma), state
 
 
+def _apply_cigale_rules(measurement: Measurement, value: Array, error: Array | None) -> Measurement:
+    """A negative error marks a limit, whatever the flux; one that is 0 or empty marks no data.
+
+    The `measurement` is made from the file's `value` and the size of its `error`.
+    """
+    flux, sigma, state = measurement
+    valid = value >= _CIGALE_MIN_VALID
+    if error is None:
+        sigma = np.where(state == State.MEASURED, _CIGALE_RELATIVE_ERROR * np.abs(flux), sigma)
+    else:
+        valid &= error >= _CIGALE_MIN_VALID
+    valid &= np.isfinite(sigma) & (sigma > 0)
+    state[(state == State.MEASURED) & ~valid] = State.UNOBSERVED
+    if error is not None:
+        state[(state == State.MEASURED) & (error < 0)] = State.UPPER_LIMIT
+    return flux, sigma, state
+
+
 def _fill_gaps(measurement: Measurement, fill: Measurement) -> Measurement:
     """Take `fill` where the band is unobserved, or where only `fill` is measured."""
     flux, sigma, state = measurement
@@ -134,6 +160,9 @@ def _convert_magnitudes(value: Array, error: Array | None, unit: Unit) -> Measur
     if error is None:
         error = np.full(len(value), np.nan)
     measured = (value > 0) & (value < _MAX_MAGNITUDE)
+    if unit.is_vega:
+        is_marker = (value == -1) | (error < 0)
+        measured |= (value > _MIN_VEGA_MAGNITUDE) & (value < 0) & ~is_marker
     undetected = (value >= _MAX_MAGNITUDE) & (value <= _MAX_NONDETECTION_MAGNITUDE)
 
     flux = flux_of(value + unit.offset)

@@ -53,12 +53,15 @@ class Unit:
         Multiplied into fluxes, it makes them microjansky.
     softening : float
         The b of asinh magnitudes, in maggies; 0 for ordinary magnitudes.
+    is_vega : bool
+        Whether the magnitudes are relative to Vega, so that a bright source's are negative.
     """
 
     is_magnitude: bool
     offset: float = 0.0
     scale: float = 1.0
     softening: float = 0.0
+    is_vega: bool = False
 
 
 def is_magnitude(unit: str) -> bool:
@@ -73,7 +76,7 @@ def parse_unit(unit: str, band: str) -> Unit:
     if system in ("asinh", "zp") or name.startswith("vega:"):
         return _parse_numbered_unit(system, unit, band)
     if name in _VEGA:
-        return Unit(is_magnitude=True, offset=_vega_offset(band))
+        return Unit(is_magnitude=True, offset=_vega_offset(band), is_vega=True)
     if is_magnitude(unit):
         return Unit(is_magnitude=True)
     if name in _MICROJANSKY:
@@ -122,5 +125,5 @@ def _parse_numbered_unit(system: str, unit: str, band: str) -> Unit:
     if system == "zp":
         return Unit(is_magnitude=False, scale=10 ** (0.4 * (AB_ZERO_POINT - number)))
     if system == "vega":
-        return Unit(is_magnitude=True, offset=number)
+        return Unit(is_magnitude=True, offset=number, is_vega=True)
     return Unit(is_magnitude=True, softening=number)
