@@ -4,6 +4,7 @@ It gives the options that each needs, and what `inspect` makes of it.
 """
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -14,22 +15,19 @@ from pzazz.cli.commands import cli
 
 OPTIONS = {
     "COSMOS_first100specz.fits": "--preset lephare",
-    "dr16QWX_selection.fits": "--preset sdss",
-    "hdfn_fs99_eazy.cat": "--preset eazy",
     "all_with_z_spec_filtered.ascii": "--unit ujy",
     "SDSS_MGS.test": "--z zs --preset sdss",
     "SDSS_QSO.tab.gz": "--z z --preset sdss",
-    "rosat_classify.converted.csv": "--z Z_BEST --preset sdss --preset allwise --preset 2mass",
+    "rosat_classify.converted.csv": "--z Z_BEST",
     "S82X_HSC3_z_0_1_GaMPEN_1509_AGN.fits": (
         "--photometry '*' --photometry 'MAG_*' --photometry '*_SPIES'"
     ),
     "vvds_deep_veryreliable.csv": "--z ds_spectra.Z --photometry 'MAG_AUTO_*'",
     "zcosmost_bright20k.csv": "--z zpec",
     "multiband_phot.fits": "--photometry '*flux'",
-    "astroquery_ukidss_votable.xml": "--photometry '*AperMag3' --unit vega",
     "COSMOS-Web_LRDs.dat": "--photometry 'm*'",
 }
-NO_CATALOGUES = ("SOURCE.tsv", "LICENSE", "LICENSE.txt", "zphot.translate", "SDSS_MGS.inputs")
+NO_CATALOGUES = re.compile(r"SOURCE|LICENSE|^qp_|^VISTA_Filt|\.(translate|inputs|pb|zout)$")
 
 
 def outcome(path: Path, options: str) -> str:
@@ -71,6 +69,6 @@ if __name__ == "__main__":
                 "What `inspect` finds": outcome(path, OPTIONS.get(path.name, "")),
             }
             for path in paths
-            if path.name not in NO_CATALOGUES
+            if not NO_CATALOGUES.search(path.name)
         ]
     )

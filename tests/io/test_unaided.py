@@ -144,6 +144,12 @@ def test_extinction_is_neither_applied_nor_dropped_unasked(saved):
     assert inspected(path, "--extinction", "done")["bands"][0]["median_magnitude"] > 20.9
 
 
+def test_a_recognised_vector_keeps_its_unit_beside_another_survey():
+    columns = table("*_FLUX_AUTO", "*_FLUXERR_AUTO", ["NUV"], 1)
+    columns |= {"MODELFLUX": np.ones((ROWS, 5)), "MODELFLUX_IVAR": np.ones((ROWS, 5))}
+    assert_allclose(np.median(pzazz.read_catalog(columns).magnitude, 0), [20.08] + [22.5] * 5, 1e-3)
+
+
 def test_a_surveys_own_columns_get_its_preset_and_the_output_says_so(saved):
     columns = table("*_gaap1p0Flux", "*_gaap1p0FluxErr", "gri", 3631) | {
         "z_spec": np.linspace(0.1, 1, ROWS)
@@ -211,7 +217,16 @@ def test_a_curve_in_nanometres_is_refused_by_any_method(tmp_path):
 
 
 # Each real file: the number of its bands, and one of them with its median AB magnitude.
-REAL = {}
+REAL = {
+    "as_published/allwise_irsa.tbl": (7, "j", 14.1),
+    "as_published/des_y6_names.fits": (5, "R", 18.7),
+    "as_published/euclid_q1_mer_edfn.csv": (9, "vis", 15.8),
+    "as_published/tractor-3301m002.fits": (7, "R", 22.3),
+    "formats/COSMOS-Web_LRDs.dat": (6, "444", 25.86),
+    "kcorrect_gst/gst_tests_small.fits": (10, "r", 16.7),
+    "stripe82x_lowz/S82X_HSC3_z_0_1_GaMPEN_1509_AGN.fits": (17, "R", 20.89),
+    "zcosmos_vvds/vvds_deep_veryreliable.csv": (7, "R", 23.18),
+}
 
 
 @pytest.mark.parametrize("name", REAL)

@@ -1,6 +1,7 @@
 """What the commands print."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -128,7 +129,8 @@ def description(catalog: Mapping[str, Any]) -> None:
     labels = {"extras": "Further features", "keep": "Copied to the output", "unused": "Not used"}
     for key, label in labels.items():
         if catalog[key]:
-            click.echo(f"{label}: {', '.join(catalog[key])}")
+            names = (re.sub(r"\[\d+\]$", "[]", name) for name in catalog[key])  # a vector, once
+            click.echo(f"{label}: {', '.join(dict.fromkeys(names))}")
 
 
 def _count_redshifts(z: Mapping[str, Any]) -> str:

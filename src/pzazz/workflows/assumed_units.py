@@ -32,4 +32,12 @@ def unit_doubt(source: CatalogSource, catalog: Catalog | None = None) -> str | N
     if len(sample) < MIN_SOURCES:
         return None
     fault = unit_fault(Adaptation.of(sample, curves.field(curves.reach()), rng), rng)
-    return None if fault is None else f"{source.name}: {fault.message}"
+    if fault is None:
+        return None
+    if set(np.compress(fault.log_factors, sample.bands)) & set(source.assumed_bands):
+        return f"{source.name}: {fault.message}"
+    return (
+        f"{source.name}: no galaxy has these colours. The unit of "
+        f"{','.join(source.assumed_bands)} was assumed, and disagrees with the other bands'. "
+        "Give it with --unit."
+    )

@@ -18,7 +18,7 @@ from pzazz.workflows.options import ColumnOptions, FitOptions, TableLike
 
 
 def input_files(catalogs: Sequence[TableLike], readings: Sequence[Reading]) -> list[Any]:
-    """List the catalogues, other codes' files beside them, and the curves that the readings name."""
+    """List the catalogues, other codes' files beside them, and the readings' curves."""
     curves = [band.filter for reading in readings for band in reading.bands]
     files = [*_curve_files(curves), *_codes_files(catalogs)]
     return [*catalogs, *filter(Path.is_file, files)]

@@ -26,6 +26,7 @@ _NANOMETRES = {
     "r": 620,
     "vis": 710,
     "i": 760,
+    "i1": 760,
     "i2": 770,
     "ic": 770,
     "z": 890,
@@ -89,6 +90,8 @@ def _name_parts(band: str) -> list[str]:
     name = re.sub(
         r"irac[._]?(3.?6|4.?5|5.?8|8.?0)", lambda m: f"irac{'3458'.index(m[1][0]) + 1}", name
     )
+    name = re.sub(r"(sc_|sdss\.|suprime\.)([ugriz])pp?\b", r"\1\2", name)  # g' is written gp
+    name = re.sub(r"(?<=u)star\b|(?<=f\d{3}w)[un]\b", "", name)  # u*; UVIS's and NIRISS's
     return re.split(r"[^a-z0-9]+", name)
 
 

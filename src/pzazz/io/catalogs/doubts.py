@@ -46,6 +46,17 @@ def question(header: Header, resolved: Reading, given: Reading, known: Sequence[
         _question_leftovers(header, resolved, known)
 
 
+def numbered_magnitudes(header: Header) -> str | None:
+    """The pattern of the first family of magnitudes that differ by a number, as m814 and m115."""
+    families: dict[str, list[str]] = {}
+    for name in filter(_NUMBERED.search, header.may_be_bands()):
+        families.setdefault(_NUMBERED.sub("*", name, count=1), []).append(name)
+    for kind, names in families.items():
+        if len(names) >= _MIN_FAMILY and all(map(header.holds_magnitudes, names)):
+            return kind
+    return None
+
+
 def _dust_rule(header: Header, bands: Sequence[Band]) -> str | None:
     """One that would correct most of the bands, if none is corrected."""
     if any(map(describe_correction, bands)):

@@ -46,9 +46,14 @@ def _is_further(
     rivals = [c for c in preferred if c.filter == candidate.filter]
     if not rivals:
         return True
-    has_cameras = any(preset.cameras_of(candidate.band) for preset in presets)
-    is_recognised = is_broad and all(c.survey for c in rivals) and not has_cameras
+    is_recognised = is_broad and all(c.survey for c in rivals)
     own = {name for c in rivals for name in (c.instrument, instrument_in(str(c.survey)))}
+    own |= {
+        instrument_in(camera)
+        for preset in presets
+        for conventions in preset.band.values()
+        for camera in conventions.get("cameras", ())
+    }
     is_taken = candidate.band.value in {c.band.value for c in rivals}
     return is_recognised and not is_taken and candidate.instrument not in (None, *own)
 
@@ -133,7 +138,7 @@ def _by_camera(header: Header, found: Sequence[Candidate], preset: Preset) -> li
     rows = header.first_rows([c.band.value for own in rivals.values() for c in own.values()])
 
     def lack(candidate: Candidate) -> int:
-        return -np.count_nonzero(np.nan_to_num(rows.get(candidate.band.value, 0)) > 0)
+        return -int(np.sum(rows.get(candidate.band.value, 0) > 0))
 
     for own in rivals.values():
         best, *others = sorted(own.values(), key=lack)

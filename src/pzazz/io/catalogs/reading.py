@@ -30,7 +30,7 @@ class Band(Stored):
         Magnitudes to add.
     limits : str, optional
         How upper limits are marked: "null-error:SIGMAS", "negative-error[:SIGMAS]",
-        "negative-error-unobserved" or "none".
+        "negative-error-unobserved", "cigale" or "none".
     extinction : str, optional
         The column of magnitudes to subtract, once multiplied by `coefficient`.
     coefficient : float, default 1

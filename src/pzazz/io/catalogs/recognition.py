@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from pzazz.core.errors import InputError, option, require, unknown
 from pzazz.io.catalogs.bandnames import BAND_NAME, band_order, instrument_in, wavelength
-from pzazz.io.catalogs.doubts import question
+from pzazz.io.catalogs.doubts import numbered_magnitudes, question
 from pzazz.io.catalogs.extinction import with_extinction
 from pzazz.io.catalogs.families import all_photometry
 from pzazz.io.catalogs.kinds import (
@@ -18,6 +18,7 @@ from pzazz.io.catalogs.kinds import (
     band_or_redshift_error,
     select_candidates,
     several_kinds_error,
+    spell_kinds,
 )
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.presets import NO_PRESET, Preset, Survey, load_presets, survey_of
@@ -262,7 +263,7 @@ def _find_bands(
     else:
         bands = _recognise_bands(candidates, header.names, reading, need_bands)
     if need_bands and not bands:
-        raise _no_bands_error(header.names, training)
+        raise _no_bands_error(header, training)
     return bands
 
 
@@ -310,7 +311,8 @@ def _recognise_bands(
     return _blue_to_red(candidate.band for candidate in candidates)
 
 
-def _no_bands_error(names: Sequence[str], training: Reading) -> InputError:
+def _no_bands_error(header: Header, training: Reading) -> InputError:
+    names = header.names
     if training.bands:
         missing = f"none of the model's bands ({', '.join(band.name for band in training.bands)})"
     else:
@@ -318,8 +320,11 @@ def _no_bands_error(names: Sequence[str], training: Reading) -> InputError:
     columns = ", ".join(names[:_MAX_LISTED_COLUMNS])
     if len(names) > _MAX_LISTED_COLUMNS:
         columns += ", ..."
+    found = f"found {missing} among its columns ({columns})."
+    if kind := None if training.bands else numbered_magnitudes(header):
+        return InputError(f"{found} If {kind} are its magnitudes, give: {spell_kinds([kind])}")
     return InputError(
-        f"found {missing} among its columns ({columns}). Give the survey's {option('preset')}, "
+        f"{found} Give the survey's {option('preset')}, "
         f"a pattern such as {option('photometry')} 'm_*', "
         f"or {option('band')} NAME=VALUE_COLUMN,ERROR_COLUMN."
     )

@@ -41,6 +41,7 @@ log = logging.getLogger("pzazz")
 
 # A unit that was assumed is checked against the median of a column's first rows.
 _CHECKED_ROWS = 2000
+_LEAST_MARKER = -1e6  # lower still lie some archives' own, such as -9.999995e8
 _MIN_MEDIAN_MICROJANSKY = 1e-9
 _MIN_MEDIAN_MAGNITUDE, _MAX_MEDIAN_MAGNITUDE = 3, 40
 _MIN_DISTINCT_MAGNITUDES = 10
@@ -438,6 +439,7 @@ class _FromTable(CatalogSource):
     def _check_unit(self, column: str, values: Array, unit: str, offset: float) -> None:
         is_nondetection = (values >= 99) & (values <= 100)
         is_blank = ~np.isfinite(values) | (values == 0) | is_gap_marker(values)
+        is_blank |= is_magnitude(unit) & (values < _LEAST_MARKER)
         values = values[~is_blank & ~is_nondetection]
         if unit == "ujy" and len(values):
             require(

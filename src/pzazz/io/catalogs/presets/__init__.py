@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pzazz.core.errors import unknown
-from pzazz.io.catalogs.bandnames import known_part
+from pzazz.io.catalogs.bandnames import known_name, known_part
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.reading import Band
 
@@ -66,6 +66,8 @@ class Preset:
         sure, so that the preset is applied; or probably, so that it is named.
     errors : mapping of str to str
         The pattern of the errors, for a pattern of photometry whose errors no rule would find.
+    units : mapping of str to str
+        The unit of a pattern of photometry, where it is not the bands' own.
     every : mapping
         Fields of `Survey` that hold for every band.
     is_recognised : bool
@@ -81,6 +83,7 @@ class Preset:
     plain: Sequence[Sequence[str]] = ()
     likely: Sequence[Sequence[str]] = ()
     errors: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
     every: Mapping[str, Any] = field(default_factory=dict)
     band: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     is_recognised: bool = False
@@ -95,8 +98,10 @@ class Preset:
 
     def names_column_of(self, band: Band) -> bool:
         """Whether the band's column is named in this preset's way."""
+        conventions = self.band.get(str(known_part(band.name, self.band)), {})
         return self.covers(band) and any(
-            _fits_pattern(pattern, band.value, band.name) for pattern in self.photometry
+            _fits_pattern(pattern, band.value, _label(pattern, band.name, conventions))
+            for pattern in self.photometry
         )
 
     def photometry_in(self, header: Header, candidates: Sequence[Candidate]) -> Iterator[Candidate]:
@@ -111,7 +116,8 @@ class Preset:
         self, header: Header, candidates: Sequence[Candidate], pattern: str
     ) -> list[Candidate]:
         if not self.band:
-            return [c for c in header.matching(pattern) if c.band.error]
+            found = header.matching(pattern)
+            return [c for c in found if c.band.error or self._is_filter(c.band.name, header)]
         if self.is_recognised and pattern == "*":
             return []  # bare names are no survey's own
         found = [c for c in candidates if _fits_pattern(pattern, c.kind) and self.covers(c.band)]
@@ -124,12 +130,21 @@ class Preset:
         found = [c for c in found if c.band.value not in whole]
         return found + [c for c in named if c.band.value not in {f.band.value for f in found}]
 
+    def _is_filter(self, name: str, header: Header) -> bool:
+        """Whether it is named as CIGALE's filters are, which need no errors."""
+        needs_none = header.is_broad and self.every.get("limits") == "cigale"
+        return needs_none and "." in name and known_name(name) is not None
+
     def _look_up_bands(self, header: Header, pattern: str) -> Iterator[Candidate]:
-        """Each band that has a column by `pattern`, where [*] is its place in a vector."""
+        """Each band that has a column by `pattern`."""
         for name, conventions in self.band.items():
-            label = str(conventions.get("index")) if "[*]" in pattern else name
-            if candidate := header.candidate(pattern, label, name):
+            if candidate := header.candidate(pattern, _label(pattern, name, conventions), name):
                 yield candidate
+
+
+def _label(pattern: str, band: str, conventions: Mapping[str, Any]) -> str:
+    """What stands at the * of `pattern`: the band's name, or in [*] its place in a vector."""
+    return str(conventions.get("index")) if "[*]" in pattern else band
 
 
 def _fits_pattern(pattern: str, column: str, band: str = "*") -> bool:
@@ -170,6 +185,9 @@ def survey_of(band: Band, bands: Sequence[Band], presets: Sequence[Preset]) -> S
         conventions |= preset.every
         if name := known_part(band.name, preset.band):
             conventions |= preset.band[name]
+        for pattern, unit in preset.units.items():
+            if _fits_pattern(pattern, band.value, band.name):
+                conventions["units"] = [unit]
     if camera := known_part(band.value, conventions.get("cameras", ())):
         conventions["filter"] = conventions["cameras"][camera]
     return Survey(**conventions)
