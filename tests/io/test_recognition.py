@@ -38,7 +38,7 @@ def invoke(*arguments):
 
 
 def offered(error):
-    return shlex.split(str(error).rpartition(": ")[2])[1::2]
+    return shlex.split(str(error).partition("\nThese columns may")[0].rpartition(": ")[2])[1::2]
 
 
 @pytest.mark.parametrize("case", [str, str.upper, str.lower])
@@ -76,7 +76,8 @@ def test_usual_pairings(pair, case):
         for band in ("u", "g", "Ks", "W1")
     ]
     names = " ".join(name for both in reversed(expected) for name in both)
-    assert columns(opened(f"z_spec {names}")) == expected
+    unit = "njy" if "cModel" in pair else None  # Rubin's preset has none for Ks and W1
+    assert columns(opened(f"z_spec {names}", unit=unit)) == expected
 
 
 @pytest.mark.parametrize(
@@ -392,7 +393,7 @@ def test_a_written_config_reads_identically_and_can_be_edited(tmp_path):
         ),
         (
             "spiders_2rxs/*.csv",
-            {"z": "Z_BEST", "preset": ["allwise", "2mass"]},
+            {"z": "Z_BEST", "preset": ["allwise", "2mass", "none"]},
             "spiders",
             "u g r i z J H K W1 W2",
         ),

@@ -245,3 +245,160 @@ def is_read(path):
     except InputError:
         return False
     return True
+
+
+WISE = table("*mpro", "*sigmpro", ["w1", "w2"], 15)
+VIZIER_WISE = table("*mag", "e_*mag", ["W1", "W2"], 15)
+SDSS = table("modelMag_*", "modelMagErr_*", "ugriz")
+LEGACY = table("flux_*", "flux_ivar_*", "grz", 5) | table("mw_transmission_*", None, "grz", 0.6)
+HSC = table("*_cmodel_flux", "*_cmodel_fluxerr", "gri", 3e3) | table("a_*", None, "gri", 0.1)
+
+
+def by_column(columns, **options):
+    reading = open_catalog(columns, Reading.from_options(**options)).reading
+    return {band.value: band for band in reading.bands}
+
+
+def units_of(found):
+    return {band["value"]: band["unit"] for band in found["bands"]}
+
+
+@pytest.mark.parametrize(
+    "surveys",
+    [
+        (SDSS, LEGACY),
+        (SDSS | table("extinction_*", None, "ugriz", 0.1), HSC),
+        (
+            WISE | table("*_m_2mass", "*_msig_2mass", "jhk", 15),
+            table("*AperMag3", "*AperMag3Err", ["y", "j", "h", "ks"], 17),
+        ),
+    ],
+)
+def test_surveys_that_share_a_filter_are_read_as_each_is_alone(surveys):
+    joined = by_column(surveys[0] | surveys[1])
+    alone = by_column(surveys[0]) | by_column(surveys[1])
+    assert {value: replace(band, name=alone[value].name) for value, band in joined.items()} == alone
+
+
+@pytest.mark.parametrize("spelling", ["{}_1", "{}_x", "left_{}", "t1.{}"])
+@pytest.mark.parametrize(
+    ("preset", "columns"), [("allwise", WISE), ("legacy", LEGACY), ("hsc", HSC)]
+)
+def test_a_joins_prefix_or_suffix_changes_nothing(spelling, preset, columns):
+    tagged = {spelling.format(name): column for name, column in columns.items()}
+    plain = pzazz.read_catalog(columns)
+    for catalog in pzazz.read_catalog(tagged), pzazz.read_catalog(tagged, preset=preset):
+        assert_allclose(catalog.flux, plain.flux)
+        assert_allclose(catalog.error, plain.error)
+        assert list(catalog.filters.values()) == list(plain.filters.values())
+
+
+def test_a_survey_that_is_joined_twice_is_ambiguous(saved):
+    path = saved({f"{name}_{k}": column + k for k in (1, 2) for name, column in SDSS.items()})
+    assert units_of(following_advice(path))["modelMag_u_1"] == "asinh:1.4e-10"
+
+
+def test_a_recognised_preset_leaves_another_instruments_columns():
+    bands = by_column(table("flux_*_lsst", "flux_ivar_*_lsst", "gri", 3))
+    assert bands["flux_g_lsst"].filter == "lsst_baseline_g"
+
+
+@pytest.mark.parametrize(
+    ("columns", "column", "unit"),
+    [
+        (VIZIER_WISE | table("*mag", "e_*mag", ["Y", "J", "H", "Ks"]), "Jmag", "vega:0.916"),
+        (VIZIER_WISE | table("*mag", "e_*mag", "YJHK"), "Ymag", "vega:0.634"),
+        (VIZIER_WISE | table("UKIDSS_*mag", "UKIDSS_e_*mag", "JHK"), "UKIDSS_Kmag", "vega:1.900"),
+        (WISE | table("VHS_*mag", "VHS_e_*mag", ["J", "Ks"]), "VHS_Jmag", "vega:0.916"),
+        (WISE | table("*mag", "e_*mag", "ugrizJ"), "Jmag", "vega:0.89"),
+    ],
+)
+def test_allwise_claims_no_other_surveys_infrared(saved, columns, column, unit):
+    path = saved(columns)
+    vega, ab = (units_of(following_advice(path, choice)) for choice in (0, 1))
+    assert (vega[column], ab[column], vega.get("zmag", "ab")) == (unit, "ab", "ab")
+
+
+def test_allwise_keeps_the_2mass_bands_that_it_carries():
+    assert by_column(VIZIER_WISE | table("*mag", "e_*mag", "JHK"))["Jmag"].filter == "twomass_J"
+
+
+def test_a_preset_pushes_out_no_other_surveys_bands(saved):
+    path = saved(SDSS | table("MAG_AUTO_*", "MAGERR_AUTO_*", "GRIZY", 22))
+    assert [len(following_advice(path, choice)["bands"]) for choice in (0, 1)] == [10, 6]
+    path = saved(SDSS | table("*mag", "e_*mag", ["G", "BP", "RP"]))
+    assert [len(following_advice(path, choice)["bands"]) for choice in (0, 1)] == [8, 5]
+
+
+def test_bands_that_were_pushed_out_get_the_unit_of_their_kind():
+    columns = table("*_m", "*_msigcom", "jhk", 15) | table("*mag", "e_*mag", ["J", "Ks"])
+    with pytest.raises(InputError, match=r"J_2=Jmag,e_Jmag,unit=vega:0\.916"):
+        by_column(columns, unit="Ks=vega:1.827")
+
+
+def test_a_further_flux_in_a_surveys_spelling_needs_its_unit(saved):
+    path = saved(HSC | table("*_cmodel_flux", "*_cmodel_fluxerr", "u", 2e3))
+    assert units_of(following_advice(path))["u_cmodel_flux"] == "njy"
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"), [("flux_*_nJy", "njy"), ("*_flux_mJy", "mjy"), ("*_nmgy", "nanomaggy")]
+)
+def test_a_flux_unit_in_a_name_is_the_unit(name, unit):
+    assert {band.unit for band in by_column(table(name, f"{name}_err", "gri")).values()} == {unit}
+
+
+def test_extinction_of_further_bands_is_added_to_the_presets(saved):
+    path = saved(LEGACY | table("*_mag", "*_magerr", "JHK") | table("A_*", None, "JHK", 0.1))
+    corrected = [
+        [bool(band["extinction"]) for band in following_advice(path, choice)["bands"]]
+        for choice in (0, 1)
+    ]
+    assert corrected == [[True] * 6, [True] * 3 + [False] * 3]
+
+
+@pytest.mark.parametrize(("value", "dust"), [("mag_*", "galext_*"), ("t1_*mag", "t1_A_*")])
+def test_extinction_is_noticed_under_other_names(saved, value, dust):
+    path = saved(table(value, f"{value}_err", "gri") | table(dust, None, "gri", 0.1))
+    assert all(band["extinction"] for band in following_advice(path)["bands"])
+
+
+def test_an_unused_reddening_is_named(saved):
+    path = saved(table("mag_*", "magerr_*", "gri", EBV=0.03))
+    assert "EBV is not used" in pzazz_cli("inspect", path).stderr
+    assert "EBV" not in pzazz_cli("inspect", path, "--extinction", "none").stderr
+
+
+def test_kids_is_read_unaided_and_not_corrected_twice():
+    columns = table("MAG_GAAP_*", "MAGERR_GAAP_*", "ugri", MAG_AUTO=21.0, MAGERR_AUTO=0.03)
+    columns |= table("EXTINCTION_*", None, "ugri", 0.1)
+    assert [(b.dereddened, b.extinction) for b in by_column(columns).values()] == [(True, None)] * 4
+    assert by_column(columns, extinction="EXTINCTION_*")["MAG_GAAP_u"].extinction == "EXTINCTION_u"
+
+
+@pytest.mark.parametrize("error", ["*_FLUXERR_EMP", "*_rms", "d*"])
+def test_errors_under_unusual_names_are_offered(saved, error):
+    path = saved(table("*_FLUX", error, ["F115W", "F150W", "F277W"]))
+    assert following_advice(path, 0)["bands"][0]["error"] == error.replace("*", "F115W")
+    assert not following_advice(path, 1)["bands"][0]["error"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "count"),
+    [
+        (table("phot_*_mean_mag", None, ["g", "bp", "rp"]), 3),
+        (
+            table("*_FLUX_APER2", "*_FLUXERR_APER2", "uBV")
+            | table("SPLASH_*_FLUX", "SPLASH_*_FLUX_ERR", "1234"),
+            7,
+        ),
+    ],
+)
+def test_bands_of_unknown_names_are_offered(saved, columns, count):
+    assert len(following_advice(saved(columns))["bands"]) == count
+
+
+def test_the_magnitude_of_a_flux_is_no_further_band():
+    bands = ["decam_g", "decam_r", "vista_j"]
+    columns = table("f_*", "ferr_*", bands, 5) | table("m_*", "merr_*", bands)
+    assert list(taken(columns)) == [f"f_{band}" for band in bands]

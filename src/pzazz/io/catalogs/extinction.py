@@ -112,6 +112,17 @@ def with_extinction(
     return tuple(corrected)
 
 
+def rules_in_use(bands: Sequence[Band], header: Header, surveys: Mapping[str, Survey]) -> list[str]:
+    """Those of the presets that correct these bands."""
+    rules = (
+        rule
+        for band in filter(has_dust_column, bands)
+        for rule in surveys[band.name].extinction
+        if _apply_rule(rule, band, header, surveys[band.name]) == band
+    )
+    return list(dict.fromkeys(rules))
+
+
 def _check_rule(
     rule: str, bands: Sequence[Band], header: Header, surveys: Mapping[str, Survey]
 ) -> None:
@@ -176,6 +187,10 @@ def _choose_correction(
         return requested
 
     by_preset = None if rules else _apply_first_rule(survey.extinction, band, header, survey)
+    if not by_preset and _apply_first_rule(survey.applied, band, header, survey):
+        corrected = replace(band, dereddened=True)
+        if not rules and (training_band is None or _is_corrected(training_band)):
+            return corrected
     if training_band is None:
         return by_preset or band
     return _correct_as_in_training(band, header, training_band, by_preset)

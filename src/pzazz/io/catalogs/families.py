@@ -19,6 +19,8 @@ def all_photometry(header: Header) -> list[Candidate]:
     if not header.is_broad:
         return candidates
     candidates = [c for c in candidates if not _is_stray(c, candidates, header)]
+    errors = {c.band.error for c in candidates}
+    candidates = [c for c in candidates if c.band.value not in errors]  # as VHS_e_Jmag
     for find in _by_band_names, _by_siblings, _by_labels:
         taken = {name for c in candidates for name in c.band.columns}
         free = [name for name in header.may_be_bands() if name not in taken]

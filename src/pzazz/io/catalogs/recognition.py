@@ -23,7 +23,7 @@ from pzazz.io.catalogs.kinds import (
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.presets import NO_PRESET, Preset, Survey, load_presets, survey_of
 from pzazz.io.catalogs.reading import Band, Reading
-from pzazz.io.catalogs.surveys import plain_presets
+from pzazz.io.catalogs.surveys import as_joined, plain_presets
 from pzazz.io.catalogs.units import ANY_MAGNITUDE, is_magnitude
 from pzazz.io.ids import ID_NAMES
 from pzazz.sed.names import curves_for_bands
@@ -46,6 +46,9 @@ _DEC_NAMES = (
 _FLUX_NAME = re.compile(rf"flux|^f_|^f\d+$|^(?-i:F)(?!\d){BAND_NAME}$", re.I)
 _MAGNITUDE_NAME = re.compile(r"(?<!i)mag|lupt", re.I)
 _INVERSE_VARIANCE_NAME = re.compile(r"ivar|invvar", re.I)
+_UNIT_NAME = re.compile(
+    r"vega|(?:(?<![a-z0-9])|(?<=mag)|(?<=flux))(ab|[mnu]?jy|nanomagg(y|ies)|nmgy)(?![a-z0-9])", re.I
+)
 _MAX_LISTED_COLUMNS = 40  # in a message
 
 
@@ -82,6 +85,8 @@ def resolve(
     """
     training, names = like or Reading(), header.names
     presets = presets or load_presets(reading.preset)
+    if header.is_broad:
+        presets = as_joined(presets, names)
     presets = [*presets, *_recognised(header, reading, training, presets)]
     known = all_photometry(header)
 
@@ -126,7 +131,9 @@ def resolve(
     )
     _check_redshift_is_no_input(resolved, names)
     if need_bands and not training.bands:
-        question(header, resolved, reading, known)
+        own = [c for p in presets if p.band for c in p.photometry_in(header, known)]
+        assumed = [band for band in resolved.bands if unit_origins[band.name] == "assumed"]
+        question(header, resolved, reading, [*own, *known], surveys, assumed)
     return resolved, [preset.name for preset in presets if preset.is_recognised], unit_origins
 
 
@@ -155,9 +162,10 @@ def _recognised(
     follows_code = any(not preset.band for preset in presets)
     if not header.is_broad or NO_PRESET in reading.preset or is_like_training or follows_code:
         return []
+    if reading.bands and all(band.unit for band in reading.bands):  # as in a written reading
+        return []
     given = {preset.name for preset in presets}
-    found = plain_presets(header.names)
-    return [replace(preset, is_recognised=True) for preset in found if preset.name not in given]
+    return [preset for preset in plain_presets(header.names) if preset.name not in given]
 
 
 def position_columns(names: Sequence[str], presets: Sequence[Preset] = ()) -> list[str | None]:
@@ -473,9 +481,9 @@ def _complete_band(
             training_limits = training_band.limits
 
     declared_unit = header.units.get(band.value, "").strip()
-    says_vega = header.is_broad and not training_unit and "vega" in band.value.lower()
+    named_unit = _unit_in(band.value) if header.is_broad and not training_unit else None
     unit, origin = _choose_unit(
-        band, declared_unit, requested_unit, survey, training_unit, says_vega
+        band, declared_unit, requested_unit, survey, training_unit, named_unit
     )
     named_curve = None
     if header.is_broad and (instrument := instrument_in(band.value)):
@@ -498,13 +506,19 @@ def _complete_band(
     return completed, origin
 
 
+def _unit_in(column: str) -> str | None:
+    """The unit that a name such as flux_g_nJy or w1_mag_vega states."""
+    match = _UNIT_NAME.search(column)
+    return re.sub("nanomaggies|nmgy", "nanomaggy", match[0].lower()) if match else None
+
+
 def _choose_unit(
     band: Band,
     declared: str,
     requested: str | None,
     survey: Survey,
     training_unit: str | None,
-    says_vega: bool,
+    named_unit: str | None,
 ) -> tuple[str, str]:
     """A band's unit, and its origin. In order: option, file, preset, model or assumed."""
     if band.unit:
@@ -533,8 +547,11 @@ def _choose_unit(
         return requested, "option"
     if declared:
         return declared, "file"
-    if says_vega and not survey.units:
-        return "vega", "file"
+    if named_unit == "vega":
+        if not survey.units:  # or else the survey knows its own offset
+            return "vega", "file"
+    elif named_unit and fits_column(named_unit):
+        return named_unit, "file"
     for unit in survey.units:
         if fits_column(unit) and not (named_like_flux and is_magnitude(unit)):
             return unit, "preset"

@@ -31,7 +31,7 @@ from pzazz.io.catalogs.measurements import BandReader, is_gap_marker
 from pzazz.io.catalogs.patterns import Header
 from pzazz.io.catalogs.reading import BY_NAME, Band, Reading
 from pzazz.io.catalogs.recognition import find, id_columns, required, resolve
-from pzazz.io.catalogs.surveys import likely_presets, survey_notes
+from pzazz.io.catalogs.surveys import likely_presets, plain_presets, survey_notes
 from pzazz.io.catalogs.units import is_magnitude, parse_unit
 from pzazz.io.tables.base import Columns, TableSource, reading_errors, to_floats
 from pzazz.io.tables.dispatch import open_table
@@ -395,7 +395,8 @@ class _FromTable(CatalogSource):
         try:
             yield
         except InputError as error:
-            likely = [] if reading.preset else likely_presets(self._table.names)
+            names = self._table.names
+            likely = [] if reading.preset or plain_presets(names) else likely_presets(names)
             if not likely:
                 raise
             options = " or ".join(f"{option('preset')} {preset.name}" for preset in likely)

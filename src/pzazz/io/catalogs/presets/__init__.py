@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from pzazz.core.errors import unknown
-from pzazz.io.catalogs.bandnames import known_name, known_part
+from pzazz.io.catalogs.bandnames import instrument_in, known_name, known_part
+from pzazz.io.catalogs.joins import NO_TAG, Tag
 from pzazz.io.catalogs.patterns import Candidate, Header
 from pzazz.io.catalogs.reading import Band
 
@@ -28,6 +29,8 @@ class Survey:
         How its upper limits are marked, as in `Band`.
     extinction : sequence of str
         Values of the extinction option. The first whose column is there is taken.
+    applied : sequence of str
+        Patterns for columns of extinction whose presence shows that it is already subtracted.
     coefficient : float or None
         A / E(B-V).
     filter : str or None
@@ -41,6 +44,7 @@ class Survey:
     units: Sequence[str] = ()
     limits: str | None = None
     extinction: Sequence[str] = ()
+    applied: Sequence[str] = ()
     coefficient: float | None = None
     filter: str | None = None
     cameras: Mapping[str, str] = field(default_factory=dict)
@@ -74,6 +78,10 @@ class Preset:
         Whether the table's columns called for it, and not the user.
     band : mapping
         Fields of `Survey` for single bands, by name.
+    foreign : frozenset of str
+        The table's columns that are named in its way, but may well be another survey's.
+    is_repeated : bool
+        Whether the table joins several of its tables, none of which is preferred.
     """
 
     name: str
@@ -87,6 +95,27 @@ class Preset:
     every: Mapping[str, Any] = field(default_factory=dict)
     band: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     is_recognised: bool = False
+    foreign: frozenset[str] = frozenset()
+    is_repeated: bool = False
+
+    def tagged(self, tags: Sequence[Tag]) -> "Preset":
+        """For a table in which its columns have these tags. Extinction may also have none."""
+        every = dict(self.every)
+        for key in every.keys() & {"extinction", "applied"}:
+            every[key] = [tag.on(rule) for rule in every[key] for tag in (*tags, NO_TAG)]
+        return replace(
+            self,
+            photometry=[
+                tag.on(pattern)
+                for pattern in self.photometry
+                for tag in tags
+                if pattern != "*" or tag == NO_TAG
+            ],
+            errors={tag.on(k): tag.on(v) for k, v in self.errors.items() for tag in tags},
+            units={tag.on(k): unit for k, unit in self.units.items() for tag in tags},
+            every=every,
+            is_repeated=len(tags) > 1 and NO_TAG not in tags,
+        )
 
     def cameras_of(self, band: Band) -> Mapping[str, str]:
         """The cameras that may have measured this band, if there are several."""
@@ -98,16 +127,30 @@ class Preset:
 
     def names_column_of(self, band: Band) -> bool:
         """Whether the band's column is named in this preset's way."""
-        conventions = self.band.get(str(known_part(band.name, self.band)), {})
-        return self.covers(band) and any(
-            _fits_pattern(pattern, band.value, _label(pattern, band.name, conventions))
-            for pattern in self.photometry
-        )
+        is_own = self.covers(band) and not self._disowns(band)
+        return is_own and any(self.spells(pattern, band) for pattern in self.photometry)
+
+    def spells(self, pattern: str, band: Band) -> bool:
+        """Whether `pattern` gives the band's column, also under a name such as g_sdss."""
+        own = known_part(band.name, self.band) or band.name
+        labels = (_label(pattern, name, self.band.get(own, {})) for name in (band.name, own))
+        return any(_fits_pattern(pattern, band.value, label) for label in labels)
+
+    def _disowns(self, band: Band) -> bool:
+        """A preset that nobody asked for leaves alone what may be another instrument's."""
+        if not (self.is_recognised and self.band):
+            return False
+        name = str(known_part(band.name, self.band))
+        own = self.name, name, self.band.get(name, {}).get("filter", ""), *self.cameras_of(band)
+        instruments = None, *map(instrument_in, own)
+        return band.value in self.foreign or instrument_in(band.value) not in instruments
 
     def photometry_in(self, header: Header, candidates: Sequence[Candidate]) -> Iterator[Candidate]:
         """Its bands among the `candidates` and the other columns, the preferred kinds first."""
-        for pattern in self.photometry:
+        for pattern in () if self.is_repeated else self.photometry:
             for candidate in self._of_pattern(header, candidates, pattern):
+                if self._disowns(candidate.band):
+                    continue
                 error = header.column(self.errors.get(pattern, ""), candidate.band.name)
                 band = replace(candidate.band, error=error or candidate.band.error)
                 yield replace(candidate, band=band)
@@ -186,7 +229,7 @@ def survey_of(band: Band, bands: Sequence[Band], presets: Sequence[Preset]) -> S
         if name := known_part(band.name, preset.band):
             conventions |= preset.band[name]
         for pattern, unit in preset.units.items():
-            if _fits_pattern(pattern, band.value, band.name):
+            if preset.spells(pattern, band):
                 conventions["units"] = [unit]
     if camera := known_part(band.value, conventions.get("cameras", ())):
         conventions["filter"] = conventions["cameras"][camera]
