@@ -301,13 +301,14 @@ def test_the_redshift_is_no_input_but_may_choose_a_subset(files):
 
 def test_a_target_may_have_its_own_columns_and_units(files, tmp_path):
     target = pd.read_parquet(files / "target.parquet")
-    own = {f"{band}det_flux": 10 ** (0.4 * (31.4 - target[f"mag_{band}"])) for band in "ugri"}
+    columns = dict(zip("ugri", ["first", "second", "third", "fourth"], strict=True))
+    own = {f"{columns[b]}_flux": 10 ** (0.4 * (31.4 - target[f"mag_{b}"])) for b in columns}
     pd.DataFrame(own | {"name": target["id"], "zs": target["z_spec"]}).to_parquet(
         tmp_path / "own.parquet"
     )
     arguments = ["run", files / "train.parquet", tmp_path / "own.parquet", "-o", tmp_path, *QUICKLY]
     assert "--target-band NAME=" in pzazz_cli(*arguments, status=2).stderr
-    arguments += [f"--target-band={band}={band}det_flux" for band in "ugri"]
+    arguments += [f"--target-band={band}={name}_flux" for band, name in columns.items()]
     assert "with --target-unit or" in pzazz_cli(*arguments, status=2).stderr
     pzazz_cli(*arguments, "--target-unit", "njy", "--target-z", "zs", "--target-id", "name")
     assert json.loads((tmp_path / "validation.json").read_text())["target"]["nmad"] < 0.05

@@ -265,7 +265,7 @@ def test_wide_floors_do_not_hide_sources_that_nothing_fits(galaxies):
 def test_a_curve_in_nanometres_is_refused(galaxies, tmp_path):
     curve = load_filter("vista_vircam_J")
     np.savetxt(tmp_path / "J.dat", np.column_stack([curve.wavelength / 10, curve.response]))
-    with pytest.raises(InputError, match="may be in nanometres"):
+    with pytest.raises(InputError, match="be in nanometres"):
         pzazz.fit(None, galaxies, filters={"J_vista": tmp_path / "J.dat"}, steps=20)
 
 

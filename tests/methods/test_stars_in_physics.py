@@ -47,8 +47,9 @@ def test_brown_dwarfs_do_not_pass_for_distant_galaxies():
     assert starred(model.predict(galaxies)) < 0.05
 
 
-def test_a_faulty_band_does_not_make_a_star(field, model):
-    faulty = replace(field[0], flux=field[0].flux * [1, 1, 1, 1, 8, 1, 1, 1])
+@pytest.mark.parametrize(("band", "factor"), [(4, 8), (2, 3)])
+def test_a_faulty_band_does_not_make_a_star(field, model, band, factor):
+    faulty = replace(field[0], flux=field[0].flux * np.where(np.arange(8) == band, factor, 1))
     pdfs = model.predict(faulty)
     assert np.mean(pdfs.flags & Flag.POOR_FIT > 0) > 0.8
     assert starred(pdfs) < 0.3

@@ -19,7 +19,8 @@ from pzazz.methods.population.rest_frame import RestFrame
 from pzazz.methods.population.stars import Stars, star_floors
 
 _FALSE_ALARM = 0.005
-_ROUGH_SHARE = 0.02  # of galaxies, which have a faulty band
+# The share of galaxies that have a faulty band: among those that fit badly, and if no star fits.
+_ROUGH_SHARES = 0.02, 0.2
 _MARGIN = 0.7  # in ln(flux), past the sources that the model was adapted to
 _MAX_TABLES = 128  # of the prior, held at once
 
@@ -87,9 +88,11 @@ class PopulationModel(Model):
         p_agn = posterior[:, 1].sum(1, float)
         bands = np.count_nonzero(sources.error, axis=1)
         pdfs = PDFs.unflagged(self.grid, mass, chi2=chi2, p_agn=p_agn)
+        misfit = is_misfit(chi2, bands, _FALSE_ALARM)
         if self.stars is not None:
-            pdfs = pdfs.with_diagnostics(p_star=self._p_star(self.stars, sources, log_galaxy))
-        misfit = is_misfit(chi2, bands, _FALSE_ALARM) | self.fits_nothing
+            p_star = self._p_star(self.stars, sources, log_galaxy, misfit)
+            pdfs = pdfs.with_diagnostics(p_star=p_star)
+        misfit |= self.fits_nothing
         pdfs = pdfs.flagged(Flag.POOR_FIT, misfit)
         faintest, brightest = self.flux_range[:, sources.band]
         beyond = np.maximum(faintest - sources.log_flux, sources.log_flux - brightest)
@@ -117,10 +120,8 @@ class PopulationModel(Model):
         weight = weights(np, sources, floors, self.error_factors).astype(np.float32)
         posterior = np.zeros((len(weight), 2, len(self.nodes)), np.float32)
         chi2, log_sums = np.zeros((2, len(weight)))
-        table, kinds = (
-            distinct_fluxes(sources.band, sources.log_flux)[2],
-            self.is_agn.astype(np.intp),
-        )
+        table = distinct_fluxes(sources.band, sources.log_flux)[2]
+        kinds = self.is_agn.astype(np.intp)
         for group in np.unique(table // _MAX_TABLES):
             rows = np.flatnonzero(table // _MAX_TABLES == group)
             some = sources.take(rows)
@@ -132,13 +133,14 @@ class PopulationModel(Model):
             )
         return posterior, chi2, log_sums + log_weights(np, weight)
 
-    def _p_star(self, stars: Stars, sources: Sources, log_galaxy: Array) -> Array:
+    def _p_star(self, stars: Stars, sources: Sources, log_galaxy: Array, misfit: Array) -> Array:
         contest = stars.contest(sources, self.floors, self.error_factors, log_galaxy)
         # Wide floors would win any source with a faulty band, so there galaxies have them too.
-        rows = np.flatnonzero(contest.is_faulty)
+        rows = np.flatnonzero(contest.is_faulty | misfit)
         rough = self._fit(sources.take(rows), star_floors(self.floors)[1])[2]
+        rough += np.log(np.take(_ROUGH_SHARES, contest.is_faulty[rows]))
         log_odds = contest.posterior.copy()
-        log_odds[rows] -= np.logaddexp(0, rough + np.log(_ROUGH_SHARE) - log_galaxy[rows])[:, None]
+        log_odds[rows] -= np.logaddexp(0, rough - log_galaxy[rows])[:, None]
         return replace(contest, posterior=log_odds).p_star(stars.boosts)
 
     @cached_property
