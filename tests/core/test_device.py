@@ -1,6 +1,5 @@
 """JAX agrees with NumPy, on its default device and, if there is one, on a GPU."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -15,7 +14,6 @@ from numpy.testing import assert_allclose
 import pzazz
 from pzazz import GPz, InputError, Network, Resample, Templates
 from pzazz.core.binning import binned, binned_mixtures
-from pzazz.core.compute import kernels
 from pzazz.core.compute.arrays import by_rows, inverted
 from pzazz.core.compute.device import CPU, Device, find_gpu, using_device
 from pzazz.core.compute.subprocesses import run_in_subprocess
@@ -162,25 +160,13 @@ def test_binning_and_summaries_agree(device):
         assert_allclose(
             binned_mixtures(grid.edges, device.put(np.stack([weight, mean, sigma], 1))),
             mass[:-1],
-            atol=1e-6,
+            atol=1e-5,  # the loop integrates wide Gaussians by the midpoint rule
         )
     found, expected = on_both(device, lambda: summarise(grid, mass))
     for name in expected:
         assert_allclose(
             found[name], expected[name], atol=1e-5 if name != "z_peak2" else 1e-4, err_msg=name
         )
-
-
-def test_without_numba_on_the_gpu_the_loops_stay_on_the_cpu_and_say_so(monkeypatch, caplog):
-    def broken(function):
-        raise RuntimeError("no compiler")
-
-    monkeypatch.setattr(kernels, "kernel", broken)
-    monkeypatch.setattr(kernels, "_cuda_works", cache(kernels._cuda_works.__wrapped__))
-    monkeypatch.setattr(logging.getLogger("pzazz"), "propagate", True)
-    grid, _, mass = awkward_pdfs()
-    assert_allclose(*on_both(Device(jax=True, gpu=True), lambda: summarise(grid, mass)["z_phot"]))
-    assert caplog.text.count("summarised on the CPU") == 1
 
 
 def test_asking_for_a_gpu_that_is_not_there_is_an_error(monkeypatch):

@@ -34,6 +34,8 @@ from pzazz.io.parts import PartFolder
 from pzazz.io.qp import read_qp
 from pzazz.io.tables.dispatch import read_columns, write_table
 from pzazz.simulation import as_columns
+from pzazz.workflows.predict.partitions import Partitions
+from pzazz.workflows.predict.streaming import Tally
 
 ROWS = 30_000
 
@@ -363,19 +365,19 @@ def cluster(tmp_path_factory):
 
 
 def test_a_worker_may_be_killed_midway(files, expected, single, cluster, tmp_path, monkeypatch):
-    (client, workers), add, busy = cluster, PartFolder.add, []
+    (client, workers), add, busy = cluster, Tally.add, []
 
-    def killing(self, number, *rest):
-        if number >= 2 and not busy:
+    def killing(self, other):
+        if self.rows >= 2000 and not busy:
             pids = client.run(os.getpid)
             busy.extend(
                 pids[address] for address, keys in client.has_what().items() if len(keys) > 1
             )
             for pid in busy[:1]:
                 os.kill(pid, signal.SIGKILL)
-        add(self, number, *rest)
+        add(self, other)
 
-    monkeypatch.setattr(PartFolder, "add", killing)
+    monkeypatch.setattr(Tally, "add", killing)
     outputs = "-o", tmp_path / "z.fits", "--pdfs", tmp_path / "p.hdf5"
     pzazz_cli(
         "predict",
@@ -406,6 +408,36 @@ def test_workers_take_a_few_rows_or_none(files, expected, cluster, rows, tmp_pat
     assert list(found) == [*expected.estimates, "pdf_quantiles"] and found.id.tolist() == list(
         range(rows)
     )
+
+
+def test_workers_that_see_the_files_read_and_write_their_own(
+    files, single, cluster, tmp_path, monkeypatch
+):
+    def refuse(*_):
+        raise AssertionError("the command did a worker's job")
+
+    monkeypatch.setattr(Partitions, "__iter__", refuse)
+    monkeypatch.setattr(PartFolder, "add", refuse)
+    command = "predict", *files, "-o", tmp_path / "z", "--partition-rows", 8192
+    command += "--scheduler", cluster[0].scheduler.address
+    pzazz_cli(*command)
+    (tmp_path / "z" / "part-000002.parquet").unlink()
+    write_table(other := tmp_path / "other.parquet", table(ROWS, 2))
+    assert "another input" in pzazz_cli(*command[:2], other, *command[3:], status=2).stderr
+    assert len(modified(tmp_path / "z")) == 3
+    assert "Kept 3 of 4" in pzazz_cli(*command).stderr
+    assert_same(tmp_path / "z", single)
+
+
+def test_workers_that_see_other_files_are_sent_their_rows(
+    files, single, cluster, tmp_path, monkeypatch
+):
+    added = []
+    monkeypatch.setattr(cluster[0], "run", lambda *_: {"worker": []})
+    meanwhile(monkeypatch, 1, lambda: added.append("here"))
+    pzazz.predict(*files, tmp_path / "z", scheduler=cluster[0], partition_rows=8192)
+    assert added == ["here"]
+    assert_same(tmp_path / "z", single)
 
 
 def test_workers_predict_with_the_population_model(cluster, tmp_path):
@@ -550,7 +582,11 @@ def test_a_lost_scheduler_is_named(files, tmp_path, monkeypatch):
         meanwhile(monkeypatch, 1, own.close)
         with pytest.raises(InputError, match="lost the Dask scheduler"):
             pzazz.predict(
-                *files, tmp_path / "z", scheduler=own.scheduler_address, partition_rows=1000
+                files[0],
+                read_columns(files[1]),
+                tmp_path / "z",
+                scheduler=own.scheduler_address,
+                partition_rows=1000,
             )
 
 

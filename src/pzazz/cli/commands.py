@@ -91,6 +91,7 @@ def demo_command(output: str, xray: bool, **chosen: Any) -> None:
 @options.method
 @options.fitting
 @options.contours
+@options.distilling
 @options.properties
 @options.xray
 @click.option("--compare-with", metavar="COLUMN", help="Another code's redshifts, to compare with.")
@@ -156,6 +157,7 @@ def inspect_command(catalog: str, as_json: bool, write_config: str | None, **rea
 @options.method
 @options.fitting
 @options.contours
+@options.distilling
 @options.spreading
 def fit_command(train: str, output: str, target: str | None, **chosen: Any) -> None:
     """Fit a model to sources with spectroscopic redshifts."""

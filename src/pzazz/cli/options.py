@@ -283,6 +283,11 @@ fitting = _together(
 contours = click.option(
     "--contours", is_flag=True, help="Say who is inside the training set's 90% colour contours."
 )
+distilling = click.option(
+    "--distil/--no-distil",
+    default=None,
+    help="Teach a small network the model, for speed.  [default: from 2 million target rows]",
+)
 figures = click.option(
     "--figures",
     type=click.Choice(["pdf", "png"]),

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 from scipy.special import ndtr
 
-from pzazz.core.compute.kernels import Empty, Scratch, row_loop
+from pzazz.core.compute.arrays import on_host
+from pzazz.core.compute.device import current_device, load_jax
 from pzazz.core.errors import require
 from pzazz.core.stored import Array
 
@@ -62,14 +63,25 @@ def binned_mixtures(edges: Array, mixtures: Array) -> Array:
         mixtures.ndim == 3 and mixtures.shape[1] == 3 and mixtures.shape[2] > 0,
         f"expected mixtures of shape (n, 3, components), found {mixtures.shape}.",
     )
+    if not isinstance(mixtures, np.ndarray):
+        return on_host(current_device().compile(_binned_on_device)(edges, mixtures))
     centers = _cut_into_runs((edges[1:] + edges[:-1]) / 2)
     widths = _cut_into_runs(np.diff(edges))
     run_edges = np.append(edges[:-1:_RUN], edges[-1])
-    mass = Empty((len(mixtures), len(edges) - 1), np.float32)
-    scratch = Scratch(centers.size, np.float32)
-    return _fill_bins(
-        mass, mixtures, scratch, edges, run_edges, centers, widths, widths.max(1), _CDF
-    )
+    mass = np.empty((len(mixtures), len(edges) - 1), np.float32)
+    _fill_bins(mass, mixtures, edges, run_edges, centers, widths, widths.max(1), _CDF)
+    return mass
+
+
+def _binned_on_device(xp: Any, edges: Array, mixtures: Array) -> Array:
+    """Differences of the mixture's CDF at every edge, which suits a GPU."""
+    weight, mean, sigma = (mixtures[:, k, :, None] for k in range(3))
+    weight = xp.where(weight < _NEGLIGIBLE * weight.max(1, keepdims=True), 0, weight)
+    t = xp.clip((edges - mean) / sigma, -_REACH, _REACH)
+    mass = xp.diff((weight * load_jax().lax.erf(t / math.sqrt(2))).sum(1)).clip(0)
+    total = mass.sum(1, keepdims=True)
+    nearer_end = xp.arange(mass.shape[1]) == xp.where(mean[:, 0] > edges[1], mass.shape[1] - 1, 0)
+    return xp.where(total > _MIN_TOTAL, mass / total, nearer_end).astype(np.float32)
 
 
 def _cut_into_runs(values: Array) -> Array:
@@ -77,11 +89,10 @@ def _cut_into_runs(values: Array) -> Array:
     return np.pad(values, (0, -len(values) % _RUN)).astype(np.float32).reshape(-1, _RUN)
 
 
-@row_loop(fastmath={"contract"})
+@njit(cache=True, nogil=True, fastmath={"contract"})
 def _fill_bins(
     mass: Array,
     mixtures: Array,
-    scratch: Array,
     edges: Array,
     run_edges: Array,
     centers: Array,
@@ -97,8 +108,8 @@ def _fill_bins(
     """
     bins = len(edges) - 1
     f32 = np.float32
-    for i in prange(len(mixtures)):
-        row = scratch[i % len(scratch)]
+    row = np.empty(centers.size, f32)
+    for i in range(len(mixtures)):
         for k in range(len(row)):
             row[k] = 0
         heaviest = 0.0

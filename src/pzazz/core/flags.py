@@ -78,6 +78,7 @@ DESCRIPTIONS = {
     "z_learnt": "z_phot of the learnt method",
     "z_templates": "z_phot of the template fit",
     "p_star": "Probability of being a star",
+    "distilled": "The PDF and diagnostics are the distilled network's",
     "in_training": "A training source has exactly these fluxes",
     "z_phot_oof": "For a training source, z_phot from fits that never saw it",
     "gpz_mean": "Mean of the GPz prediction, not cut at z = 0",

@@ -5,11 +5,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 from numpy.typing import ArrayLike
 
-from pzazz.core.compute.arrays import padded
-from pzazz.core.compute.kernels import Empty, Scratch, device_for, row_loop
+from pzazz.core import device_summaries
+from pzazz.core.compute.arrays import on_host, padded
+from pzazz.core.compute.device import current_device
 from pzazz.core.errors import require
 from pzazz.core.grid import Grid, check_bins
 from pzazz.core.stored import Array
@@ -17,6 +18,7 @@ from pzazz.core.stored import Array
 SMOOTHING = 0.06  # of 1 + z, for z_phot and the peaks
 _NODE_STEP = SMOOTHING / 4  # the smoothed PDF is sampled this finely in ln(1+z)
 _KERNEL_REACH = 6  # standard deviations of the smoothing kernel
+_LIGHT_WORK = 16  # summaries need this many times the usual size to repay the trip to a GPU
 _MIN_PEAK = 0.01  # the probability that a second peak must exceed
 _LEVELS = {"z_lo95": 0.025, "z_lo68": 0.16, "z_median": 0.5, "z_hi68": 0.84, "z_hi95": 0.975}
 
@@ -36,16 +38,11 @@ def summarise(grid: Grid, mass: Array) -> dict[str, Array]:
     dict of str to ndarray
         The output columns, by name. z_phot is the highest peak of the smoothed PDF.
     """
-    sources = len(mass)
-    device = device_for(mass)
-    mass = device.put(padded(device, mass))
-    levels = np.array(list(_LEVELS.values()))
-    mean, std, mode, *quantiles = _moments_and_quantiles(mass, grid.edges, levels)[:, :sources]
-
-    smooth = device.compile(_multiply)(mass, _smoothing_matrix(grid))
-    nodes = smooth.shape[1]
-    peaks = _find_peaks(Empty((3, len(mass))), smooth, Scratch(nodes, np.int64), Scratch(nodes))
-    first_node, second_node, p_second = peaks[:, :sources]
+    check_bins(mass, grid.edges)
+    device = current_device().for_size(mass.size // _LIGHT_WORK)
+    tables = grid.edges, np.array(list(_LEVELS.values())), _smoothing_matrix(grid)
+    rows = on_host(device.compile(_summaries)(padded(device, mass), *tables))[:, : len(mass)]
+    first_node, second_node, p_second, mean, std, mode, *quantiles = rows
     return {
         "z_phot": _node_redshift(grid, first_node),
         "z_mode": mode,
@@ -64,18 +61,17 @@ def _node_redshift(grid: Grid, node: Array) -> Array:
 
 def quantiles_at(mass: Array, edges: Array, levels: Array) -> Array:
     """The redshifts at which each CDF reaches the rising `levels`, sources by levels."""
+    check_bins(mass, edges)
     return _moments_and_quantiles(mass, edges, levels)[3:].T
 
 
-def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
-    check_bins(mass, edges)
-    centers = (edges[1:] + edges[:-1]) / 2
-    out = Empty((3 + len(levels), len(mass)))
-    return _fill_moments(out, mass, edges, centers, np.diff(edges), levels)
-
-
-def _multiply(xp: Any, left: Array, right: Array) -> Array:
-    return left @ right
+def _summaries(xp: Any, mass: Array, edges: Array, levels: Array, smoothing: Array) -> Array:
+    """The rows of `_find_peaks`, and then those of `_moments_and_quantiles`."""
+    smooth = mass @ smoothing
+    if xp is np:
+        return np.vstack([_find_peaks(smooth), _moments_and_quantiles(mass, edges, levels)])
+    peaks = device_summaries.peaks(xp, smooth, _MIN_PEAK)
+    return xp.vstack([peaks, device_summaries.moments_and_quantiles(xp, mass, edges, levels)])
 
 
 @cache
@@ -89,14 +85,12 @@ def _smoothing_matrix(grid: Grid) -> Array:
     return np.where(np.abs(d) < _KERNEL_REACH, np.exp(-0.5 * d**2), 0).astype(np.float32)
 
 
-@row_loop()
-def _fill_moments(
-    out: Array, mass: Array, edges: Array, center: Array, width: Array, levels: Array
-) -> None:
-    """Fill the rows of `out` with the mean, standard deviation, mode and quantiles."""
-    for i in prange(len(mass)):
-        for k in range(len(out)):
-            out[k, i] = math.nan
+@njit(cache=True, nogil=True)
+def _moments_and_quantiles(mass: Array, edges: Array, levels: Array) -> Array:
+    """Rows of the mean, the standard deviation, the mode and each quantile."""
+    center, width = (edges[1:] + edges[:-1]) / 2, edges[1:] - edges[:-1]
+    out = np.full((3 + len(levels), len(mass)), np.nan)
+    for i in range(len(mass)):
         total = sum_z = sum_z2 = highest_density = 0.0
         level = 0
         for k in range(len(center)):
@@ -115,21 +109,21 @@ def _fill_moments(
         if total > 0:
             out[0, i] = sum_z / total
             out[1, i] = math.sqrt(sum_z2 / total - out[0, i] ** 2)
+    return out
 
 
-@row_loop()
-def _find_peaks(out: Array, smooth: Array, all_tops: Array, all_areas: Array) -> None:
+@njit(cache=True, nogil=True)
+def _find_peaks(smooth: Array) -> Array:
     """Find the highest peak of each smoothed PDF, and the most probable other one.
 
-    The rows of `out` are the first's node, the second's node and the second's probability.
-    A peak ends at a local minimum. `all_tops` and `all_areas` are working space.
+    The rows are the first's node, the second's node and the second's probability. A peak ends at
+    a local minimum.
     """
     nodes = smooth.shape[1]
-    for i in prange(len(smooth)):
+    out = np.full((3, len(smooth)), np.nan)
+    tops, areas = np.empty(nodes, np.int64), np.empty(nodes)  # of each peak
+    for i in range(len(smooth)):
         s = smooth[i]
-        tops = all_tops[i % len(all_tops)]  # the node at the top of each peak
-        areas = all_areas[i % len(all_areas)]
-        out[0, i] = out[1, i] = out[2, i] = math.nan
         if math.isnan(s[0]):
             continue
 
@@ -157,6 +151,7 @@ def _find_peaks(out: Array, smooth: Array, all_tops: Array, all_areas: Array) ->
             if peak != best and areas[peak] > total * max(out[2, i], _MIN_PEAK):
                 out[1, i] = _vertex(s, tops[peak])
                 out[2, i] = areas[peak] / total
+    return out
 
 
 @njit(cache=True, nogil=True)

@@ -63,23 +63,33 @@ class PartFolder:
             return record["tally"]
         return {}
 
-    def add(self, number: int, content: bytes, fingerprint: str, tally: Mapping[str, Any]) -> None:
-        """Write a part, and record the fingerprint of its input and its tally."""
-        record = {"input": fingerprint, "bytes": len(content), "tally": tally}
-        if not self._check_job():  # again, as another command may have taken the folder since
+    def claim(self) -> Path:
+        """Make the folder this job's, if no other has taken it. Returns the file that says so."""
+        if not self._check_job():
             if self._output.is_dir():  # an empty one, which this will replace
                 self.path.mkdir(exist_ok=True)
                 copy_access(self._output, self.path)
             self._write(self.path / _JOB, json.dumps(self._job, indent=1).encode())
+        return self.path / _JOB
+
+    def recorded(self) -> list[int]:
+        """The numbers of the parts that an earlier run added, in order."""
+        return sorted(int(path.stem) for path in self.path.glob(_RECORD_FILES))
+
+    def add(self, number: int, content: bytes, fingerprint: str, tally: Mapping[str, Any]) -> None:
+        """Write a part, and record the fingerprint of its input and its tally."""
+        record = {"input": fingerprint, "bytes": len(content), "tally": tally}
+        self.claim()  # again, as another command may have taken the folder since
         self._write(self.part(number), content)
         self._write(self._record(number), json.dumps(record).encode())
 
+    def check_count(self, parts: int) -> None:
+        """Refuse a folder that holds more parts than this."""
+        self._require(all(number < parts for number in self.recorded()), "input")
+
     def check_whole(self, fingerprints: Sequence[str]) -> None:
         """Refuse a folder that does not hold exactly the parts of these inputs."""
-        self._require(
-            all(int(path.stem) < len(fingerprints) for path in self.path.glob(_RECORD_FILES)),
-            "input",
-        )
+        self.check_count(len(fingerprints))
         for number, fingerprint in enumerate(fingerprints):
             require(
                 self.finished(number, fingerprint),

@@ -76,6 +76,11 @@ class Outputs:
         require(hdf5 or names_folder(self.pdfs), f"{self.pdfs}: PDFs need a name ending in .hdf5.")
 
     @property
+    def holds_densities(self) -> bool:
+        """Whether every bin of each PDF is written."""
+        return self.form == "hist" and bool(self.pdfs or self.column)
+
+    @property
     def _column(self) -> str:
         return "pdf" if self.form == "hist" else "pdf_quantiles"
 

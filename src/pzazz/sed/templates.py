@@ -1,12 +1,15 @@
 """Galaxy spectra: the eight templates of BPZ, completed and interpolated."""
 
+from pathlib import Path
+
 import numpy as np
 
 from pzazz.core.stored import Array
-from pzazz.sed.curves import STEP, WAVELENGTH, cell_integrals, package_folder, read_curve
+from pzazz.sed.curves import STEP, WAVELENGTH, cell_integrals
 from pzazz.sed.igm import LYMAN_LIMIT
 from pzazz.sed.lines import with_lines
 
+SHIPPED = Path(__file__).with_name("bpz_templates.npz")  # by tools/resample_bpz.py
 # Red to blue, each with the lines that it lacks: H-alpha's equivalent width, and the wavelength
 # beyond which lines are added, both in angstroms.
 GALAXIES = {
@@ -44,8 +47,8 @@ def galaxy_templates(between: int = 0) -> Array:
     >>> len(galaxy_templates(between=1))
     15
     """
-    folder = package_folder("desc_bpz") / "data_files" / "SED"
-    spectra = {name: spectrum_of(*read_curve(folder / f"{name}.sed")) for name in GALAXIES}
+    with np.load(SHIPPED) as file:
+        spectra = {name: file[name] for name in GALAXIES}
     completed = np.array(
         [
             with_lines(extended(spectra[name], spectra[COOL_STARS]), *GALAXIES[name])

@@ -232,7 +232,7 @@ def _shared_options(given: Mapping[str, Any], variants: Sequence[Variant]) -> Fi
     """The options under which the catalogues are read once, with every variant's columns."""
     keywords = {name: value for name, value in given.items() if name not in METHOD_KEYWORDS}
     # GPz is not fitted here. It only chooses the usable rows and the grid, which all share.
-    options = FitOptions.from_keywords(keywords | {"method": "gpz"})
+    options = FitOptions.from_keywords(keywords | {"method": "gpz", "distil": False})
     columns = tuple(name for variant in variants for name in variant.columns)
     return replace(options, train_reading=replace(options.train_reading, columns=columns))
 

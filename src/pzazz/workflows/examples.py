@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from pzazz.core.catalog import Catalog
+from pzazz.core.compute.chunks import PREDICT_ROWS
 from pzazz.core.flags import Flag
-from pzazz.core.pdfs import PDFs
+from pzazz.io.catalogs.source import CatalogSource
 from pzazz.report.page import Section, WideFigure
 from pzazz.workflows.model import PhotoZ
 from pzazz.workflows.plot import source_figures
+from pzazz.workflows.predict.partitions import SurveyPart
 
 _TYPICAL = {"A sure source": 0.75, "A typical source": 0.5}  # ranks in zConf, of the unflagged
 _FLAGGED = {"Like a star": Flag.STAR, "A poor fit": Flag.POOR_FIT}
 _MIN_SECOND_PEAK = 0.2
 
 
-def examples_section(model: PhotoZ, chunk: Catalog, pdfs: PDFs) -> Section:
-    """Chosen from one predicted chunk of the target."""
+def examples_section(model: PhotoZ, target: CatalogSource) -> Section:
+    """Chosen from the target's first rows."""
+    start = SurveyPart(0, next(target.chunks(PREDICT_ROWS)), target.name)
+    ((chunk, pdfs),) = model.stream(start)
     estimates, rows = pdfs.estimates, {}
     clean = np.flatnonzero(pdfs.flags == 0)
     ranked = clean[np.argsort(estimates["z_conf"][clean], kind="stable")]

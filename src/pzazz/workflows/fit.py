@@ -30,6 +30,7 @@ def fit(
     split_by: Splits = (),
     effort: str | None = None,
     contours: bool = False,
+    distil: bool | None = None,
     zmax: float | None = None,
     seed: int = 0,
     z: str | None = None,
@@ -90,6 +91,9 @@ def fit(
         Trades time for accuracy, for the methods "auto" and "network".
     contours : bool, default False
         Add columns that say which sources are inside the training set's 90% colour contours.
+    distil : bool, optional
+        Teach a small network to give the model's PDFs for sources like the target's, many times
+        faster. By default, for a model with physics and a target of two million rows or more.
     zmax : float, optional
         The upper edge of the redshift grid. By default 1 + zmax is 1.5 times the largest 1 + z in
         training, or more if templates are fitted.

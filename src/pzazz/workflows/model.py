@@ -12,7 +12,7 @@ import numpy as np
 import pzazz.methods.recipes  # noqa: F401  (defines every class that a model file may name)
 from pzazz.core.catalog import Catalog
 from pzazz.core.compute.arrays import bucket
-from pzazz.core.compute.chunks import PREDICT_ROWS
+from pzazz.core.compute.chunks import DISTILLED_ROWS, PREDICT_ROWS
 from pzazz.core.compute.device import current_device
 from pzazz.core.compute.parallel import parallel_map, read_ahead
 from pzazz.core.compute.progress import track
@@ -28,6 +28,7 @@ from pzazz.io.catalogs.recognition import find
 from pzazz.io.catalogs.source import CatalogSource, column_names
 from pzazz.io.model_file import model_bytes, read_model, write_model
 from pzazz.methods.base import Estimator, Model
+from pzazz.methods.distillation.student import Student
 from pzazz.methods.photometry.coverage import Coverage
 from pzazz.methods.photometry.features import FeatureMap
 from pzazz.methods.photometry.zero_points import ZeroPoints, parse_offsets
@@ -78,6 +79,8 @@ class PhotoZ(Model):
         Adds to `p_star`, if the training file held enough stars.
     out_of_fold : array or None
         For each of the layout's known sources, its z_phot from a fit that never saw it, or NaN.
+    student : Student or None
+        A small network that stands in for `core` on the sources that it can vouch for.
     """
 
     core: Model
@@ -88,6 +91,7 @@ class PhotoZ(Model):
     findings: tuple[str, ...] = ()
     stars: StarClassifier | None = None
     out_of_fold: Array | None = None
+    student: Student | None = None
 
     def predict(
         self,
@@ -249,7 +253,11 @@ class PhotoZ(Model):
         def predict_chunk(chunk: Catalog) -> tuple[Catalog, PDFs]:
             chunk = self.layout.conformed(chunk)
             photometry = self.layout.corrected(chunk).without_redshifts()
-            pdfs = self.finished(photometry, self.core.predict(photometry))
+            if self.student is None:
+                pdfs = self.core.predict(photometry)
+            else:
+                pdfs = self.student.predict(photometry, self.core)
+            pdfs = self.finished(photometry, pdfs)
             pdfs = self._mark_training_sources(chunk, pdfs)
             _ = pdfs.estimates  # computed here, on the worker's thread
             if derived is not None:
@@ -274,7 +282,7 @@ class PhotoZ(Model):
         """The rows predicted at once. On a GPU, about enough for their PDFs to fill a block."""
         device = current_device()
         if not device.jax:
-            return PREDICT_ROWS
+            return PREDICT_ROWS if self.student is None else DISTILLED_ROWS
         return min(bucket(device.block // self.grid.bins) // 2, _MAX_GPU_CHUNK_ROWS)
 
     @property

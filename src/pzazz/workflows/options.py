@@ -51,6 +51,7 @@ FIT_KEYWORDS: dict[str, Any] = {
     "photo_z": None,
     "filters": None,
     "zmax": None,
+    "distil": None,
     "seed": 0,
     "allow_missing_bands": False,
     "check_units": True,
@@ -166,6 +167,7 @@ class FitOptions:
     filters: tuple[tuple[str, Any], ...]
     instruments: tuple[str, ...]
     zmax: float | None
+    distil: bool | None
     seed: int
     allow_missing_bands: bool
     check_units: bool
@@ -218,6 +220,7 @@ class FitOptions:
             filters=tuple((band, curve) for band, curve in filters if curve is not None),
             instruments=tuple(name for name, curve in filters if curve is None),
             zmax=keywords["zmax"],
+            distil=keywords["distil"],
             seed=keywords["seed"],
             allow_missing_bands=keywords["allow_missing_bands"],
             check_units=keywords["check_units"],

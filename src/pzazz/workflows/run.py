@@ -11,8 +11,7 @@ import numpy as np
 
 from pzazz.core.catalog import Catalog
 from pzazz.core.errors import require
-from pzazz.core.pdfs import PDFs
-from pzazz.core.stellar import class_columns, class_condition, classed_as_star
+from pzazz.core.stellar import class_columns
 from pzazz.core.stored import Array, walk
 from pzazz.io.atomic import PathLike, check_folder, check_outputs, replacing
 from pzazz.io.catalogs.recognition import find
@@ -49,18 +48,13 @@ from pzazz.workflows.options import (
     given_keywords,
 )
 from pzazz.workflows.physics import may_hold_physics
-from pzazz.workflows.predict.partitions import predictions
 from pzazz.workflows.predict.streaming import Tally, write_predictions
+from pzazz.workflows.target_rows import TargetRows
 from pzazz.workflows.training import Fitted, Training
 
 OUTPUTS = ("model.pzazz", "redshifts.fits", "pdfs.hdf5", "validation.json", "report.html")
 _TITLE = "Photometric redshifts"
-_MAX_KEPT_ROWS = 1_000_000  # of the target, for the report's tables and scores
 _SHIFT_COMPONENTS = 8  # Gaussians in each mixture of the report's density ratio
-_TABULATED = (
-    *("z_phot", "z_conf", "z_lo68", "z_hi68", "z_err_mode", "group"),
-    *("z_learnt", "z_templates", "in_all_planes", "in_any_plane", "log_lx", "p_lx_above_42"),
-)
 
 
 @dataclass(frozen=True)
@@ -108,6 +102,7 @@ def run(
     split_by: Splits = (),
     effort: str | None = None,
     contours: bool = False,
+    distil: bool | None = None,
     zmax: float | None = None,
     seed: int = 0,
     z: str | None = None,
@@ -170,7 +165,7 @@ def run(
         Also write each figure alone in this format, and each table as CSV and LaTeX.
     pdf_form, pdf_column
         How the PDFs are stored, as in `pzazz.predict`.
-    method, settings, split_by, effort, contours
+    method, settings, split_by, effort, contours, distil
         The method, as in `pzazz.fit`.
     z, id, bands, unit, preset, photometry, fill, extinction, extras, weight, keep, group_by, where
         How the catalogues are read, as in `pzazz.fit`.
@@ -228,21 +223,20 @@ def run(
             if name != "report.html"
         }
         model.save(temporary["model.pzazz"])
-        target_rows = _TargetRows(training, compare_with)
+        target_rows = TargetRows(training, compare_with)
         outputs = replace(
             outputs,
             estimates=temporary["redshifts.fits"],
             pdfs=temporary["pdfs.hdf5"],
             meanings=derived.descriptions,
         )
-        chunks = predictions(model, source, derived)
-        tally = write_predictions(chunks, model.grid, outputs, [target_rows])
+        tally = write_predictions(model, source, derived, outputs, target_rows.observer)
 
         report = _build_report(training, fitted, held_out, target_rows, tally)
         validation = _summarise_validation(report, model, held_out, tally)
         facts = _list_facts(model, source.name, tally, given)
         sections = report.sections()
-        examples = examples_section(model, *target_rows.first)
+        examples = examples_section(model, source)
         if examples.items:
             sections.append(examples)
         sections.append(provenance_section(facts, [model, training.estimator]))
@@ -279,51 +273,6 @@ def _has_column(table: TableLike, name: str) -> bool:
     return find(name, open_table(table).names) is not None
 
 
-class _TargetRows:
-    """Watches the target go by, and keeps what the report needs.
-
-    That is its first chunk, the estimates of its first million rows, and the outcomes of a million
-    with redshifts.
-    """
-
-    first: tuple[Catalog, PDFs]
-
-    def __init__(self, training: Training, compare_with: str | None) -> None:
-        self.compare_with = compare_with
-        self.outcomes: list[Outcomes] = []
-        self._is_new_source = training.is_new_source
-        self._band = training.train.reference_band
-        self._parts: list[dict[str, Array]] = []
-        self._kept_rows = 0
-        self._scored_rows = 0
-
-    def __call__(self, chunk: Catalog, pdfs: PDFs) -> None:
-        if not self._parts:
-            self.first = chunk, pdfs
-        is_star = classed_as_star(chunk, class_condition(chunk.columns))
-        is_fair_test = self._is_new_source(chunk) & ~is_star
-        scored = is_fair_test & chunk.has_redshift
-        if scored.any() and self._scored_rows < _MAX_KEPT_ROWS:
-            truth = replace(chunk, z=np.where(scored, chunk.z, np.nan))
-            self.outcomes.append(Outcomes.of(pdfs, truth, band=self._band))
-            self._scored_rows += scored.sum()
-        if self._kept_rows < _MAX_KEPT_ROWS:
-            part = {name: pdfs.estimates[name] for name in _TABULATED if name in pdfs.estimates}
-            part["z_spec"] = np.where(is_fair_test, chunk.z, np.nan)
-            if self.compare_with:
-                column = chunk.column(self.compare_with)
-                other_z = run_tables.other_redshifts(column, self.compare_with)
-                part["other"] = np.where(is_fair_test, other_z, np.nan)
-            self._parts.append(part)
-            self._kept_rows += len(chunk)
-
-    def columns(self) -> dict[str, Array]:
-        """The kept estimates, with `z_spec` and the `other` code's redshift."""
-        return {
-            name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]
-        }
-
-
 def _find_shift(training: Training, fitted: Fitted) -> Shift | None:
     """How the target differs from the training set, or None if they are alike."""
     assert training.target is not None
@@ -337,7 +286,7 @@ def _find_shift(training: Training, fitted: Fitted) -> Shift | None:
 
 
 def _build_report(
-    training: Training, fitted: Fitted, held_out: HeldOut, target_rows: _TargetRows, tally: Tally
+    training: Training, fitted: Fitted, held_out: HeldOut, target_rows: TargetRows, tally: Tally
 ) -> RunReport:
     assert training.target is not None
     model = fitted.model

@@ -19,6 +19,7 @@ from pzazz.core.stored import Array, walk
 from pzazz.io.catalogs.reading import BY_NAME
 from pzazz.io.catalogs.source import CatalogSource
 from pzazz.methods.base import Estimator, Model
+from pzazz.methods.distillation.teaching import distil
 from pzazz.methods.photometry.density_ratio import Shift
 from pzazz.methods.photometry.locus import Locus
 from pzazz.methods.photometry.unit_check import TypicalPhotometry
@@ -28,6 +29,7 @@ from pzazz.methods.photometry.zero_points import (
     decide_offsets,
     parse_offsets,
 )
+from pzazz.methods.population.model import PopulationModel
 from pzazz.methods.stars import MIN_STARS, StarClassifier
 from pzazz.methods.training_set import TrainingSet
 from pzazz.methods.validation import (
@@ -50,6 +52,8 @@ from pzazz.workflows.training_file import (
 )
 
 log = logging.getLogger("pzazz")
+
+MIN_DISTILLED_ROWS = 2_000_000  # of a target; from here, teaching takes less time than it saves
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,8 @@ class Training:
         What there is to say of zero points and stars.
     train_is_target : bool
         Whether one file was given as both.
+    distil : bool or None
+        As in `pzazz.fit`.
     """
 
     estimator: Estimator
@@ -115,6 +121,7 @@ class Training:
     facts: dict[str, str]
     findings: tuple[str, ...]
     train_is_target: bool
+    distil: bool | None
 
     @classmethod
     def of(
@@ -145,6 +152,7 @@ class Training:
             has_target or options.target_reading == BY_NAME,
             "the --target-* options describe a target, but none is given.",
         )
+        require(target is not None or not options.distil, "--distil needs the --target.")
         rng = _random_stream(options.seed, "read")
         file = read_training_file(train, target, options, rng, training_columns)
         layout = _learn_layout(file, options.zero_points)
@@ -182,6 +190,7 @@ class Training:
             facts=_list_facts(file, options),
             findings=findings,
             train_is_target=file.is_target,
+            distil=options.distil,
         )
 
     @cached_property
@@ -191,17 +200,16 @@ class Training:
             return None
         return self.layout.corrected(self.raw_target)
 
-    def is_new_source(self, catalog: Catalog) -> Array:
-        """Mark the target sources that the fit knew nothing of.
+    @cached_property
+    def is_new_source(self) -> Callable[[Catalog], Array]:
+        """Marks the target sources that the fit knew nothing of. It can travel to a worker.
 
         The training file's stars, and spectra that the fit rejected, are no fair test either.
         """
-        is_known = self._known_spectra.holds(catalog)
-        if self.train_is_target and self.train.has_redshift.any():
-            is_known = is_known | catalog.has_redshift
-        return ~is_known
+        known = self._known_spectra()
+        holds_every_spectrum = self.train_is_target and self.train.has_redshift.any()
+        return lambda catalog: ~(known.holds(catalog) | holds_every_spectrum & catalog.has_redshift)
 
-    @cached_property
     def _known_spectra(self) -> KnownSpectra:
         parts = [self.train, self.stars]
         if self.calibrators is not None:
@@ -259,9 +267,7 @@ class Training:
         how = "nothing, since no spectra were given."
         held_out = HeldOut(np.arange(0), no_pdfs, how, self.seed, [])
         model = PhotoZ(core, self.train.grid, replace(self.layout, known=None), None, self.facts)
-        for note in model.notes():
-            log.info(note)
-        return Fitted(model, lambda: held_out, lambda rows: no_pdfs)
+        return Fitted(self._shipped(model), lambda: held_out, lambda rows: no_pdfs)
 
     def _finish_model(self, core: Model, out_of_fold_z: Array) -> PhotoZ:
         """`out_of_fold_z` is each known source's z_phot from a fit without it, or NaN."""
@@ -276,9 +282,23 @@ class Training:
             stars=classifier,
             out_of_fold=out_of_fold_z.astype(np.float32),
         )
+        return self._shipped(model)
+
+    def _shipped(self, model: PhotoZ) -> PhotoZ:
+        """With a student, if one is wanted and passes. Its notes are logged."""
+        if self.target is not None and self._wants_student(model.core):
+            student, finding = distil(model.core, self.target, self.rng("distil"))
+            model = replace(model, student=student, findings=(*model.findings, finding))
         for note in model.notes():
             log.info(note)
         return model
+
+    def _wants_student(self, core: Model) -> bool:
+        if self.distil is not None:
+            return self.distil
+        assert self.target_source is not None
+        is_large = (self.target_source.rows or 0) >= MIN_DISTILLED_ROWS
+        return is_large and any(walk(core, PopulationModel))
 
     def _fit_star_classifier(self) -> tuple[StarClassifier | None, tuple[str, ...]]:
         """The classifier, if the stars allow one, and what to say of it."""

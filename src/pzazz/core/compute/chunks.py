@@ -8,11 +8,12 @@ from pzazz.core.stored import Array
 
 READ_ROWS = 65_536  # of a table in one read, and so of a partition
 PREDICT_ROWS = 4096  # on a CPU, so that their PDFs stay in the cache
+DISTILLED_ROWS = 16_384  # so that the few for the exact path are worth a call
 
 
-def spans(rows: int, size: int) -> Iterator[slice]:
+def spans(rows: int, size: int, first: int = 0) -> Iterator[slice]:
     """Consecutive slices of `size` rows, the last perhaps shorter. No rows give an empty one."""
-    return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
+    return (slice(start, min(start + size, rows)) for start in range(first, max(rows, 1), size))
 
 
 def blocks(rows: int, size: int) -> list[slice]:

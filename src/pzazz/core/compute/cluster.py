@@ -1,6 +1,6 @@
 """Workers in other processes, through Dask.
 
-They need no access to the files: jobs and results travel as messages.
+They need no access to the files: jobs and results can travel as messages.
 """
 
 import ctypes
@@ -9,12 +9,13 @@ import os
 import pickle
 import platform
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
@@ -138,14 +139,19 @@ class _DaskWorkers:
     threads: int
     device: str
 
+    def see(self, files: Sequence[Path]) -> bool:
+        """Whether the workers that have arrived find files of the same paths, sizes and times."""
+        with self._naming_failures():
+            self.client.wait_for_workers(1)
+            found = self.client.run(_stamps, files).values()
+        return bool(found) and all(map(_stamps(files).__eq__, found))
+
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """In order, with two jobs a worker under way, however many workers there are by then."""
         import cloudpickle
-        from distributed import KilledWorker
-        from distributed.comm import CommClosedError
 
         pending: deque[Any] = deque()
-        try:
+        with self._naming_failures():
             shared = self.client.submit(bytes, cloudpickle.dumps(function), pure=False)
             for item in items:
                 job = shared, cloudpickle.dumps(item), self.threads, self.device, __version__
@@ -154,6 +160,14 @@ class _DaskWorkers:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+    @contextmanager
+    def _naming_failures(self) -> Iterator[None]:
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+
+        try:
+            yield
         except KilledWorker as error:
             raise InputError(
                 "one job killed several workers. Give them more memory, or lower --partition-rows."
@@ -165,6 +179,12 @@ class _DaskWorkers:
                     "lost the Dask scheduler. Once it runs, give the same command again."
                 ) from error
             raise
+
+
+def _stamps(files: Sequence[Path]) -> list[tuple[int, int]]:
+    """The size and time of each that exists."""
+    states = [file.stat() for file in files if os.access(file, os.R_OK)]
+    return [(state.st_size, state.st_mtime_ns) for state in states]
 
 
 def _work(function: bytes, item: bytes, threads: int, device: str, version: str) -> Any:

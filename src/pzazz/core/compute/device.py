@@ -27,14 +27,11 @@ class Device:
     ----------
     jax : bool, default False
         Use JAX.
-    gpu : bool, default False
-        JAX's device is a GPU, so Numba's loops may run there too.
     min_size : int, default 0
         A prediction over fewer numbers than this is quicker on the CPU.
     """
 
     jax: bool = False
-    gpu: bool = False
     min_size: int = 0
 
     @property
@@ -149,4 +146,4 @@ def find_gpu() -> Device | None:
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    return Device(jax=True, gpu=True, min_size=_MIN_GPU_SIZE)
+    return Device(jax=True, min_size=_MIN_GPU_SIZE)

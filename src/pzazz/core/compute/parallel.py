@@ -5,13 +5,14 @@ Work is cut into pieces that do not depend on their number, so results do not ei
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
 from math import ceil
+from pathlib import Path
 from threading import Lock
 from typing import Protocol, TypeVar
 
@@ -31,6 +32,9 @@ class Workers(Protocol):
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Apply `function` to each item, and yield the results in order."""
+
+    def see(self, files: Sequence[Path]) -> bool:
+        """Whether they all have these very files."""
 
 
 class ProcessSetting:
@@ -104,7 +108,7 @@ def parallel_map(
 
     `batched` is for jobs so short that handing each out alone would take as long as doing it.
     """
-    threads = _threads.get() or 1
+    threads = current_threads()
     if threads == 1 or (isinstance(items, Sized) and len(items) < 2):
         return map(function, items)
 
@@ -125,7 +129,7 @@ def map_fits(
     pool, so that their smaller jobs fill the cores, or the workers, that the others leave idle.
     """
     workers = _workers.get()
-    threads = _threads.get() or 1
+    threads = current_threads()
     if not nested:
         return parallel_map(function, items) if workers is None else workers.map(function, items)
     if threads == 1:
@@ -136,7 +140,7 @@ def map_fits(
 
 def _in_order(pool: Executor, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Runs only a few items ahead, so that memory stays flat."""
-    ahead = (_threads.get() or 1) + 1
+    ahead = current_threads() + 1
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
@@ -159,7 +163,7 @@ def _even_batches(items: list[T], threads: int) -> Iterator[list[T]]:
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """`items`, each fetched on a thread of its own while the one before is in use."""
-    if (_threads.get() or 1) == 1:
+    if current_threads() == 1:
         yield from items
         return
     with ThreadPoolExecutor(1, "pzazz-reading") as reader:
@@ -177,6 +181,11 @@ def using_workers(workers: Workers | None) -> Iterator[None]:
         yield
     finally:
         _workers.reset(token)
+
+
+def current_threads() -> int:
+    """The number that `using_threads` chose."""
+    return _threads.get() or 1
 
 
 def current_workers() -> Workers | None:

@@ -4,9 +4,11 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -199,13 +201,15 @@ class CatalogSource(ABC):
     reading : Reading
         How it is read, with nothing left unsaid.
     rows : int or None
-        The number of rows, or None if only reading it all would tell.
+        The number of rows, or None until it has been read through, if only that would tell.
     spellings : dict of str to str
         The table's own name for each of `Catalog.columns`.
     units : dict of str to str
         The units that the table declares for those.
     recognised, likely : list of str
         The presets that its columns called for, and those that they only suggest.
+    files : sequence of Path
+        Its files, if `starting_at` can be used; or else none.
     """
 
     name: str
@@ -215,6 +219,7 @@ class CatalogSource(ABC):
     units: dict[str, str]
     recognised: Sequence[str] = ()
     likely: Sequence[str] = ()
+    files: Sequence[Path] = ()
     _unit_origins: dict[str, str]
     _unused_columns: list[str]
     _rows_left_out = 0  # by `reading.where`, known once every row has been read
@@ -222,6 +227,10 @@ class CatalogSource(ABC):
     @abstractmethod
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
         """Each chunk, with the raw columns that it was made from."""
+
+    def starting_at(self, row: int) -> "CatalogSource":
+        """A copy whose chunks begin at this row. It needs `files`."""
+        raise NotImplementedError
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -365,6 +374,8 @@ class _FromTable(CatalogSource):
         self._table = table
         self.name = table.name
         self.rows = None if reading.where else table.rows
+        self.files = () if reading.where else table.files
+        self._first_row = 0
         with reading_errors(self.name):
             if not read_z:
                 reading = replace(reading, z=find(reading.z, table.names))
@@ -386,6 +397,13 @@ class _FromTable(CatalogSource):
             self._check_assumed_units()
         if not (reading.preset or like) and self.assumed_bands:
             self.likely = [preset.name for preset in likely_presets(table.names)]
+
+    def starting_at(self, row: int) -> CatalogSource:
+        if self.reading.z:
+            self._redshift_markers()  # found once, for every copy
+        later = copy(self)
+        later._first_row = row
+        return later
 
     def _first_rows(self, names: Sequence[str]) -> Columns:
         return next(self._table.chunks(names, _CHECKED_ROWS))
@@ -473,9 +491,9 @@ class _FromTable(CatalogSource):
         return markers
 
     def _chunks(self, size: int) -> Iterator[tuple[Catalog, Columns]]:
-        first_row = 0
+        first_row = self._first_row
         left_out = 0
-        raw_chunks = self._table.chunks(
+        raw_chunks = self._table.starting_at(first_row).chunks(
             self._needed_columns, size, self._numeric_columns, next(iter(self._id_columns), None)
         )
         for raw in raw_chunks:
@@ -489,6 +507,7 @@ class _FromTable(CatalogSource):
                 raw = {name: column[selected] for name, column in raw.items()}
             yield catalog, raw
         self._rows_left_out = left_out
+        self.rows = first_row - left_out
 
     def _clean_chunk(self, raw: Columns, first_row: int, selected: Array) -> Catalog:
         """Every row of `raw`. Only those that are `selected` need a valid weight."""

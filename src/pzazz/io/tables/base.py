@@ -8,8 +8,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from itertools import starmap
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +38,8 @@ class TableSource(ABC):
         The presets whose conventions the format itself implies.
     curves : dict
         For a column of photometry, the file of its filter curve, where the format names one.
+    files : tuple of Path
+        Its files, if reading can start cheaply at any row; or else none.
     """
 
     name: str
@@ -44,7 +48,15 @@ class TableSource(ABC):
     rows: int | None = None
     presets: tuple[str, ...] = ()
     curves: dict[str, str] = {}  # noqa: RUF012 (replaced, never changed)
+    files: tuple[Path, ...] = ()
     _elements: Mapping[str, tuple[str, int, int]] = {}  # NAME[2] is (NAME, 2, the vector's length)
+    _first_row = 0
+
+    def starting_at(self, row: int) -> Self:
+        """A copy whose chunks begin at this row. It needs `files`."""
+        later = copy(self)
+        later._first_row = row
+        return later
 
     def _declare(
         self, columns: Iterable[tuple[str, Sequence[int]]], units: Mapping[str, str]

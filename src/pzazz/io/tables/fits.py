@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,28 @@ from pzazz.core.compute.chunks import spans
 from pzazz.core.errors import InputError, require
 from pzazz.core.stored import Array
 from pzazz.io.tables.base import TableSource, WriteBatch, pick_table
-from pzazz.io.tables.compression import open_bytes, verify_rest
+from pzazz.io.tables.compression import open_bytes, unpacked_name, verify_rest
 from pzazz.io.tables.foreign import refuse_foreign
 from pzazz.io.tables.spool import Spool, spooling
 
 BLOCK = 2880  # bytes; headers and data are padded to a multiple of this
+
+
+class _Column(NamedTuple):
+    """What reading needs of Astropy's column, which could not be sent to a worker."""
+
+    name: str
+    code: str
+    repeat: int
+    unit: str | None
+    null: Any
+    is_plain: bool
+
+    @classmethod
+    def of(cls, column: fits.Column) -> "_Column":
+        code, repeat = column.format.format, getattr(column.format, "repeat", 1)
+        is_plain = code in "ABIJKED" and column.bscale in (None, 1) and column.bzero in (None, 0)
+        return cls(column.name, code, repeat, column.unit, column.null, is_plain)
 
 
 class FitsTable(TableSource):
@@ -43,17 +60,18 @@ class FitsTable(TableSource):
             self._header = hdu.header.copy()
             self._start = hdu.fileinfo()["datLoc"]
             self.rows = hdu.header["NAXIS2"]
+            self.files = (path,) if unpacked_name(path) == path else ()
             self._layout = hdu.columns.dtype.newbyteorder(">")
-            self._columns = {column.name: column for column in hdu.columns}
+            self._columns = {column.name: _Column.of(column) for column in hdu.columns}
         units = {name: column.unit for name, column in self._columns.items() if column.unit}
         self._declare([(name, self._shape(name)) for name in self._columns], units)
 
     def _shape(self, name: str) -> tuple[int, ...]:
-        form = self._columns[name].format
-        if form.format in "PQ":  # arrays of any length
+        column = self._columns[name]
+        if column.code in "PQ":  # arrays of any length
             return ()
-        if form.format == "X":  # bits
-            return (form.repeat,)
+        if column.code == "X":  # bits
+            return (column.repeat,)
         return self._layout[name].shape
 
     def _chunks(self, names: Sequence[str], size: int, *_: object) -> Iterator[Mapping[str, Any]]:
@@ -61,12 +79,12 @@ class FitsTable(TableSource):
         coded = [
             name
             for name in names
-            if self._kind is fits.TableHDU or not _is_plain(self._columns[name])
+            if self._kind is fits.TableHDU or not self._columns[name].is_plain
         ]
         header = self._header.copy()
         with _header_errors(), open_bytes(self._path) as file:
-            file.seek(self._start)
-            for rows in spans(header["NAXIS2"], size):
+            file.seek(self._start + self._first_row * header["NAXIS1"])
+            for rows in spans(header["NAXIS2"], size, self._first_row):
                 header["NAXIS2"] = rows.stop - rows.start
                 header["PCOUNT"] = 0
                 length = header["NAXIS1"] * header["NAXIS2"]
@@ -98,19 +116,11 @@ def _header_errors() -> Iterator[None]:
         raise InputError(f"its header is damaged ({error}). Save the table again.") from error
 
 
-def _is_plain(column: fits.Column) -> bool:
-    return (
-        column.format.format in "ABIJKED"
-        and column.bscale in (None, 1)
-        and column.bzero in (None, 0)
-    )
-
-
-def _column(column: fits.Column, stored: Array, decoded: Any) -> Array:
-    if column.format.format == "A":
+def _column(column: _Column, stored: Array, decoded: Any) -> Array:
+    if column.code == "A":
         return np.strings.rstrip(stored, b" ")
     require(
-        column.format.format not in "PQ",
+        column.code not in "PQ",
         f"column {column.name!r} holds arrays of any length. Leave it out.",
     )
     values = decoded[column.name]
@@ -119,7 +129,7 @@ def _column(column: fits.Column, stored: Array, decoded: Any) -> Array:
     if stored.dtype.kind == "S" and values.dtype.kind in "iuf":  # an ASCII table
         gaps = [b"", str(column.null).strip().encode()]
         return np.ma.array(values, mask=np.isin(np.strings.strip(stored), gaps))
-    return np.ma.array(values, mask=stored == 0) if column.format.format == "L" else values
+    return np.ma.array(values, mask=stored == 0) if column.code == "L" else values
 
 
 read = FitsTable

@@ -26,7 +26,7 @@ class HatsTable(ParquetTable):
         self._files = files
         self.name = name
         super().__init__(files[0])
-        self.rows = rows
+        self.rows, self.files = rows, ()
         nested = {field.name for field in self._schema if pa.types.is_nested(field.type)}
         # Nested columns, such as light curves, are left out. A vector's elements stay.
         self.names = [name for name in self.names if name not in nested]

@@ -25,6 +25,7 @@ class Hdf5Table(TableSource):
 
     def __init__(self, path: Path, table: h5py.Group | h5py.Dataset) -> None:
         self._path = path
+        self.files = (path,)
         self._place = table.name
         if isinstance(table, h5py.Dataset):
             shapes = [(name, table.dtype[name].shape) for name in table.dtype.names]
@@ -47,11 +48,11 @@ class Hdf5Table(TableSource):
         with h5py.File(self._path) as file:
             table = file[self._place]
             if isinstance(table, h5py.Dataset):
-                for rows in spans(self.rows, size):
+                for rows in spans(self.rows, size, self._first_row):
                     yield table.fields(names)[rows]
                 return
             datasets = {name: table[name] for name in names}
-            for rows in spans(self.rows, size):
+            for rows in spans(self.rows, size, self._first_row):
                 yield {name: read_dataset(dataset, rows) for name, dataset in datasets.items()}
 
 

@@ -23,6 +23,9 @@ class SeveralTables(TableSource):
         self.curves = {column: curve for part in parts for column, curve in part.curves.items()}
         counts = [part.rows for part in parts if part.rows is not None]
         self.rows = sum(counts) if len(counts) == len(parts) else None
+        if all(part.files for part in parts):
+            self.files = tuple(file for part in parts for file in part.files)
+        self._kinds: dict[tuple[str | None, ...], dict[str, np.dtype]] = {}
 
     def _check(self, names: Sequence[str]) -> None:
         for part in self._parts:
@@ -40,18 +43,32 @@ class SeveralTables(TableSource):
                     "Save all files in the same units.",
                 )
 
+    def _common_types(self, names: Sequence[str], id: str | None) -> dict[str, np.dtype]:
+        """They are kept, since they take a row of every file."""
+        if (id, *names) not in self._kinds:
+            firsts = [next(part.chunks(names, 1, id=id)) for part in self._parts] if names else []
+            self._kinds[id, *names] = {
+                name: _common_type([first[name] for first in firsts], name == id) for name in names
+            }
+        return self._kinds[id, *names]
+
+    def _remaining_parts(self) -> Iterator[TableSource]:
+        skipped = self._first_row
+        for part in self._parts:
+            if skipped and skipped >= (part.rows or 0):
+                skipped -= part.rows or 0
+            else:
+                yield part.starting_at(skipped)
+                skipped = 0
+
     def _chunks(
         self, names: Sequence[str], size: int, numbers: Collection[str], id: str | None
     ) -> Iterator[Columns]:
         self._check(names)
-        others = [name for name in names if name not in numbers]
-        firsts = [next(part.chunks(others, 1, id=id)) for part in self._parts] if others else []
-        kinds = {
-            name: _common_type([first[name] for first in firsts], name == id) for name in others
-        }
+        kinds = self._common_types([name for name in names if name not in numbers], id)
         pending: list[Columns] = []
         rows = 0
-        for part in self._parts:
+        for part in self._remaining_parts():
             for chunk in part.chunks(names, size, numbers, id):
                 cast = {name: _cast(chunk[name], kind, name) for name, kind in kinds.items()}
                 pending.append(chunk | cast)

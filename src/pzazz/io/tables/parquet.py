@@ -15,6 +15,7 @@ from pzazz.io.tables.base import TableSource, WriteBatch, astropy_units, rechunk
 
 # Each row group leaves notes in memory until the file closes, so groups should be few.
 _ROW_GROUP_BYTES = 3 * 2**20
+_MAX_SKIPPED_ROWS = 2**20  # the row group that pandas and Arrow write by default
 SHAPE_ROWS = 100  # that are read to tell whether a column of lists holds vectors
 
 
@@ -26,6 +27,8 @@ class ParquetTable(TableSource):
         with pq.ParquetFile(path) as file:
             self._schema = file.schema_arrow
             self.rows = file.metadata.num_rows
+            if max(_group_rows(file), default=0) <= _MAX_SKIPPED_ROWS:
+                self.files = (path,)
         self._partition = {
             key: text for key, text in (partition or {}).items() if key not in self._schema.names
         }
@@ -48,16 +51,28 @@ class ParquetTable(TableSource):
             yield chunk | {key: np.full(rows, constants[key]) for key in names if key in constants}
 
     def _batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        return file_batches(self._path, schema, size)
+        return file_batches(self._path, schema, size, self._first_row)
 
 
-def file_batches(path: Path, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+def _group_rows(file: pq.ParquetFile) -> list[int]:
+    return [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
+
+
+def file_batches(
+    path: Path, schema: pa.Schema, size: int, first_row: int = 0
+) -> Iterator[pa.RecordBatch]:
     """The columns of `schema`, in its types."""
     options = {"pre_buffer": False, "buffer_size": 2**20, "page_checksum_verification": True}
     with pq.ParquetFile(path, **options) as file:
         rows = min(size, max(file.metadata.num_rows, 1))
-        missing = file.metadata.num_rows
-        for batch in file.iter_batches(rows, columns=schema.names, use_threads=False):
+        missing, groups, skipped = file.metadata.num_rows - first_row, None, first_row
+        if first_row:  # a row group can be read only from its start
+            starts = np.cumsum([0, *_group_rows(file)])
+            first_group = np.searchsorted(starts, first_row, "right") - 1
+            groups = range(first_group, file.num_row_groups)
+            skipped -= int(starts[first_group])
+        for whole in file.iter_batches(rows, groups, schema.names, use_threads=False):
+            batch, skipped = whole[skipped:], max(skipped - len(whole), 0)
             absent = sorted(set(schema.names) - set(batch.schema.names))
             if absent:
                 raise InputError(

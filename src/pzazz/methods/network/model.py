@@ -36,8 +36,8 @@ def forward(
     x: Array,
     kept: Array | None = None,
     layer: Callable[..., Array] = affine,
-) -> tuple[Array, Array, Array]:
-    """The logit, mean and sigma of each Gaussian, as sources by Gaussians.
+) -> Array:
+    """The last layer's outputs.
 
     In training, `kept` is the dropout of the first layers: 0 for a unit that is dropped, and
     1 / (1 - dropout) for the rest.
@@ -49,7 +49,12 @@ def forward(
         x *= gate  # x (1 + tanh x) is the SiLU of 2x
         if kept is not None and depth < len(kept):
             x = x * kept[depth]
-    logit, mean, log_sigma = xp.split(layer(x, *layers[-1]), 3, 1)
+    return layer(x, *layers[-1])
+
+
+def as_gaussians(xp: Any, outputs: Array) -> tuple[Array, Array, Array]:
+    """The logit, mean and sigma of each Gaussian, as sources by Gaussians."""
+    logit, mean, log_sigma = xp.split(outputs, 3, 1)
     return logit, mean, xp.exp(xp.minimum(log_sigma, _MAX_LOG_SIGMA)) + MIN_SIGMA
 
 
@@ -63,7 +68,7 @@ def widen(layers: Layers, factor: float) -> Member:
 
 def _mixture(xp: Any, members: Sequence[Layers], x: Array) -> tuple[Array]:
     """Sources by (weight, mean, sigma) by all the members' Gaussians."""
-    outputs = [forward(xp, member, x) for member in members]
+    outputs = [as_gaussians(xp, forward(xp, member, x)) for member in members]
     logit, mean, sigma = (xp.stack(part, 1) for part in zip(*outputs, strict=True))
     weight = xp.exp(logit - logit.max(2, keepdims=True))
     weight = weight / weight.sum(2, keepdims=True) / len(members)

@@ -1,5 +1,6 @@
 """Training one network, in JAX. One compiled function serves every fold and every schedule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -9,7 +10,9 @@ import numpy as np
 
 from pzazz.core.compute.device import Device, current_device, load_jax
 from pzazz.core.stored import Array
-from pzazz.methods.network.model import Layers, affine, forward
+from pzazz.methods.network.model import Layers, affine, as_gaussians, forward
+
+Loss = Callable[[Any, Array, Array], Any]  # of JAX, a batch's outputs and its labels
 
 _STEPS_A_CALL = 50
 # Dropout masks are windows onto this many random rows, since drawing them costs more than the step.
@@ -51,11 +54,23 @@ def initial_layers(sizes: list[int], y: Array, rng: np.random.Generator) -> Laye
     return [(w.astype(np.float32), b.astype(np.float32)) for w, b in layers]
 
 
+def label_loss(jax: Any, outputs: Array, y: Array) -> Any:
+    """-ln p(y), averaged over a batch."""
+    logit, mean, sigma = as_gaussians(jax.numpy, outputs)
+    log_p = jax.nn.log_softmax(logit) - ((y[:, None] - mean) / sigma) ** 2 / 2
+    return -jax.nn.logsumexp(log_p - jax.numpy.log(sigma), 1).mean()
+
+
 def train_network(
-    layers: Layers, examples: Examples, rows: Array, schedule: Schedule, rng: np.random.Generator
+    layers: Layers,
+    examples: Examples,
+    rows: Array,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    loss: Loss = label_loss,
 ) -> Layers:
     """The layers after AdamW on these `rows` of the sources, which are drawn by weight."""
-    jax, optimiser, advance = _compile(current_device())
+    jax, optimiser, advance = _compile(current_device(), loss)
     calls = max(1, round(schedule.steps / _STEPS_A_CALL))
     steps = calls * _STEPS_A_CALL
     draws = rows[_draw_by_weight(examples.weight[rows], steps * schedule.batch, rng)]
@@ -74,8 +89,10 @@ def train_network(
         state = layers, optimiser.init(layers)
         masks = jax.device_put(masks)
         for drawn, rate in zip(draws, rates, strict=True):
-            is_degraded = rng.random(drawn.shape) < _P_DEGRADED
-            copy = np.where(is_degraded, rng.integers(1, copies, drawn.shape), 0)
+            copy = np.zeros_like(drawn)
+            if copies > 1:
+                is_degraded = rng.random(drawn.shape) < _P_DEGRADED
+                copy = np.where(is_degraded, rng.integers(1, copies, drawn.shape), 0)
             mask_offsets = rng.integers(_MASK_ROWS, size=len(rate))
             batches = examples.x[drawn + sources * copy], examples.y[drawn], rate, mask_offsets
             state = advance(state, batches, masks, 1 / (1 - schedule.dropout), schedule.decay)
@@ -96,7 +113,7 @@ def _learning_rates(peak: float, steps: int) -> Array:
 
 
 @cache
-def _compile(device: Device) -> tuple[Any, Any, Any]:
+def _compile(device: Device, loss: Loss) -> tuple[Any, Any, Any]:
     """JAX, the optimiser, and a function that takes _STEPS_A_CALL steps.
 
     XLA's CPU code splits a transposed product, or a long sum, by its thread count, which changes
@@ -118,10 +135,8 @@ def _compile(device: Device) -> tuple[Any, Any, Any]:
     layer = jax.custom_vjp(affine)
     layer.defvjp(lambda x, weights, biases: (affine(x, weights, biases), (x, weights)), backward)
 
-    def loss(layers: Layers, x: Array, y: Array, kept: Array) -> Any:
-        logit, mean, sigma = forward(jnp, layers, x, kept, layer)
-        log_p = jax.nn.log_softmax(logit) - ((y[:, None] - mean) / sigma) ** 2 / 2 - jnp.log(sigma)
-        return -jax.nn.logsumexp(log_p, 1).mean()
+    def batch_loss(layers: Layers, x: Array, y: Array, kept: Array) -> Any:
+        return loss(jax, forward(jnp, layers, x, kept, layer), y)
 
     def clip(gradient: Layers) -> Layers:
         squares = ((jnp.full((8, len(w)), 1 / 8) @ w**2).sum() + (b**2).sum() for w, b in gradient)
@@ -133,7 +148,7 @@ def _compile(device: Device) -> tuple[Any, Any, Any]:
             layers, moments = state
             x, y, rate, mask_offset = batch
             kept = scale * jax.lax.dynamic_slice_in_dim(masks, mask_offset, len(x), 1)
-            gradient = clip(jax.grad(loss)(layers, x, y, kept))
+            gradient = clip(jax.grad(batch_loss)(layers, x, y, kept))
             updates, moments = optimiser.update(gradient, moments)
             layers = [
                 (w - rate * (dw + decay * w), b - rate * db)

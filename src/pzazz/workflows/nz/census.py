@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.compute.parallel import parallel_map
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
 from pzazz.methods.distributions.support import GOLD, Support
@@ -71,13 +70,14 @@ def take_census(
 ) -> dict[str, Sums]:
     """The sums of the "whole" sample and of the "gold" one. `write` gets each source's row."""
 
-    def count(prediction: tuple[Catalog, PDFs]) -> tuple[dict[str, Array], dict[str, Sums]]:
-        chunk, pdfs = prediction
+    model, has_spectra = setting.model, len(setting.spectra) > 0  # all that a worker needs of it
+
+    def count(chunk: Catalog, pdfs: PDFs) -> tuple[dict[str, Array], dict[str, Sums]]:
         weight, z_phot = tomography.weights(chunk), pdfs.estimates["z_phot"]
         bin = find_bins(tomography.values(chunk, pdfs), weight, edges)
         coverage, rows = np.zeros(len(chunk)), bin >= 0
-        if len(setting.spectra):
-            photometry = setting.model.layout.corrected(chunk[rows])
+        if has_spectra:
+            photometry = model.layout.corrected(chunk[rows])
             coverage[rows] = support.coverage_at(places(photometry, z_phot[rows]), bin[rows])
         samples = {"whole": bin, "gold": np.where(coverage >= GOLD, bin, -1)}
         columns = {
@@ -95,7 +95,7 @@ def take_census(
         return columns, {name: Sums.of(pdfs, z, own, weight, bins) for name, own in samples.items()}
 
     totals: dict[str, Sums] = {}
-    for columns, sums in parallel_map(count, predictions(setting.model, setting.target)):
+    for columns, sums in predictions(model, setting.target, None, count):
         if write is not None:
             write(columns)
         totals = {name: totals[name].plus(part) if totals else part for name, part in sums.items()}

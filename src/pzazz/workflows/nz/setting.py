@@ -62,7 +62,7 @@ def fitted_setting(
     training = Training.of(
         train,
         target,
-        replace(options, train_reading=reading),
+        replace(options, train_reading=reading, distil=False),
         target_columns=_target_columns(chosen),
         training_columns=_spectra_columns(train, chosen),
     )
@@ -90,6 +90,7 @@ def saved_setting(
     """Read the catalogues as `predict` would."""
     _check_gold(gold, train)
     model = saved if isinstance(saved, PhotoZ) else load(saved)
+    model = replace(model, student=None)  # its small biases are not in the budget
     reading = options.target_reading
     if train is None and reading == BY_NAME:
         reading = options.train_reading

@@ -135,6 +135,6 @@ def predict(
     outputs = replace(outputs, meanings=derived.descriptions)
     with Resources(threads, device, workers, scheduler).running():
         if not (into_folder or partition_rows or current_workers()):
-            return write_predictions(photoz.stream(source, derived), photoz.grid, outputs)
+            return write_predictions(photoz, source, derived, outputs)
         check_outputs(map(unfinished, paths), [model, catalog], folders=True)
         return write_partitions(photoz, source, outputs, derived, int(rows))

@@ -4,28 +4,45 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate, starmap
 from logging.handlers import BufferingHandler
+from math import ceil
+from multiprocessing import current_process
+from operator import itemgetter
 from threading import get_ident
 from typing import TypeVar
 
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.compute.chunks import spans
-from pzazz.core.compute.parallel import ProcessSetting, current_workers, read_ahead
+from pzazz.core.compute.chunks import READ_ROWS, spans
+from pzazz.core.compute.device import current_device
+from pzazz.core.compute.parallel import (
+    ProcessSetting,
+    Workers,
+    current_threads,
+    current_workers,
+    parallel_map,
+    read_ahead,
+)
 from pzazz.core.compute.progress import track
+from pzazz.core.compute.subprocesses import Processes
 from pzazz.core.pdfs import PDFs
 from pzazz.io.catalogs.source import CatalogSource
 from pzazz.io.tables.base import Columns
 from pzazz.workflows.derived import Derived
 from pzazz.workflows.model import PhotoZ
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 log = logging.getLogger("pzazz")
 
 _RETURNED_ROWS = 16_384  # of a partition whose whole PDFs come back
+_MIN_PROCESSES = 3  # two threads seldom wait for each other
+_LONG_ROWS = 250_000  # these repay the second or two in which processes start
 _MAX_LOG_RECORDS = 100  # that one partition sends back
 
 
@@ -52,20 +69,67 @@ class SurveyPart(CatalogSource):
         return digest.hexdigest()
 
 
-def partitions(source: CatalogSource, rows: int) -> Iterator[SurveyPart]:
-    """Cut a catalogue into partitions of this many rows, in order."""
-    for number, catalog in enumerate(read_ahead(source.chunks(rows))):
-        yield SurveyPart(number, catalog, f"{source.name}, from row {number * rows + 1:,}")
+@dataclass(frozen=True)
+class Partitions:
+    """A catalogue, cut every so many `rows`. Iterating reads it through, in this process."""
+
+    source: CatalogSource
+    rows: int
+
+    def __iter__(self) -> Iterator[SurveyPart]:
+        return starmap(self._part, enumerate(read_ahead(self.source.chunks(self.rows))))
+
+    def __getitem__(self, number: int) -> SurveyPart:
+        """Read one alone. The source must have `files`."""
+        later = self.source.starting_at(number * self.rows)
+        return self._part(number, next(later.chunks(self.rows)))
+
+    def _part(self, number: int, catalog: Catalog) -> SurveyPart:
+        name = f"{self.source.name}, from row {number * self.rows + 1:,}"
+        return SurveyPart(number, catalog, name)
+
+    @property
+    def numbers(self) -> range:
+        """Of all the partitions. The source must have `files`."""
+        return range(max(1, ceil((self.source.rows or 0) / self.rows)))
+
+    def are_seen_by(self, workers: Workers) -> bool:
+        """Whether each of them can read its own partitions."""
+        return bool(self.source.files) and workers.see(self.source.files)
+
+    def map(self, function: Callable[[SurveyPart], R], workers: Workers) -> Iterator[R]:
+        """Apply a function to each partition. Workers that see the files read their own."""
+        if not self.are_seen_by(workers):
+            return over_workers(function, self, workers)
+        self[0]  # so that what the whole catalogue must show is found once, here
+        return over_workers(lambda number: function(self[number]), self.numbers, workers)
 
 
-def over_partitions(
-    function: Callable[[SurveyPart], R], parts: Iterable[SurveyPart]
+def workers_for(source: CatalogSource) -> Workers | None:
+    """Those that were asked for; or, for a long prediction on many cores, a process for each.
+
+    Threads share the interpreter's lock, which up to a fifth of a prediction holds.
+    """
+    workers, threads = current_workers(), current_threads()
+    can_spread = threads >= _MIN_PROCESSES and not current_process().daemon
+    if workers is None and can_spread and not current_device().jax and _is_long(source):
+        return Processes(threads)
+    return workers
+
+
+def _is_long(source: CatalogSource) -> bool:
+    if source.rows is not None:
+        return source.rows >= _LONG_ROWS
+    return any(rows >= _LONG_ROWS for rows in accumulate(map(len, source.chunks())))
+
+
+def over_workers(
+    function: Callable[[T], R], parts: Iterable[T], workers: Workers | None
 ) -> Iterator[R]:
     """Apply a function to each partition, on the workers if there are any.
 
     Each kind of log message that the partitions prompt is passed on once.
     """
-    workers = current_workers()
     logged: set[str] = set()
 
     def is_first_of_its_kind(record: logging.LogRecord) -> bool:
@@ -99,9 +163,7 @@ def _logging_at_info() -> Iterator[None]:
 _info_level = ProcessSetting(_logging_at_info)
 
 
-def _call_with_log(
-    function: Callable[[SurveyPart], R], part: SurveyPart
-) -> tuple[R, list[logging.LogRecord]]:
+def _call_with_log(function: Callable[[T], R], part: T) -> tuple[R, list[logging.LogRecord]]:
     """On a worker: the function's result, and what this thread logged meanwhile."""
     handler = BufferingHandler(_MAX_LOG_RECORDS)
     thread = get_ident()
@@ -115,13 +177,27 @@ def _call_with_log(
 
 
 def predictions(
-    model: PhotoZ, source: CatalogSource, derived: Derived | None = None
-) -> Iterator[tuple[Catalog, PDFs]]:
-    """As `model.stream`, but from the workers if there are any."""
-    if current_workers() is None:
-        return model.stream(source, derived)
-    parts = over_partitions(
-        lambda part: list(model.stream(part, derived)), partitions(source, _RETURNED_ROWS)
-    )
-    chunks = (chunk for part in parts for chunk in part)
-    return track(chunks, "Predicting", source.rows, lambda chunk: len(chunk[0]))
+    model: PhotoZ,
+    source: CatalogSource,
+    derived: Derived | None,
+    then: Callable[[Catalog, PDFs], R],
+    keeps_pdfs: bool = False,
+) -> Iterator[R]:
+    """What `then` makes of each chunk and its PDFs, in order, wherever they were predicted.
+
+    `keeps_pdfs` says that its results are as large as the PDFs.
+    """
+
+    def results(source: CatalogSource) -> Iterator[R]:
+        return parallel_map(lambda pair: then(*pair), model.stream(source, derived))
+
+    def of_part(part: SurveyPart) -> tuple[int, list[R]]:
+        return len(part.catalog), list(results(part))
+
+    workers = workers_for(source)
+    if workers is None:
+        yield from results(source)
+        return
+    parts = Partitions(source, _RETURNED_ROWS if keeps_pdfs else READ_ROWS)
+    for _, found in track(parts.map(of_part, workers), "Predicting", source.rows, itemgetter(0)):
+        yield from found

@@ -3,15 +3,17 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pzazz import __version__
+from pzazz.core.compute.parallel import using_workers
 from pzazz.core.compute.progress import silent, track
 from pzazz.core.grid import Grid
 from pzazz.io.catalogs.source import CatalogSource
@@ -22,7 +24,7 @@ from pzazz.io.qp import read_stored
 from pzazz.io.tables.base import reading_errors
 from pzazz.workflows.derived import Derived
 from pzazz.workflows.model import PhotoZ
-from pzazz.workflows.predict.partitions import SurveyPart, over_partitions, partitions
+from pzazz.workflows.predict.partitions import Partitions, SurveyPart, over_workers, workers_for
 from pzazz.workflows.predict.streaming import Tally, write_predictions
 
 log = logging.getLogger("pzazz")
@@ -45,40 +47,89 @@ def write_partitions(
     }
     paths = [path for path in (outputs.estimates, outputs.pdfs) if path]
     folders = [PartFolder(path, ending, job) for path, ending in zip(paths, _ENDINGS, strict=False)]
-    total = Tally(np.zeros(model.grid.bins))
-    fingerprints: list[str] = []
-    reused = 0
-
-    def unfinished_parts() -> Iterator[SurveyPart]:
-        nonlocal reused
-        parts = partitions(source, rows)
-        for part in track(parts, "Predicting", source.rows, lambda part: len(part.catalog)):
-            tallies = [folder.finished(part.number, part.fingerprint) for folder in folders]
-            fingerprints.append(part.fingerprint)
-            if all(tallies):
-                reused += 1
-                total.add(Tally.from_json(tallies[0]))
-            else:
-                yield part
-
-    def predict_part(part: SurveyPart) -> tuple[int, list[bytes], Tally]:
-        """The part's number, the content of its files, and its tally."""
-        with TemporaryDirectory() as scratch, silent():
-            files = [Path(scratch, f"part{ending}") for ending in _ENDINGS[: len(paths)]]
-            pdf_file = files[1] if outputs.pdfs else None
-            part_outputs = replace(outputs, estimates=files[0], pdfs=pdf_file)
-            tally = write_predictions(model.stream(part, derived), model.grid, part_outputs)
-            return part.number, [file.read_bytes() for file in files], tally
-
-    for number, contents, tally in over_partitions(predict_part, unfinished_parts()):
-        for folder, content in zip(folders, contents, strict=True):
-            folder.add(number, content, fingerprints[number], tally.to_json())
-        total.add(tally)
+    done = _settle_all(_Job(model, derived, outputs, folders), Partitions(source, rows))
+    total, fingerprints, reused = Tally(np.zeros(model.grid.bins)), {}, 0
+    for part in track(done, "Predicting", source.rows, lambda part: part.tally.rows):
+        total.add(part.tally)
+        fingerprints[part.number] = part.fingerprint
+        reused += part.is_reused
     if reused:
         counts = f"{reused:,}", f"{len(fingerprints):,}"
         log.info("Kept %s of %s partitions from an earlier run.", *counts)
-    _finish(folders, fingerprints, outputs, model.grid)
+    _finish(folders, [fingerprints[number] for number in sorted(fingerprints)], outputs, model.grid)
     return total
+
+
+class _Done(NamedTuple):
+    """A partition that has been predicted."""
+
+    number: int
+    fingerprint: str
+    tally: Tally
+    is_reused: bool = False
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The steps for one partition. Only `predicted` can do without the folders."""
+
+    model: PhotoZ
+    derived: Derived | None
+    outputs: Outputs
+    folders: Sequence[PartFolder]
+
+    def found(self, part: SurveyPart) -> _Done | None:
+        """What an earlier run made of it, if that is whole."""
+        tallies = [folder.finished(part.number, part.fingerprint) for folder in self.folders]
+        if not all(tallies):
+            return None
+        return _Done(part.number, part.fingerprint, Tally.from_json(tallies[0]), is_reused=True)
+
+    def predicted(self, part: SurveyPart) -> tuple[_Done, list[bytes]]:
+        """With the content of its files."""
+        with TemporaryDirectory() as scratch, silent(), using_workers(None):
+            files = [Path(scratch, f"part{ending}") for ending in _ENDINGS[: len(self.folders)]]
+            pdf_file = files[1] if self.outputs.pdfs else None
+            outputs = replace(self.outputs, estimates=files[0], pdfs=pdf_file)
+            tally = write_predictions(self.model, part, self.derived, outputs)
+            return _Done(part.number, part.fingerprint, tally), [f.read_bytes() for f in files]
+
+    def added(self, done: _Done, contents: Sequence[bytes]) -> _Done:
+        """Write its files."""
+        for folder, content in zip(self.folders, contents, strict=True):
+            folder.add(done.number, content, done.fingerprint, done.tally.to_json())
+        return done
+
+
+def _settle_all(job: _Job, parts: Partitions) -> Iterator[_Done]:
+    """Workers that see the input and the folders read and write their own partitions."""
+    workers = workers_for(parts.source)
+    if workers is not None and parts.are_seen_by(workers):
+        # A folder of another input is refused before any worker adds to it.
+        for folder in job.folders:
+            folder.check_count(len(parts.numbers))
+            for number in folder.recorded()[:1]:
+                job.found(parts[number])
+        if workers.see([folder.claim() for folder in job.folders]):
+            yield from parts.map(
+                lambda part: job.found(part) or job.added(*job.predicted(part)), workers
+            )
+            return
+
+    reused: list[_Done] = []
+
+    def unfinished() -> Iterator[SurveyPart]:
+        for part in parts:
+            if found := job.found(part):
+                reused.append(found)
+            else:
+                yield part
+
+    for made in over_workers(job.predicted, unfinished(), workers):
+        yield job.added(*made)
+        while reused:
+            yield reused.pop(0)
+    yield from reused
 
 
 def _finish(

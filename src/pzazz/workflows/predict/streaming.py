@@ -1,21 +1,28 @@
 """Predictions written as they come, a chunk at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pzazz.core.catalog import Catalog
-from pzazz.core.compute.parallel import parallel_map
 from pzazz.core.flags import Flag
-from pzazz.core.grid import Grid
 from pzazz.core.pdfs import PDFs
 from pzazz.core.stored import Array
+from pzazz.io.catalogs.source import CatalogSource
 from pzazz.io.predictions import Outputs, Rows
+from pzazz.workflows.derived import Derived
+from pzazz.workflows.model import PhotoZ
+from pzazz.workflows.predict.partitions import predictions
 
-Observer = Callable[[Catalog, PDFs], None]
+
+class Observer(NamedTuple):
+    """`extract` sees each chunk where it is predicted, and `keep` gets its results, in order."""
+
+    extract: Callable[[Catalog, PDFs], Any]
+    keep: Callable[[Any], None]
 
 
 @dataclass
@@ -67,25 +74,26 @@ class Tally:
 
 
 def write_predictions(
-    predictions: Iterable[tuple[Catalog, PDFs]],
-    grid: Grid,
+    model: PhotoZ,
+    source: CatalogSource,
+    derived: Derived | None,
     outputs: Outputs,
-    observers: Iterable[Observer] = (),
+    observer: Observer | None = None,
 ) -> Tally:
-    """Write each chunk's PDFs to `outputs`, and show the chunk to every observer.
+    """Predict a catalogue into `outputs`.
 
-    Each chunk is encoded on a thread of the pool, while this one writes those before it.
+    Each chunk is encoded where it was predicted, while this thread writes those before it.
     """
+    extract = observer and observer.extract
 
-    def encode(prediction: tuple[Catalog, PDFs]) -> tuple[Catalog, PDFs, Rows, Tally]:
-        chunk, pdfs = prediction
-        return chunk, pdfs, outputs.encode(pdfs), Tally.of(pdfs)
+    def encode(chunk: Catalog, pdfs: PDFs) -> tuple[Rows, Tally, Any]:
+        return outputs.encode(pdfs), Tally.of(pdfs), extract and extract(chunk, pdfs)
 
-    total = Tally(np.zeros(grid.bins))
-    with outputs.writer(grid) as write:
-        for chunk, pdfs, rows, tally in parallel_map(encode, predictions):
+    total, keeps_pdfs = Tally(np.zeros(model.grid.bins)), outputs.holds_densities
+    with outputs.writer(model.grid) as write:
+        for rows, tally, extracted in predictions(model, source, derived, encode, keeps_pdfs):
             write(rows)
             total.add(tally)
-            for observer in observers:
-                observer(chunk, pdfs)
+            if observer:
+                observer.keep(extracted)
     return total
