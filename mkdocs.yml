@@ -15,11 +15,13 @@ plugins:
             show_source: false
             docstring_style: numpy
             show_if_no_docstring: true
+hooks: [tools/manual.py]
 nav:
   - index.md
-  - Using it: [tutorial.md, deep-field.md, nz.md, choosing.md, usage.md, outputs.md, sources.md, report.md, troubleshooting.md, moving.md]
-  - At scale: [scale.md, gpu.md, integrations.md]
-  - Input: [input.md, formats.md, presets.md, catalogues.md, matching.md, filters.md, limits.md]
-  - Methods: [auto.md, population.md, features.md, gpz.md, tpz.md, templates.md, combine.md]
-  - The papers: [shift.md, xray.md]
-  - Reference: [metrics.md, benchmarks.md, simulator.md, architecture.md, api.md]
+  - tutorial.md
+  - Walk-throughs: [lensing.md, xray.md, deep-field.md]
+  - Input: [input.md, formats.md, presets.md, filters.md, matching.md]
+  - Results: [outputs.md, judging.md, nz.md, sources.md]
+  - At scale: [scale.md, integrations.md]
+  - Methods: [auto.md, population.md, learners.md, templates.md, shift.md]
+  - Reference: [commands.md, api.md, benchmarks.md, troubleshooting.md, architecture.md]

@@ -22,4 +22,5 @@ FILTERS = {
     "s82x": _SDSS | _WISE | {"J": "vista_vircam_J", "H": "vista_vircam_H", "K": "vista_vircam_Ks"},
     "spiders": _SDSS | _WISE | {"J": "twomass_J", "H": "twomass_H", "K": "twomass_Ks"},
     "jwst": _ACS | _NIRCAM,
+    "jades": _ACS | _NIRCAM,
 }

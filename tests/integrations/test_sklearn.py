@@ -96,4 +96,4 @@ def test_mistakes_are_named(options, x, z, message):
 
 
 def test_the_documented_search_runs():
-    assert follow(page("docs/integrations.md").split("## scikit-learn")[1]) == 1
+    assert follow(page("docs/integrations.md").split("## scikit-learn")[1].split("\n## ")[0]) == 1

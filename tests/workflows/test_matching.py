@@ -478,10 +478,11 @@ def test_gaps_are_null_and_ids_whole_in_every_format(ending, tmp_path):
 def test_the_output_goes_into_run(tmp_path, monkeypatch):
     tables, rng = small(3), np.random.default_rng(0)
     optical, wise = tables["optical"], tables["wise"]
-    optical["z_spec"] = rng.uniform(0.2, 2, len(optical["m"]))
+    z = rng.uniform(0.2, 2, len(optical["m"]))
+    optical["z_spec"] = np.where(np.arange(len(z)) % 4, z, np.nan)
     for at, band in enumerate("gri"):
         optical |= {
-            f"mag_{band}": optical["m"] - at * optical["z_spec"],
+            f"mag_{band}": optical["m"] - at * z,
             f"magerr_{band}": 0.02 + 0 * optical["m"],
         }
     tables["xray"]["flux"] = np.full(400, 1e-14)
@@ -492,7 +493,9 @@ def test_the_output_goes_into_run(tmp_path, monkeypatch):
     band = tomllib.loads(config.read_text())["band"]["w1"]
     assert band["value"] == "wise_w1mpro" and band["unit"].startswith("vega")
     monkeypatch.chdir(tmp_path)
-    assert follow(page("docs/xray.md").split("## From an X-ray list")[1].split("\n## ")[0]) == 2
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    assert follow(page("docs/xray.md").replace("-o out", "-o out --effort quick")) == 4
+    assert (tmp_path / "luminosities.pdf").is_file() and (tmp_path / "paper/report.html").is_file()
     found = read_columns("out/redshifts.fits")
     assert np.isfinite(found["z_phot"]).sum() == summary["matched"] and "p_match" in found
 

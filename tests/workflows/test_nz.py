@@ -9,7 +9,7 @@ import pytest
 import sacc
 from astropy.table import Table
 from drawing import drawn
-from helpers import SCATTER, covered, follow, page, pzazz_cli, relation
+from helpers import SCATTER, covered, pzazz_cli, relation
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pzazz
@@ -165,12 +165,10 @@ def test_bad_options_are_refused_and_nothing_is_written(train, options, message,
     assert not list(tmp_path.iterdir())
 
 
-def test_the_lensing_page(tmp_path, monkeypatch):
+def test_a_folder_of_other_files_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TRAIN[:300].to_parquet("spectra.parquet")
     TARGET[:300].to_parquet("survey.parquet")
-    text = page("docs/nz.md").replace("-o nz", "-o nz --method tpz --set realizations=1", 1)
-    assert follow(text) == 2
     Path("other").mkdir()
     Path("other/sources.fits").write_text("mine")
     result = pzazz_cli("nz", "spectra.parquet", "survey.parquet", "-o", "other", status=2)

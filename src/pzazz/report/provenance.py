@@ -33,7 +33,8 @@ def provenance_section(facts: Mapping[str, str], made_with: Iterable[Stored] = (
         papers = dict(paper for cls, paper in _papers_by_class().items() if cls in classes)
         rows = [{"For": method, "Cite": paper} for method, paper in papers.items()]
         if rows:
-            tables.append(Table("Papers to cite", "", rows))
+            caption = "Beside pzazz, and the surveys of your own catalogues."
+            tables.append(Table("Papers to cite", caption, rows))
     text = "The same inputs, options, seed and versions give the same result."
     return Section("How this was made", text, tables)
 
@@ -44,6 +45,7 @@ def _papers_by_class() -> dict[type[Stored], tuple[str, str]]:
     from pzazz.methods.gpz.model import GPzModel
     from pzazz.methods.network.model import NetworkModel
     from pzazz.methods.population.model import PopulationModel
+    from pzazz.methods.population.stars import Stars
     from pzazz.methods.strategies.contours import ContourModel
     from pzazz.methods.strategies.debias import DebiasedModel
     from pzazz.methods.strategies.hybrid import CombinedModel, HierarchicalModel
@@ -62,9 +64,15 @@ def _papers_by_class() -> dict[type[Stored], tuple[str, str]]:
         TPZModel: ("TPZ", "Carrasco Kind & Brunner 2013"),
         NetworkModel: ("Mixture-density networks", "Bishop 1994"),
         PopulationModel: (
-            "The surveys behind the population model, and absorption",
-            "SDSS; Schneider et al. 2007; Lilly et al. 2009; Ilbert et al. 2009; Straatman et al. "
-            "2016; Ananna et al. 2017; Khostovan et al. 2025; PRIMER; Inoue et al. 2014",
+            "The population model's surveys, first spectra and absorption",
+            "SDSS, with its quasars (Schneider et al. 2007); zCOSMOS (Lilly et al. 2009; Ilbert et "
+            "al. 2009); ZFOURGE, also for masses (Straatman et al. 2016); Stripe 82X (LaMassa et "
+            "al. 2016; Ananna et al. 2017); COSMOS (Khostovan et al. 2025); PRIMER; Benitez 2000; "
+            "Coe et al. 2006; Inoue et al. 2014",
+        ),
+        Stars: (
+            "The spectra of stars and brown dwarfs",
+            "Allard et al. 2012; Burgasser 2014; Morley et al. 2024; SPIDERS",
         ),
         TemplateFit: (
             "Templates, prior, dust and absorption",
