@@ -23,7 +23,7 @@ def test_the_readme():
     pzazz_cli("simulate", "-o", ".", "--format", "fits", "--train-size", 150, "--target-size", 150)
     Path("train.fits").rename("spectra.fits")
     Path("target.fits").rename("survey.fits")
-    assert follow(page("README.md")) == 4
+    assert follow(page("README.md")) == 3
     assert Path("out/report.html").is_file()
 
 

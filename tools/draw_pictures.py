@@ -83,7 +83,7 @@ def peers():
     for ax, (key, label) in zip(axes, labels.items(), strict=True):
         for (peer, name), marker in zip(PEERS.items(), "s^vDx", strict=True):
             values = theirs.loc[peer].reindex(ours.index)[key]
-            ax.scatter(values, ours.index, 16, "0.55", marker, label=name)
+            ax.scatter(values, ours.index, 16, "0.55", marker=marker, label=name)
         alone = unaided.reindex(ours.index)[key]
         ax.scatter(alone, ours.index, 45, "none", edgecolor="C1", label="pzazz, no spectra")
         ax.scatter(ours[key], ours.index, 45, "C0", label="pzazz")
@@ -109,6 +109,7 @@ def pdfs():
     for ax, rank in zip(panels(4, 2.6, 2.3), (0.9, 0.4, 0.1, 0.01), strict=True):
         row = order[int(rank * len(order))]
         confidence.one_pdf(ax, found, row, z[row])
+        ax.set_xlim(0, 2.2)
 
 
 def calibration():
@@ -139,7 +140,7 @@ def join():
         ax.plot(model.grid.centers, found.density[row], "k", label="Joined")
         ax.axvline(target.z[row], color="0.5", linestyle=":", label="Spectroscopic")
         ax.set(xlabel="z", ylabel="p(z)", xlim=(0, 3.2))
-    ax.legend()
+    plt.gcf().legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
 
 
 def components():
@@ -224,7 +225,7 @@ def budget():
 def luminosities():
     """The walk-through's figure, from a catalogue that is matched already."""
     (stripe,) = (DATA / "raw/stripe82x_lowz").glob("*.fits")
-    Table.read(stripe).copy().write("matched.fits")
+    Table.read(stripe).write("matched.fits")
     bands = {b: [b.upper(), f"{b.upper()}ERR"] for b in (*"ugrizJHK", "W1", "W2")}
     options = {"z": "REDSHIFT", "id": "REC_NO", "bands": bands, "filters": FILTERS["s82x"]}
     pzazz.run("matched.fits", "matched.fits", "out", xray_flux="FULL_FLUX", **options)
@@ -239,7 +240,9 @@ def match():
     xray = np.vstack([optical[:160], rng.uniform(0, 600, (40, 2))]) + rng.normal(0, 2, (200, 2))
     tables = ({"ra": 10 + x / 3600, "dec": y / 3600} for x, y in (xray.T, optical.T))
     errors = {"xray": 2, "optical": 0.1}
-    pzazz.match(*tables, names=list(errors), error=errors, all=True).write("candidates.parquet")
+    pzazz.match(*tables, names=list(errors), error=errors, all_candidates=True).write(
+        "candidates.parquet"
+    )
     found = pd.read_parquet("candidates.parquet").dropna(subset="optical_id")
     source = found[found.p_match > 0.05].xray_id.value_counts().index[0]
     ax, offsets = panels(1, 3.8, 3.6), optical - xray[source]

@@ -120,8 +120,8 @@ def test_nz_honours_weights():
     [
         (pzazz.fit, FIT_KEYWORDS, set()),
         (pzazz.run, FIT_KEYWORDS, set()),
-        (pzazz.nz, FIT_KEYWORDS, set()),
-        (pzazz.compare, FIT_KEYWORDS, {"method", "contours"}),
+        (pzazz.nz, FIT_KEYWORDS, {"distil"}),
+        (pzazz.compare, FIT_KEYWORDS, {"method", "contours", "distil"}),
         (pzazz.predict, PREDICT_KEYWORDS | {"check_units": True}, {"where"}),
         (pzazz.PhotoZ.predict, PREDICT_KEYWORDS, {"where"}),
     ],

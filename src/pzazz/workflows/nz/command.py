@@ -164,6 +164,7 @@ def nz(
     for name, value in ("--zero-point-error", zero_point_error), ("--wrong-spectra", wrong_spectra):
         is_fraction = value is None or (isinstance(value, Real) and 0 <= value < 1)
         require(is_fraction, f"{name} must be at least 0 and below 1, not {value!r}.")
+    require("distil" not in given, "nz always uses the exact model. Leave out distil.")
     options = FitOptions.from_keywords(given, has_training=train is not None)
     tomography = Tomography.of(bins, bin_by, target_weight, select)
     folder = None if output is None else Folder(Path(output))
