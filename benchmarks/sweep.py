@@ -1,6 +1,6 @@
 """Times every method and command on simulated catalogues.
 
-python benchmarks/sweep.py [--data DIR] [methods] [commands] [peers] [scale] [cores] [compact]
+python benchmarks/sweep.py [--data DIR] [methods] [commands] [peers] [scale] [compact]
 
 A cold time is that of a new process, or of the first call in one. A warm time is that of the call
 after.
@@ -19,7 +19,7 @@ DRAWS = {
     "gpz-all": 10,
     "combined": 10,
 }  # of their usual 100; the time is proportional
-FILTERED = ("templates", "combined", "hierarchical")
+FILTERED = ("auto", "population", "templates", "combined", "hierarchical")
 FORMATS = ("parquet", "fits", "hdf5", "csv")
 
 
@@ -86,18 +86,8 @@ def fitted(method, rows=USUAL, cores=2):
         for k, v in own.items()
     ]
     model, target = FOLDER / f"{method}-{rows}.pzazz", catalog("target", 10**4)
-    return model, cli(
-        "fit",
-        catalog("train", rows),
-        "--target",
-        target,
-        "--method",
-        method,
-        *flags,
-        "-o",
-        model,
-        cores=cores,
-    )
+    catalogs = catalog("train", rows), "--target", target
+    return model, cli("fit", *catalogs, "--method", method, *flags, "-o", model, cores=cores)
 
 
 def predicted(model, rows, *more, ending="parquet", cores=2):
@@ -175,7 +165,10 @@ def command_in_python(name, arguments, options):
 
 def commands():
     """With GPz as the method, so that a command's own work shows."""
+    import pandas as pd
+
     train, (model, _), gpz = catalog("train", USUAL), fitted("gpz"), {"method": "gpz"}
+    physical = fitted("population")[0]
     alone = {"--help": ["--help"], "filters": ["filters", "sdss"], "demo": ["demo", "-q"]}
     show(
         [
@@ -187,6 +180,7 @@ def commands():
     for size in 1000, 10**5:
         target, z, pdfs = catalog("target", size), FOLDER / "z.parquet", FOLDER / "pdfs.hdf5"
         cli("predict", model, target, "-o", z, "--pdfs", pdfs)
+        last = str(pd.read_parquet(target)["id"].iloc[-1])
         both = f"{z}:{pdfs}", f"{z}:z_mean,z_std"
         cases = {  # the command's words; the function, with its arguments and options
             "inspect": ([target], "read_catalog", [target], {}),
@@ -201,6 +195,18 @@ def commands():
                 "run",
                 [train, target, "out"],
                 gpz,
+            ),
+            "predict --properties": (
+                [physical, target, "-o", "z.parquet", "--properties"],
+                "predict",
+                [physical, target, "z.parquet"],
+                {"properties": True},
+            ),
+            "plot": (
+                [physical, target, "--ids", last, "-o", "fit.pdf"],
+                "plot",
+                [physical, target, last, "fit.pdf"],
+                {},
             ),
             "evaluate": ([z, "--truth", target, "--pdfs", pdfs], "evaluate", [z, target, pdfs], {}),
             "compare": (
@@ -233,7 +239,7 @@ def commands():
             ),
         }
         for name, (words, function, arguments, options) in cases.items():
-            run = timed(*PZAZZ, name, *words, cores=2)
+            run = timed(*PZAZZ, *name.split()[:1], *words, cores=2)
             cold, warm = elsewhere(
                 command_in_python, function, json.dumps(arguments, default=str), json.dumps(options)
             ).json
@@ -295,29 +301,6 @@ def scale():
     )
 
 
-def cores():
-    """The cost of 10^9 sources is 1000 times that of 10^6 on one core, less the time to start."""
-    rows = []
-    for method in "auto", "gpz":
-        model, _ = fitted(method)
-        fits = [fitted(method, 10 * USUAL, count)[1].seconds for count in (1, 2)]
-        ten = predicted(model, 10, cores=1).seconds
-        one, two = (predicted(model, 10**6, cores=count).seconds for count in (1, 2))
-        workers = predicted(model, 10**6, "--workers", 2).seconds
-        rows.append(
-            {
-                "Method": method,
-                "Ten sources": ten,
-                "10^6, one core": one,
-                "two cores": two,
-                "ratio": one / two,
-            }
-            | {"two workers": workers, "fit, 10x": fits[0], "fit's ratio": fits[0] / fits[1]}
-            | {"Core-hours for 10^9": (one - ten) * 1000 / 3600}
-        )
-    show(rows)
-
-
 def compact():
     """What the quantile form loses, on real catalogues."""
     import pzazz
@@ -346,7 +329,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="a folder that keeps the simulated catalogues between runs")
     parser.add_argument(
-        "parts", nargs="*", default=["methods", "commands", "peers", "scale", "cores", "compact"]
+        "parts", nargs="*", default=["methods", "commands", "peers", "scale", "compact"]
     )
     chosen = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

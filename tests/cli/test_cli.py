@@ -405,3 +405,10 @@ def test_a_dict_of_single_values_is_one_source(files):
         pd.read_parquet(files / "target.parquet")[:1],
     )
     assert_array_equal(model.predict(target.to_dict("records")[0]).mass, model.predict(target).mass)
+
+
+def test_a_second_config_is_refused(files, tmp_path):
+    (config := tmp_path / "c.toml").write_text("seed = 1")
+    command = "inspect", files / "train.parquet", "--config", config
+    pzazz_cli(*command)
+    assert "takes one file" in pzazz_cli(*command, "--config", config, status=2).stderr

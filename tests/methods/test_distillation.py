@@ -75,6 +75,18 @@ def test_sources_unlike_its_lessons_take_the_exact_path(student, change):
     assert student.predict(changed, Smooth()).diagnostics["distilled"].mean() < 0.02
 
 
+def test_a_gap_that_few_of_the_sample_have_is_not_vouched_for():
+    def without_g(catalog, rows):
+        flux = catalog.flux.copy()
+        flux[rows, 0] = np.nan
+        return Catalog.from_fluxes(catalog.bands, flux, catalog.error)
+
+    student, target = taught(Smooth(), without_g(sources(3000, 0), slice(15)))[0], sources(200, 1)
+    assert student.judge(target)[1].mean() > 0.8
+    assert not student.judge(without_g(target, slice(None)))[1].any()
+    assert not student.judge(replace(target, error=target.error * [np.nan, 1, 1]))[1].any()
+
+
 @pytest.mark.parametrize("rows", [slice(0), slice(1), slice(None, None, -3)])
 def test_any_rows_give_the_same(student, rows):
     target = sources(300, 1)

@@ -3,6 +3,8 @@
 import os
 import pickle
 import signal
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -90,6 +92,24 @@ def test_run_and_nz_are_spread_too(columns, started, command, file, tmp_path):
         )
     assert started == [3]
     assert (tmp_path / "1" / file).read_bytes() == (tmp_path / "3" / file).read_bytes()
+
+
+def test_processes_end_with_a_killed_command_and_leave_nothing(tmp_path):
+    script = """
+import os, signal
+from pzazz.core.compute.subprocesses import Processes
+
+for _ in Processes(2).map(lambda size: bytes(size), [10**7] * 20):
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+    # The pipes close only once every process that holds them has ended.
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        capture_output=True,
+        timeout=120,
+    )
+    assert done.returncode == -signal.SIGKILL and not list(tmp_path.iterdir())
 
 
 def test_errors_and_deaths_in_a_process_are_named():

@@ -44,14 +44,16 @@ def _settings(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]
     return settings
 
 
-def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
+def _read_config(context: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> None:
     """Take defaults from a config file, whose keys are the long options of any command.
 
     Each command takes its own, and the command line wins.
     """
-    if path is None:
+    if not paths:
         return
+    path = paths[0]
     try:
+        require(len(paths) == 1, "--config takes one file. Put the other's lines in this one.")
         require(
             Path(path).stat().st_size <= MAX_CONFIG_BYTES, "a config file may hold at most 1 MiB."
         )
@@ -362,6 +364,7 @@ _device = click.option(
 configurable = click.option(
     "--config",
     metavar="FILE.toml",
+    multiple=True,  # so that a second is refused, and does not replace the first
     is_eager=True,
     expose_value=False,
     callback=_read_config,

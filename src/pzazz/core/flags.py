@@ -33,7 +33,7 @@ class Flag(IntFlag):
 
 FLAG_MEANINGS = {
     Flag.NO_PHOTOMETRY: "no usable photometry",
-    Flag.OUTSIDE_COVERAGE: "outside the training set's coverage",
+    Flag.OUTSIDE_COVERAGE: "unlike the sources it was fitted to",
     Flag.AT_GRID_EDGE: "PDF piled against the grid's upper edge",
     Flag.FALLBACK: "a fallback model was used",
     Flag.STAR: "looks like a star",

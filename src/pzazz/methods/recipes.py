@@ -124,7 +124,7 @@ def _with_effort(estimator: Estimator, effort: str) -> Estimator:
         raise unknown("effort", effort, EFFORTS)
     require(
         any(walk(estimator, Network)),
-        "--effort is for the methods auto and network. Use --set for this one.",
+        "--effort is for the methods auto and network, which learn from spectra. Leave it out.",
     )
     changes = {key: value for key, value in EFFORTS[effort].items() if estimator.has(key)}
     return estimator.changed(changes)

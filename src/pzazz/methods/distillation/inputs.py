@@ -3,6 +3,7 @@
 import numpy as np
 
 from pzazz.core.catalog import Catalog, State
+from pzazz.core.duplicates import scramble
 from pzazz.core.stored import Array, Stored
 from pzazz.methods.photometry.features import FeatureMap, Features, log_errors
 
@@ -45,10 +46,14 @@ class StudentInputs(Stored):
         x = (_values(self.features, self.typical, catalog) - self.center) @ self.matrix
         return x / np.sqrt(1 + (x / np.float32(_MAX_INPUT)) ** 2)
 
-    def sees_all(self, catalog: Catalog) -> Array:
-        """Which sources have no band that the sample lacked."""
-        lacked = [band not in self.features.bands for band in catalog.bands]
-        return (catalog.state[:, lacked] == State.UNOBSERVED).all(1)
+    def patterns(self, catalog: Catalog) -> Array:
+        """For each source, a hash of its bands' states and of the errors and extras it lacks."""
+        codes = catalog.state + len(State) * np.isnan(catalog.error)
+        if self.features.extras:
+            extras = self.features.inputs(catalog)[0][:, len(self.typical) :]
+            codes = np.hstack([codes, np.isnan(extras)])
+        factors = scramble(np.arange(1, codes.shape[1] + 1, dtype=np.uint64))
+        return ((codes + 1).astype(np.uint64) @ factors).view(np.int64)
 
 
 def _values(features: FeatureMap, typical: Array, catalog: Catalog) -> Array:

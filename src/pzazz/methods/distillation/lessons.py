@@ -21,7 +21,8 @@ _STAR_LIKE = 0.1  # the p_star from which a source counts as flagged
 # In a varied copy, the standard deviations in mag of:
 _BRIGHTNESS, _COLOURS, _ERRORS = 0.25, 0.04, 0.25
 _NOISE = 0.8  # further noise, in units of the stated errors
-_P_SPOILT, _SPOILT = 0.04, 1.0  # the share that have a faulty band, and its size in mag
+_P_SHALLOW, _SHALLOWEST = 0.15, 8.0  # the share with some bands noisier, by up to this factor
+_P_SPOILT, _SPOILT = 0.06, 1.0  # the share that have a faulty band, and its size in mag
 _FLAGGED_WEIGHT, _DIAGNOSTIC_WEIGHT, _LOSS_WEIGHT, _FLAG_WEIGHT = 0.05, 0.3, 0.15, 0.2
 
 
@@ -55,9 +56,12 @@ def varied(sample: Catalog, count: int, rng: np.random.Generator) -> Catalog:
     brighter = rng.normal(0, _BRIGHTNESS, (count, 1)) + rng.normal(0, _COLOURS, shape)
     is_spoilt = rng.random(shape) < _P_SPOILT / shape[1]
     brighter += is_spoilt * rng.normal(0, _SPOILT, shape)
-    noise = _NOISE * np.nan_to_num(copies.error) * rng.standard_normal(shape)
+    is_shallow = (rng.random((count, 1)) < _P_SHALLOW) & (rng.random(shape) < 0.4)
+    shallower = np.where(is_shallow, _SHALLOWEST ** rng.random(shape), 1)
+    sigma = np.sqrt(_NOISE**2 + shallower**2 - 1) * np.nan_to_num(copies.error)
+    noise = sigma * rng.standard_normal(shape)
     flux = np.where(copies.measured, copies.flux * np.exp(brighter / POGSON) + noise, copies.flux)
-    error = copies.error * np.exp(rng.normal(0, _ERRORS / POGSON, shape))
+    error = shallower * copies.error * np.exp(rng.normal(0, _ERRORS / POGSON, shape))
     return replace(copies, flux=flux, error=error)
 
 

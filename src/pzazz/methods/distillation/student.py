@@ -36,6 +36,8 @@ class Student(Stored):
         Of the redshift bins, on the scale of the Gaussians.
     input_range : array, 2 by inputs
         The least and greatest that it was taught on.
+    patterns : array of int
+        The patterns of gaps, limits and missing errors that it has learnt.
     diagnostics : dict of arrays
         The least and greatest asinh of each, to which the outputs 0 and 1 belong.
     max_loss_logit : float
@@ -46,6 +48,7 @@ class Student(Stored):
     layers: Member
     edges: Array
     input_range: Array
+    patterns: Array
     diagnostics: dict[str, Array]
     max_loss_logit: float = np.inf
 
@@ -71,7 +74,7 @@ class Student(Stored):
         network = device.compile(_outputs)
         (outputs,) = by_rows(device, lambda block: network(self.layers, block), [x], width)
         is_familiar = ((x >= self.input_range[0]) & (x <= self.input_range[1])).all(1)
-        is_familiar &= self.inputs.sees_all(catalog)
+        is_familiar &= np.isin(self.inputs.patterns(catalog), self.patterns)
         is_safe = outputs[:, FLAG_ODDS] < _MAX_FLAG_ODDS
         return outputs, is_familiar & is_safe & (outputs[:, LOSS_LOGIT] <= self.max_loss_logit)
 

@@ -25,6 +25,8 @@ _MAX_OWN_LOSS = 0.15  # that it may expect on any one source
 _MAX_UNFLAGGED = 0.002  # the share of all sources whose flags may be missed
 _MIN_SHARE = 0.5  # of the sources; a student that takes fewer saves too little
 _HELD_OUT, _MAX_HELD_OUT = 0.25, 10_000
+_MAX_PATTERN_LOSS = 0.03  # on the sources with one pattern of gaps, as a whole tile may have
+_MIN_PATTERN_SHARE, _MIN_PATTERN_TESTS = 0.01, 20
 _RARE, _MARGIN = 1e-4, 0.3
 _COPIES = 200_000
 _HIDDEN = (128,) * 5
@@ -136,26 +138,36 @@ def _taught(
     examples = Examples(x, y, np.ones(len(x)))
     trained = train_network(layers, examples, np.arange(len(x)), schedule, rng, lesson_loss)
     input_range = _familiar_range(x, x[: len(sample)])
+    patterns, counts = np.unique(inputs.patterns(sample), return_counts=True)
+    patterns = patterns[counts >= _MIN_PATTERN_SHARE * len(sample)]
     edges = (np.log1p(first.grid.edges) - center) / scale
     ranges = dict(zip(first.diagnostics, np.column_stack([low, high]), strict=True))
-    return Student(inputs, tuple(trained), edges, input_range, ranges)
+    return Student(inputs, tuple(trained), edges, input_range, patterns, ranges)
 
 
 def _familiar_range(taught: Array, real: Array) -> Array:
-    """Near the real sources' inputs, less any that only a handful of lessons had, as a rare gap."""
+    """Near the real sources' inputs, less any that only a handful of lessons had."""
     low, high = np.quantile(taught, [_RARE, 1 - _RARE], axis=0, method="nearest")
     low, high = np.maximum(low, real.min(0) - _MARGIN), np.minimum(high, real.max(0) + _MARGIN)
     return np.array([low - 1e-3, high + 1e-3])  # for rounding
 
 
 def _made_cautious(student: Student, teacher: Model, sources: Catalog) -> Student:
-    """It gives up the sources on which it expects to lose most, until it meets the aim."""
+    """It gives up the sources on which it expects to lose most, until it meets the aim.
+
+    Then it gives up each pattern of gaps that it has not shown itself good at.
+    """
     outputs, vouches = student.judge(sources)
     loss = np.where(vouches, _divergence(teacher.predict(sources).mass, student.mass(outputs)), 0)
     order = np.argsort(outputs[:, LOSS_LOGIT])
     kept = order[np.cumsum(loss[order]) <= _AIM * len(sources)]
     limit = min(outputs[kept, LOSS_LOGIT].max(initial=-50), logit(_MAX_OWN_LOSS))
-    return replace(student, max_loss_logit=float(limit))
+    vouches &= outputs[:, LOSS_LOGIT] <= limit
+    patterns = student.inputs.patterns(sources)
+    tests = (loss[vouches & (patterns == pattern)] for pattern in student.patterns)
+    is_learnt = [len(own) >= _MIN_PATTERN_TESTS and own.mean() < _MAX_PATTERN_LOSS for own in tests]
+    learnt = student.patterns[np.array(is_learnt, bool)]
+    return replace(student, patterns=learnt, max_loss_logit=float(limit))
 
 
 def _divergence(exact: Array, mass: Array) -> Array:

@@ -156,9 +156,13 @@ def analyse(
         setting, chosen.estimate, places.colors(sample[members[name]]), places, rng
     )
     suggested = _suggested(setting, samples["whole"].estimate, sample, pdfs, rng)
-    return Analysis(
-        edges, samples, chosen, reweighted, suggested, _notes(chosen, tomography, systematics)
-    )
+    notes = _notes(chosen, tomography, systematics)
+    if left_out := (setting.target.rows or 0) - int(sums["whole"].sources.sum()):
+        notes.append(
+            f"In no bin are {left_out:,} of the target's {setting.target.rows:,} sources: those "
+            "without photometry or weight, likely stars, and any outside --select or --bins."
+        )
+    return Analysis(edges, samples, chosen, reweighted, suggested, notes)
 
 
 def _has_weights(spectra: Catalog, tomography: Tomography) -> bool:

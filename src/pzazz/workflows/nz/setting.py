@@ -136,7 +136,7 @@ def _spectra_columns(train: TableLike | None, chosen: Tomography) -> tuple[str, 
         require(
             find(name, names),
             f"the spectra have no column {name!r}. They must be selected and binned as the target "
-            "is, or they stand for other galaxies.",
+            "is, or they stand for other galaxies. Give that quantity one name in both files.",
         )
     return tuple(name for name in _target_columns(chosen) if find(name, names))
 
