@@ -32,7 +32,7 @@ MODELS = {
     "auto, distilled": ({"distil": True}, 2_000_000),
     "auto": ({}, 250_000),
     "population": ({"method": "population"}, 250_000),
-    "templates": ({"method": "templates"}, 100_000),
+    "templates": ({"method": "templates"}, 250_000),
     "network": ({"method": "network"}, 1_000_000),
     "gpz": ({"method": "gpz"}, 2_000_000),
     "tpz": ({"method": "tpz"}, 1_000_000),
