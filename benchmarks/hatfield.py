@@ -5,14 +5,11 @@ It is run on three real shifts, and on a simulation of its size.
 
 import argparse
 import tempfile
-import time
-from dataclasses import replace
 
 import numpy as np
 from common import PZAZZ, SHIFTED, files, show, timed
 
 import pzazz
-from pzazz import GPz
 
 METHODS = "gpz,gpz-gcsl,gpz-weighted-validation,gpz-resample,gpz-divide,gpz-logz,gpz-all"
 
@@ -87,51 +84,7 @@ def no_shift():
     show(rows)
 
 
-class WarmGPz(GPz):
-    """Starts each fit from the last one's solution."""
-
-    def _optimised(self, problems):
-        if last:
-            problems = [problem._replace(start=last[-1]) for problem in problems]
-        solutions = super()._optimised(problems)
-        last.append(solutions[-1][0])
-        return solutions
-
-
-last = []
-
-
-def warm_start():
-    """20 draws of one region's size. Without whitening, so that the draws share their axes."""
-    train, target = pzazz.simulate(1500, 2000)
-    train = pzazz.GPz().prepare(train, np.random.default_rng(0))
-    train, rows = replace(train, held_out=np.arange(1500) % 2 == 0), []
-    for kind in (GPz, WarmGPz):
-        start = time.perf_counter()
-        model = pzazz.fit(
-            train, method=pzazz.Resample(kind(basis=25, whiten=False), draws=20), threads=1
-        )
-        seconds, means = (
-            time.perf_counter() - start,
-            [draw.moments(target)[0] for draw in model.core.models],
-        )
-        nll = pzazz.score(pzazz.Outcomes.of(model.predict(target), target))["nll"]
-        rows.append(
-            {
-                "start": kind.__name__,
-                "seconds": seconds,
-                "spread of means": np.median(np.std(means, 0)),
-                "nll": nll,
-            }
-        )
-    show(rows)
-
-
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument(
-    "parts", nargs="*", default=[*SHIFTED, "simulated", "divide", "no_shift", "warm_start"]
-)
+parser.add_argument("parts", nargs="*", default=[*SHIFTED, "simulated", "divide", "no_shift"])
 for part in parser.parse_args().parts:
-    {"divide": divide, "no_shift": no_shift, "warm_start": warm_start}.get(
-        part, lambda part=part: experiment([part])
-    )()
+    {"divide": divide, "no_shift": no_shift}.get(part, lambda part=part: experiment([part]))()
