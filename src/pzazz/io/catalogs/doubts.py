@@ -198,7 +198,7 @@ def _doubt_vega(
 
 
 def _question_copies(header: Header, bands: Sequence[Band]) -> None:
-    values = header.first_rows([band.value for band in bands])
+    values = header.first_rows([band.value for band in bands], are_numbers=True)
     for first, second in combinations([band for band in bands if band.value in values], 2):
         ours, theirs = values[first.value], values[second.value]
         if np.array_equal(ours, theirs, equal_nan=True) and len(np.unique(ours)) >= _MIN_COPIED:

@@ -118,7 +118,7 @@ class Header:
     ----------
     names, units
     read : callable, optional
-        Gives the first rows of some columns.
+        Gives the first rows of some columns, told which of them must be numbers.
     is_broad : bool, default True
         Whether errors, families of bands and surveys are sought beyond the usual patterns. A model
         that was fitted without that reads its targets without it.
@@ -128,7 +128,7 @@ class Header:
         self,
         names: Sequence[str],
         units: Mapping[str, str],
-        read: Callable[[Sequence[str]], Mapping[str, Array]] | None = None,
+        read: Callable[[Sequence[str], Sequence[str]], Mapping[str, Array]] | None = None,
         is_broad: bool = True,
     ) -> None:
         self.is_broad = is_broad
@@ -145,11 +145,14 @@ class Header:
         """Finds errors by any usual word."""
         return Pairing(self.names)
 
-    def first_rows(self, names: Sequence[str]) -> dict[str, Array]:
-        """Of those of these columns that hold numbers, as floats; none without `read`."""
+    def first_rows(self, names: Sequence[str], are_numbers: bool = False) -> dict[str, Array]:
+        """Of those of these columns that hold numbers, as floats; none without `read`.
+
+        `are_numbers` requires that all do, and spares a text file the pass that finds types.
+        """
         unread = [name for name in dict.fromkeys(names) if name not in self._rows]
         if unread and self._read is not None:
-            self._rows |= self._read(unread)
+            self._rows |= self._read(unread, unread if are_numbers else ())
         return {
             name: np.ma.filled(self._rows[name].astype(float), np.nan)
             for name in names

@@ -405,8 +405,8 @@ class _FromTable(CatalogSource):
         later._first_row = row
         return later
 
-    def _first_rows(self, names: Sequence[str]) -> Columns:
-        return next(self._table.chunks(names, _CHECKED_ROWS))
+    def _first_rows(self, names: Sequence[str], numbers: Sequence[str]) -> Columns:
+        return next(self._table.chunks(names, _CHECKED_ROWS, numbers))
 
     @contextmanager
     def _naming_likely_surveys(self, reading: Reading) -> Iterator[None]:
@@ -449,7 +449,7 @@ class _FromTable(CatalogSource):
         }
         if not assumed_units:
             return
-        first_rows = next(self._table.chunks(assumed_units, _CHECKED_ROWS, list(assumed_units)))
+        first_rows = self._first_rows(list(assumed_units), list(assumed_units))
         for column, values in first_rows.items():
             band = next(band for band in self.reading.bands if band.value == column)
             unit = assumed_units[column]
