@@ -116,6 +116,6 @@ def test_training_stars_add_to_the_probability(field, model):
     odd = replace(model, stars=lambda catalog: np.where(np.arange(len(catalog)) % 2, 0.9, 0))
     both = Catalog.concatenate([field[0][:20], field[1][:20]])
     alone = model.predict(both).estimates["p_star"]
-    found = odd.finished(both, odd.core.predict(both)).estimates["p_star"]
+    found = odd.predict(both).estimates["p_star"]
     assert_allclose(found[::2], alone[::2])
     assert found[1::2].min() >= 0.9

@@ -177,7 +177,7 @@ def test_flags_are_counted_and_explained():
     assert [(row["Flag"][:4], row["Sources"], row["Share (%)"]) for row in table.rows] == [
         ("none", 1960, 98),
         ("1: n", 20, 1),
-        ("2: o", 30, 1.5),
+        ("2: u", 30, 1.5),
     ]
     assert flags_table({}, 0, 0).rows[0]["Sources"] == 0
 
